@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // Find implements provider.Adopter. An instance goes by its Name tag.
@@ -25,13 +26,13 @@ func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, e
 	if err := i.checkUnmarked(); err != nil {
 		return cluster.Machine{}, err
 	}
-	i.tags = merge(i.tags, markTags(m.Mark))
+	i.tags = tagset.Merge(i.tags, tagset.OfMark(m.Mark))
 	return p.describe(ctx, c, i)
 }
 
 func (i *instance) checkUnmarked() error {
-	if i.tags[keyIdentity] != "" {
-		return fmt.Errorf("instance %s carries the mark of the cluster %s already", i.id, i.tags[keyCluster])
+	if i.tags[tagset.Identity] != "" {
+		return fmt.Errorf("instance %s carries the mark of the cluster %s already", i.id, i.tags[tagset.Cluster])
 	}
 	return nil
 }
@@ -50,19 +51,19 @@ func (p *Provider) Adopt(ctx context.Context, m cluster.Machine) error {
 	if i == nil || i.isEnding() {
 		return errGone
 	}
-	if mark, _ := i.tags.mark(); mark == m.Mark {
+	if mark, _ := i.tags.Mark(); mark == m.Mark {
 		return nil
 	}
 	if err := i.checkUnmarked(); err != nil {
 		return err
 	}
 	// The instance goes last: it is ours only once its parts are.
-	if err := writeTags(ctx, c, markTags(m.Mark), nil, i.parts()...); err != nil {
+	if err := writeTags(ctx, c, tagset.OfMark(m.Mark), nil, i.parts()...); err != nil {
 		return err
 	}
-	if err := writeTags(ctx, c, markTags(m.Mark), nil, i.id); err != nil {
+	if err := writeTags(ctx, c, tagset.OfMark(m.Mark), nil, i.id); err != nil {
 		return err
 	}
-	_, err = p.await(ctx, c, i.id, "show its mark", func(i *instance) bool { return p.owns(i.tags) })
+	_, err = p.await(ctx, c, i.id, "show its mark", func(i *instance) bool { return i.tags.IsOf(p.owner) })
 	return err
 }

@@ -2,16 +2,14 @@
 package aws
 
 import (
-	"context"
 	"sync"
-	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // Provider implements provider.Provider.
@@ -21,12 +19,10 @@ type Provider struct {
 	owner    cluster.Owner
 	secret   provider.Credentials
 
-	// locks holds a channel for each thing that only one caller may work on.
-	locks sync.Map
+	turns wait.Turns
 	// clients are by the name of their credentials, groups holds our group's id by VPC, and sizes are by instance type.
 	clients, groups, sizes sync.Map
 	polls                  singleflight.Group
-	launches               *semaphore.Weighted
 }
 
 var (
@@ -34,12 +30,9 @@ var (
 	_ provider.Adopter  = (*Provider)(nil)
 )
 
-// launchesAtOnce stays below the burst of five calls that EC2 grants RunInstances.
-const launchesAtOnce = 4
-
 // New does no I/O, so that Resolve works with no credentials or network.
 func New(c *api.Cluster, owner cluster.Owner, secret provider.Credentials) *Provider {
-	return &Provider{cluster: c, settings: *c.AWS, owner: owner, secret: secret, launches: semaphore.NewWeighted(launchesAtOnce)}
+	return &Provider{cluster: c, settings: *c.AWS, owner: owner, secret: secret}
 }
 
 // Platform describes the machines that this provider makes.
@@ -51,24 +44,5 @@ func (p *Provider) Platform() provider.Platform {
 		InstallDisk: "/dev/xvda",
 		Link:        "eth0",
 		CheckConfig: func(machineConfig []byte) error { _, err := userData(machineConfig); return err },
-	}
-}
-
-func (p *Provider) lock(ctx context.Context, name string) (release func(), err error) {
-	held, _ := p.locks.LoadOrStore(name, make(chan struct{}, 1))
-	select {
-	case held.(chan struct{}) <- struct{}{}:
-		return func() { <-held.(chan struct{}) }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

@@ -30,7 +30,7 @@ const (
 
 // client returns the client of a pool's credentials, or for "" the cluster's.
 func (p *Provider) client(ctx context.Context, name string) (*ec2.Client, error) {
-	release, err := p.lock(ctx, "credentials "+name)
+	release, err := p.turns.Take(ctx, "credentials "+name)
 	if err != nil {
 		return nil, err
 	}

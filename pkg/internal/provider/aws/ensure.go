@@ -14,6 +14,8 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // Ensure implements provider.Provider.
@@ -22,7 +24,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-	release, err := p.lock(ctx, "machine "+m.Name)
+	release, err := p.turns.Take(ctx, "machine "+m.Name)
 	if err != nil {
 		return cluster.Machine{}, err
 	}
@@ -57,9 +59,9 @@ func (p *Provider) start(ctx context.Context, c *ec2.Client, id string) (*instan
 		return i.state == running && i.PrivateIpAddress != nil || i.state == stopped || i.isEnding()
 	}
 	i, err := p.await(ctx, c, id, "run", settled)
-	if err == nil && !i.isEnding() && !p.owns(i.tags) {
+	if err == nil && !i.isEnding() && !i.tags.IsOf(p.owner) {
 		// A new instance may be listed before its tags are.
-		if err = pause(ctx, doubt); err == nil {
+		if err = wait.Pause(ctx, doubt); err == nil {
 			i, err = p.ownInstance(ctx, c, id)
 		}
 	}
@@ -85,7 +87,7 @@ func (p *Provider) update(ctx context.Context, c *ec2.Client, i *instance, pool 
 	}
 	if have, want := i.regroup(ours, pool); !slices.Equal(have, want) {
 		// Until the change is made, both the old groups and the new are noted as ours to remove.
-		both := strings.Join(distinct(append(i.tags.split(keyGroups), pool.SecurityGroupIDs...)), ",")
+		both := strings.Join(distinct(append(i.tags.Items(keyGroups), pool.SecurityGroupIDs...)), ",")
 		if err := noteGroups(ctx, c, i, both); err != nil {
 			return err
 		}
@@ -97,7 +99,7 @@ func (p *Provider) update(ctx context.Context, c *ec2.Client, i *instance, pool 
 		return err
 	}
 	want := p.cloudTags(pool.CloudTags)
-	set, remove := i.tags.retag(want)
+	set, remove := i.tags.Retag(want)
 	if len(set)+len(remove) == 0 {
 		return nil
 	}
@@ -122,7 +124,7 @@ func noteGroups(ctx context.Context, c *ec2.Client, i *instance, ids string) err
 	if i.tags[keyGroups] == ids {
 		return nil
 	}
-	i.tags = merge(i.tags, tags{keyGroups: ids})
+	i.tags = tagset.Merge(i.tags, tags{keyGroups: ids})
 	return writeTags(ctx, c, tags{keyGroups: ids}, nil, i.id)
 }
 
@@ -132,7 +134,7 @@ func (p *Provider) withInstance(ctx context.Context, m cluster.Ref, change func(
 	if err != nil {
 		return err
 	}
-	release, err := p.lock(ctx, "machine "+m.Name)
+	release, err := p.turns.Take(ctx, "machine "+m.Name)
 	if err != nil {
 		return err
 	}
@@ -149,13 +151,13 @@ func (p *Provider) withInstance(ctx context.Context, m cluster.Ref, change func(
 // Joined implements provider.Provider. The machine config stays: EC2 changes user data only while an instance is stopped.
 func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 	return p.withInstance(ctx, m, func(c *ec2.Client, i *instance) error {
-		if i.tags[keyUnfinished] == "" {
+		if i.tags[tagset.Unfinished] == "" {
 			return nil
 		}
-		if err := writeTags(ctx, c, nil, []string{keyUnfinished}, i.id); err != nil {
+		if err := writeTags(ctx, c, nil, []string{tagset.Unfinished}, i.id); err != nil {
 			return err
 		}
-		_, err := p.await(ctx, c, i.id, "be marked as finished", func(i *instance) bool { return i.tags[keyUnfinished] == "" })
+		_, err := p.await(ctx, c, i.id, "be marked as finished", func(i *instance) bool { return i.tags[tagset.Unfinished] == "" })
 		return err
 	})
 }

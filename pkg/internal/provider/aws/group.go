@@ -15,6 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 const (
@@ -123,7 +125,7 @@ func (p *Provider) groupDrift(vpc string, group types.SecurityGroup) (drift []st
 	for _, o := range surplus {
 		drift = append(drift, "no longer allow "+o.String())
 	}
-	if text := tagsOf(group.Tags).retagged(p.cloudTags(nil)); text != "" {
+	if text := tagset.Retagged(p.cloudTags(nil), tagsOf(group.Tags)); text != "" {
 		drift = append(drift, text+" of the security group")
 	}
 	return drift
@@ -145,7 +147,7 @@ func (p *Provider) listOurGroups(ctx context.Context, c *ec2.Client) (map[string
 
 // ensureGroup returns the id of our group in a VPC, which it makes and mends once in a run.
 func (p *Provider) ensureGroup(ctx context.Context, c *ec2.Client, vpc string) (string, error) {
-	release, err := p.lock(ctx, vpc)
+	release, err := p.turns.Take(ctx, vpc)
 	if err != nil {
 		return "", err
 	}
@@ -172,7 +174,7 @@ func (p *Provider) ensureGroup(ctx context.Context, c *ec2.Client, vpc string) (
 			return "", explain(err, "remove rules from security group %s", id)
 		}
 	}
-	set, remove := tagsOf(group.Tags).retag(p.cloudTags(nil))
+	set, remove := tagsOf(group.Tags).Retag(p.cloudTags(nil))
 	if err := writeTags(ctx, c, set, remove, id); err != nil {
 		return "", err
 	}
@@ -181,7 +183,7 @@ func (p *Provider) ensureGroup(ctx context.Context, c *ec2.Client, vpc string) (
 }
 
 func (p *Provider) findOrCreateGroup(ctx context.Context, c *ec2.Client, vpc string) (types.SecurityGroup, error) {
-	marks := merge(p.cloudTags(nil), tags{keyName: p.owner.Cluster, keyCluster: p.owner.Cluster, keyIdentity: p.owner.Identity}).list()
+	marks := tagList(tagset.Merge(p.cloudTags(nil), tags{keyName: p.owner.Cluster, tagset.Cluster: p.owner.Cluster, tagset.Identity: p.owner.Identity}))
 	for began := time.Now(); ; {
 		all, err := p.listOurGroups(ctx, c)
 		if group, found := all[vpc]; found || err != nil {
@@ -197,7 +199,7 @@ func (p *Provider) findOrCreateGroup(ctx context.Context, c *ec2.Client, vpc str
 		if code(err) != "InvalidGroup.Duplicate" || time.Since(began) > lag {
 			return types.SecurityGroup{}, explain(err, "create security group %s in %s", p.groupName(), vpc)
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := wait.Pause(ctx, pollInterval); err != nil {
 			return types.SecurityGroup{}, err
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 var errGone = errors.New("the instance is gone")
@@ -114,10 +116,10 @@ func (i *instance) reason() string {
 
 // machine leaves the UUID empty, as EC2 does not tell it.
 func (p *Provider) machine(i *instance, root types.Volume) cluster.Machine {
-	mark, _ := i.tags.mark()
+	mark, _ := i.tags.Mark()
 	m := cluster.Machine{
 		Ref:  cluster.Ref{Name: mark.Name(), ProviderID: scheme + i.zone + "/" + i.id},
-		Mark: mark, Host: i.zone, Zone: i.zone, Unfinished: i.tags[keyUnfinished] != "",
+		Mark: mark, Host: i.zone, Zone: i.zone, Unfinished: i.tags[tagset.Unfinished] != "",
 	}
 	m.Address, _ = netip.ParseAddr(aws.ToString(i.PrivateIpAddress))
 	m.Public, _ = netip.ParseAddr(aws.ToString(i.PublicIpAddress))
@@ -163,7 +165,7 @@ func lookUp(ctx context.Context, c *ec2.Client, patience time.Duration, ids ...s
 		if len(missing) == 0 || time.Since(began) >= patience {
 			return found, nil
 		}
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := wait.Pause(ctx, pollInterval); err != nil {
 			return nil, err
 		}
 	}
@@ -187,7 +189,7 @@ func (p *Provider) ownInstance(ctx context.Context, c *ec2.Client, id string) (*
 		return nil, err
 	case i == nil || i.state == terminated:
 		return nil, errGone
-	case !p.owns(i.tags):
+	case !i.tags.IsOf(p.owner):
 		return nil, fmt.Errorf("instance %s: %w", id, provider.ErrNotOwned)
 	default:
 		return i, nil
@@ -215,7 +217,7 @@ func (p *Provider) poll(ctx context.Context, c *ec2.Client) ([]*instance, error)
 		// The caller who came first may give up before the others.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*requestTimeout)
 		defer cancel()
-		if err := pause(ctx, pollInterval); err != nil {
+		if err := wait.Pause(ctx, pollInterval); err != nil {
 			return nil, err
 		}
 		return listInstances(ctx, c, p.ours())

@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/providertest"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/labtest"
 )
 
@@ -134,7 +135,7 @@ func (s *site) checkLaunches(t *testing.T, c *providertest.Cluster) {
 	// Once EC2 no longer lists the terminated instances, only their tokens are left to say that they were.
 	c.Must(c.Provider().Delete(ctx, known))
 	for _, i := range must(listInstances(ctx, s.byHand, c.Provider().(*Provider).ours()))(t) {
-		c.Must(writeTags(ctx, s.byHand, nil, []string{keyIdentity}, i.id))
+		c.Must(writeTags(ctx, s.byHand, nil, []string{tagset.Identity}, i.id))
 	}
 	s.Fault("throttle", "10")
 	c.Expect(c.Ensure(planned)...)
@@ -207,7 +208,7 @@ func (s *site) checkAdoption(t *testing.T, c *providertest.Cluster) {
 	expectError(t, err, "carries the mark")
 
 	i := must(lookUp(ctx, s.byHand, 0, idOf(m.Ref)))(t)[0]
-	c.Must(writeTags(ctx, s.byHand, nil, append(slices.Collect(maps.Keys(markTags(m.Mark))), keyUnfinished), i.id, i.rootVolume()))
+	c.Must(writeTags(ctx, s.byHand, nil, append(slices.Collect(maps.Keys(tagset.OfMark(m.Mark))), tagset.Unfinished), i.id, i.rootVolume()))
 	c.Expect()
 	c.Must(adopter.Adopt(ctx, must(adopter.Find(ctx, planned.Spec))(t)))
 	m.Unfinished = false

@@ -19,10 +19,14 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 const (
 	maxUserData = 16 << 10
+	// launchesAtOnce stays below the burst of five calls that EC2 grants RunInstances.
+	launchesAtOnce = 4
 	// lag is how long EC2 is given to show what it has made.
 	lag = 15 * time.Second
 	// maxTokens bounds the search for a client token that is not spent.
@@ -49,7 +53,7 @@ func clientToken(m cluster.Mark, launch int) string {
 
 // predecessors returns the live instance with that mark if there is one, and the number of the next launch.
 func (p *Provider) predecessors(ctx context.Context, c *ec2.Client, m cluster.Mark) (live *instance, next int, err error) {
-	all, err := listInstances(ctx, c, p.ours(), filter("tag:"+keyPool, m.Pool), filter("tag:"+keyNumber, strconv.Itoa(m.Number)))
+	all, err := listInstances(ctx, c, p.ours(), filter("tag:"+tagset.Pool, m.Pool), filter("tag:"+tagset.Number, strconv.Itoa(m.Number)))
 	for _, i := range all {
 		launch, _ := strconv.Atoi(i.tags[keyLaunch])
 		if next = max(next, launch+1); i.isEnding() || err != nil {
@@ -88,17 +92,18 @@ func (p *Provider) launch(ctx context.Context, c *ec2.Client, m cluster.Resolved
 	}
 	waited := false
 	for n := first; n < first+maxTokens; n++ {
-		if err := p.launches.Acquire(ctx, 1); err != nil {
+		release, err := p.turns.Share(ctx, "launch", launchesAtOnce)
+		if err != nil {
 			return "", err
 		}
 		made, err := launcher.RunInstances(ctx, p.request(m, n, group, data), outlasting(groupNotFound))
-		p.launches.Release(1)
+		release()
 		switch {
 		case code(err) == "IdempotentInstanceTerminated":
 		case code(err) == "IdempotentParameterMismatch":
 			// The token's instance is either long gone, or so new that it is not listed yet.
 			for began := time.Now(); !waited; waited = time.Since(began) > lag {
-				if err := pause(ctx, pollInterval); err != nil {
+				if err := wait.Pause(ctx, pollInterval); err != nil {
 					return "", err
 				}
 				if live, _, err := p.predecessors(ctx, c, m.Mark); err != nil {
@@ -126,9 +131,9 @@ func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *
 		VolumeType: cmp.Or(types.VolumeType(pool.Volume.Type), types.VolumeTypeGp3),
 		VolumeSize: optional(int32(pool.Disk)), Iops: optional(int32(pool.Volume.IOPS)), KmsKeyId: optional(pool.Volume.KMSKey),
 	}
-	shared := merge(p.cloudTags(pool.CloudTags), markTags(m.Mark), tags{keyName: m.Name})
+	shared := tagset.Merge(p.cloudTags(pool.CloudTags), tagset.OfMark(m.Mark), tags{keyName: m.Name})
 	notes := tags{
-		keyUnfinished: "true", keyLaunch: strconv.Itoa(launch),
+		tagset.Unfinished: "true", keyLaunch: strconv.Itoa(launch),
 		keyGroups: strings.Join(distinct(pool.SecurityGroupIDs), ","), keyKMS: pool.Volume.KMSKey, keyIOPS: number(pool.Volume.IOPS),
 	}
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
@@ -142,9 +147,9 @@ func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *
 			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: aws.Int32(1),
 		},
 		TagSpecifications: []types.TagSpecification{
-			{ResourceType: types.ResourceTypeInstance, Tags: merge(shared, notes).list()},
-			{ResourceType: types.ResourceTypeVolume, Tags: shared.list()},
-			{ResourceType: types.ResourceTypeNetworkInterface, Tags: shared.list()},
+			{ResourceType: types.ResourceTypeInstance, Tags: tagList(tagset.Merge(shared, notes))},
+			{ResourceType: types.ResourceTypeVolume, Tags: tagList(shared)},
+			{ResourceType: types.ResourceTypeNetworkInterface, Tags: tagList(shared)},
 		},
 	}
 	if profile := pool.IAMInstanceProfile; strings.HasPrefix(profile, "arn:") {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // A survey is the Detail of an inventory.
@@ -49,7 +50,7 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 		}
 		names := p.named(instanceType)
 		for _, i := range all {
-			if i.tags[keyCluster] != "" {
+			if i.tags[tagset.Cluster] != "" {
 				names = append(names, string(i.InstanceType))
 			}
 		}
@@ -65,9 +66,9 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 		have.Flavors[name] = sizeOf(kind)
 	}
 	for _, i := range all {
-		switch mark, marked := i.tags.mark(); {
+		switch mark, marked := i.tags.Mark(); {
 		case i.state == terminated:
-		case p.owns(i.tags):
+		case i.tags.IsOf(p.owner):
 			s.instances[i.id] = i
 			have.Machines = append(have.Machines, p.machine(i, s.volumes[i.rootVolume()]))
 		default:

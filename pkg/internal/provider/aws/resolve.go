@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // A placement is the Detail of a Resolved.
@@ -180,7 +181,7 @@ func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) (chang
 		}
 	}
 
-	if text := i.tags.retagged(p.cloudTags(pool.CloudTags)); text != "" {
+	if text := tagset.Retagged(p.cloudTags(pool.CloudTags), i.tags); text != "" {
 		changes = append(changes, cluster.Change{Text: text, Cost: cluster.InPlace})
 	}
 	ours := cmp.Or(aws.ToString(s.ourGroups[aws.ToString(i.VpcId)].GroupId), "the cluster's")
@@ -205,7 +206,7 @@ func profileName(profile string) string { return profile[strings.LastIndex(profi
 func (i *instance) regroup(ours string, pool *api.Pool) (have, want []string) {
 	for _, group := range i.groups() {
 		id := aws.ToString(group.GroupId)
-		if have = append(have, id); !slices.Contains(i.tags.split(keyGroups), id) {
+		if have = append(have, id); !slices.Contains(i.tags.Items(keyGroups), id) {
 			want = append(want, id)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -21,12 +22,10 @@ const (
 
 // pause returns the reason for the wait once ctx ends.
 func pause(ctx context.Context, reason string) error {
-	select {
-	case <-time.After(pollInterval):
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("%s: %w", reason, ctx.Err())
+	if err := wait.Pause(ctx, pollInterval); err != nil {
+		return fmt.Errorf("%s: %w", reason, err)
 	}
+	return nil
 }
 
 // Ensure implements provider.Provider. It installs only on the machine that Resolve has seen.

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 type changeList []cluster.Change
@@ -42,7 +42,10 @@ func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) []clus
 	}
 	changes.replace("server_group_policy", v.Metadata[keyPolicy], p.policyOf(pool))
 	have := v.volumesAmong(s.volumes)
-	retagged := retaggedKeys(v, have, p.cloudTags(pool))
+	tagged := []metadata{v.Metadata}
+	for _, volume := range have {
+		tagged = append(tagged, volume.Metadata)
+	}
 	for _, d := range disksOf(pool) {
 		sizeKey, kindKey := keysOf(d.role)
 		volume := have[d.role]
@@ -60,22 +63,8 @@ func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) []clus
 		sizeKey, _ := keysOf(role)
 		changes.replace(sizeKey, strconv.Itoa(have[role].Size), "")
 	}
-	if len(retagged) > 0 && v.Status != statusError { // Nova would refuse
-		changes = append(changes, cluster.Change{Text: "cloud_tags " + strings.Join(retagged, ", "), Cost: cluster.InPlace})
+	if text := tagset.Retagged(p.cloudTags(pool), tagged...); text != "" && v.Status != statusError { // Nova would refuse
+		changes = append(changes, cluster.Change{Text: text, Cost: cluster.InPlace})
 	}
 	return append(changes, s.network.Changes(m.Mark)...)
-}
-
-func retaggedKeys(s *server, volumes map[string]*volume, tags metadata) []string {
-	holders := []metadata{s.Metadata}
-	for _, v := range volumes {
-		holders = append(holders, v.Metadata)
-	}
-	var keys []string
-	for _, data := range holders {
-		set, remove := data.retag(tags)
-		keys = slices.AppendSeq(append(keys, remove...), maps.Keys(set))
-	}
-	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return key == keyTags })
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"strconv"
 	"time"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // userDataLimit is Nova's, after base64.
@@ -86,7 +86,7 @@ func (p *Provider) create(ctx context.Context, c *services, m cluster.Resolved, 
 func (c *services) findCreated(ctx context.Context, m cluster.Mark) (string, error) {
 	all, err := c.servers.fresh(ctx)
 	for _, s := range all {
-		if s.Metadata.isFor(m) {
+		if s.Metadata.IsFor(m) {
 			return s.ID, nil
 		}
 	}
@@ -101,7 +101,7 @@ func (p *Provider) clearPlace(ctx context.Context, c *services, m cluster.Mark) 
 	}
 	for _, s := range all {
 		switch {
-		case !s.Metadata.isFor(m):
+		case !s.Metadata.IsFor(m):
 		case !s.isStillborn():
 			id = s.ID
 		default:
@@ -135,9 +135,9 @@ func (p *Provider) makeParts(ctx context.Context, c *services, m cluster.Resolve
 }
 
 func (p *Provider) createOpts(m cluster.Resolved, made *parts, imageID string) servers.CreateOpts {
-	f, data := placementOf(m).flavor, p.cloudTags(m.Pool)
-	maps.Copy(data, markMetadata(m.Mark))
-	maps.Copy(data, metadata{keyUnfinished: "true", keyFlavorID: f.ID, keyFlavorName: f.Name, keyPolicy: p.policyOf(m.Pool)})
+	f := placementOf(m).flavor
+	data := tagset.Merge(p.cloudTags(m.Pool), tagset.OfMark(m.Mark),
+		metadata{tagset.Unfinished: "true", keyFlavorID: f.ID, keyFlavorName: f.Name, keyPolicy: p.policyOf(m.Pool)})
 	opts := servers.CreateOpts{Name: m.Name, FlavorRef: f.ID, AvailabilityZone: m.Host, Metadata: data}
 	// Talos puts its floating IP into its certificate only if it has read the metadata service, which a drive replaces.
 	opts.ConfigDrive = new(!made.attachment.Floating.IsValid())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 const deleteTimeout = 10 * time.Minute
@@ -54,7 +55,7 @@ func (p *Provider) deleteServer(ctx context.Context, c *services, s *server) err
 	for _, a := range s.Volumes {
 		// Whoever has set a volume of ours to outlive its server means to keep it, so it is ours no longer.
 		if s.wasMadeWith(a.ID) && !a.DeleteOnTermination {
-			if err := deleteMetadata(ctx, c.cinder, "volumes", a.ID, keyIdentity); err != nil {
+			if err := deleteMetadata(ctx, c.cinder, "volumes", a.ID, tagset.Identity); err != nil {
 				return fmt.Errorf("give up the preserved volume %s: %w", a.ID, err)
 			}
 		}
@@ -141,7 +142,7 @@ func (p *Provider) Prune(ctx context.Context, keep []cluster.Resolved) error {
 	var deletes errgroup.Group
 	var inUse []string
 	for _, s := range all {
-		if p.owns(s.Metadata) && s.isStillborn() {
+		if s.Metadata.IsOf(p.owner) && s.isStillborn() {
 			deletes.Go(func() error { return p.deleteStillborn(ctx, c, s.ID) })
 		} else if image, ok := s.Image.(map[string]any); ok {
 			inUse = append(inUse, fmt.Sprint(image["id"]))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // Prepare implements provider.Provider.
@@ -42,7 +43,7 @@ func (p *Provider) Prepare(ctx context.Context, want []cluster.Resolved) error {
 
 func (p *Provider) marksAmong(all []*server) (marks []cluster.Mark) {
 	for _, s := range all {
-		if p.owns(s.Metadata) && !s.isStillborn() {
+		if s.Metadata.IsOf(p.owner) && !s.isStillborn() {
 			marks = append(marks, s.mark())
 		}
 	}
@@ -65,7 +66,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-	release, err := p.lock(ctx, "machine "+m.Name)
+	release, err := p.turns.Take(ctx, "machine "+m.Name)
 	if err != nil {
 		return cluster.Machine{}, err
 	}
@@ -160,7 +161,7 @@ func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 		if !s.isUnfinished() {
 			return nil
 		}
-		if err := deleteMetadata(ctx, c.nova, "servers", s.ID, keyUnfinished); err != nil {
+		if err := deleteMetadata(ctx, c.nova, "servers", s.ID, tagset.Unfinished); err != nil {
 			return fmt.Errorf("mark server %s as finished: %w", s.ID, err)
 		}
 		return nil
@@ -173,7 +174,7 @@ func (p *Provider) withServer(ctx context.Context, m cluster.Ref, change func(*s
 	if err != nil {
 		return err
 	}
-	release, err := p.lock(ctx, "machine "+m.Name)
+	release, err := p.turns.Take(ctx, "machine "+m.Name)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 type group = servergroups.ServerGroup
@@ -27,7 +28,7 @@ func (p *Provider) groupName(pool, policy string) string {
 	return p.owner.Cluster + "-" + pool + "." + policy + p.groupSuffix()
 }
 
-func (p *Provider) groupSuffix() string { return "." + keyPrefix + p.owner.Identity }
+func (p *Provider) groupSuffix() string { return "." + tagset.Prefix + p.owner.Identity }
 
 // listGroups returns the cluster's. Nova caps this listing like any other, but gives no link to the next page.
 func (p *Provider) listGroups(ctx context.Context, c *services) ([]group, error) {

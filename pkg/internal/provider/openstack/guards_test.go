@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/providertest"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 type object = map[string]any
@@ -167,13 +168,13 @@ func (s *site) checkDisksAndTags(t *testing.T, c *providertest.Cluster) {
 	})
 	byHand(t, &recent, "PUT", path+"/os-volume_attachments/"+theirs, object{"volumeAttachment": object{"volumeId": theirs, "delete_on_termination": false}})
 
-	byHand(t, s.nova, "DELETE", path+"/metadata/"+keyIdentity, nil)
+	byHand(t, s.nova, "DELETE", path+"/metadata/"+tagset.Identity, nil)
 	c.WithoutWrites(func() {
 		if err := c.Provider().Delete(ctx, m.Ref); !errors.Is(err, provider.ErrNotOwned) {
 			t.Errorf("Delete of an unmarked server = %v", err)
 		}
 	})
-	byHand(t, s.nova, "POST", path+"/metadata", object{"metadata": object{keyIdentity: c.Owner.Identity}})
+	byHand(t, s.nova, "POST", path+"/metadata", object{"metadata": object{tagset.Identity: c.Owner.Identity}})
 
 	c.Must(c.Provider().Delete(ctx, m.Ref))
 	if disks := s.Inspect().Disks; len(disks) != 1 {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2/pagination"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // listPage is for the listings that have no pages.
@@ -52,7 +54,7 @@ func (l *listing[T]) get(ctx context.Context, paced bool) (none T, err error) {
 	asked, due := l.begun, l.due
 	l.mu.Unlock()
 	if paced {
-		if err := pause(ctx, time.Until(due)); err != nil {
+		if err := wait.Pause(ctx, time.Until(due)); err != nil {
 			return none, err
 		}
 	}
@@ -78,13 +80,4 @@ func (l *listing[T]) get(ctx context.Context, paced bool) (none T, err error) {
 	l.served, l.answer = l.begun, answer
 	l.due = time.Now().Add(min(max(pauseFactor*time.Since(began), shortestPause), longestPause))
 	return answer, nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -52,8 +52,8 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 
 	have := cluster.Inventory{Detail: s, PublicAPI: state.PublicAPI(), Flavors: s.sizes(p.cluster.Pools())}
 	for _, v := range all {
-		mark, marked := v.Metadata.mark()
-		if !p.owns(v.Metadata) {
+		mark, marked := v.Metadata.Mark()
+		if !v.Metadata.IsOf(p.owner) {
 			have.Foreign = append(have.Foreign, v.Name)
 			if marked && mark.Cluster == p.owner.Cluster {
 				have.Namesakes = append(have.Namesakes, p.machine(v, nil, network.Attachment{}))

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/image"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // Provider implements provider.Provider.
@@ -23,8 +24,9 @@ type Provider struct {
 	// services is nil until connect has logged in.
 	services *services
 
-	// locks holds a channel for each thing that only one caller may work on, and shared the ids of images and groups.
-	locks, shared sync.Map
+	turns wait.Turns
+	// shared holds the ids of images and server groups.
+	shared sync.Map
 	// building keeps pruning out while a machine has parts that no server shows to be needed.
 	building sync.RWMutex
 }

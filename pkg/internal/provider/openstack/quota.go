@@ -44,7 +44,7 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cl
 					need[quotaGroups]++
 				}
 			}
-			if g == nil || !slices.ContainsFunc(g.Members, func(id string) bool { return s.servers[id] != nil && s.servers[id].Metadata.isFor(m.Mark) }) {
+			if g == nil || !slices.ContainsFunc(g.Members, func(id string) bool { return s.servers[id] != nil && s.servers[id].Metadata.IsFor(m.Mark) }) {
 				joining[name]++
 			}
 			members := joining[name]
@@ -95,14 +95,14 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cl
 // usageOf returns what is held now in a machine's place, by itself or by what an earlier attempt has left.
 func (s *survey) usageOf(m cluster.Mark) (held usage) {
 	for _, v := range s.servers {
-		if v.Metadata.isFor(m) {
+		if v.Metadata.IsFor(m) {
 			held[quotaInstances]++
 			held[quotaCores] += v.Flavor.VCPUs
 			held[quotaRAM] += v.Flavor.RAM
 		}
 	}
 	for _, v := range s.volumes {
-		if metadata(v.Metadata).isFor(m) {
+		if metadata(v.Metadata).IsFor(m) {
 			held[quotaVolumes]++
 			held[quotaGigabytes] += v.Size
 		}

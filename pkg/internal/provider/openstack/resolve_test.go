@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 type soundNetwork struct{}
@@ -47,10 +48,10 @@ func (s *scene) resolve() ([]cluster.Resolved, []cluster.Refusal) {
 func newScene() *scene {
 	const policy = "soft-anti-affinity"
 	mark := cluster.Mark{Owner: cluster.Owner{Cluster: "prod", Identity: "abc"}, Pool: "w", Number: 1}
-	v := &server{ID: "one", Status: statusActive, Metadata: markMetadata(mark), Volumes: []attachedVolume{{"boot", true}}}
+	v := &server{ID: "one", Status: statusActive, Metadata: tagset.OfMark(mark), Volumes: []attachedVolume{{"boot", true}}}
 	v.Flavor.Name, v.Flavor.VCPUs, v.Flavor.RAM = "small", 2, 4096
 	v.Metadata[keyVolume+"0"], v.Metadata[keyPolicy], v.Metadata[keyFlavorID], v.Metadata[keyFlavorName] = "boot", policy, "1", "small"
-	boot := &volume{ID: "boot", Size: 20, VolumeType: "hdd", Metadata: markMetadata(mark)}
+	boot := &volume{ID: "boot", Size: 20, VolumeType: "hdd", Metadata: tagset.OfMark(mark)}
 	boot.Metadata[keyRole] = roleBoot
 	s := &survey{
 		servers: map[string]*server{v.ID: v}, volumes: []*volume{boot}, network: soundNetwork{},
@@ -99,7 +100,7 @@ func TestResolve(t *testing.T) {
 		"cloud_tags": {edit: func(s *scene) { s.config.CloudTags = map[string]string{"a": "b"} }, changes: "cloud_tags a"},
 		"bad cloud_tags": {
 			edit: func(s *scene) {
-				s.replace, s.pool.CloudTags = true, map[string]string{"a/b": "", "long": strings.Repeat("x", 256), keyPool: "x"}
+				s.replace, s.pool.CloudTags = true, map[string]string{"a/b": "", "long": strings.Repeat("x", 256), tagset.Pool: "x"}
 			},
 			refusals: []string{"a/b", "long", "ownership mark"},
 		},

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 var errGone = errors.New("the server is gone")
@@ -61,11 +62,11 @@ type attachedVolume struct {
 }
 
 func (s *server) mark() cluster.Mark {
-	mark, _ := s.Metadata.mark()
+	mark, _ := s.Metadata.Mark()
 	return mark
 }
 
-func (s *server) isUnfinished() bool { return s.Metadata[keyUnfinished] != "" }
+func (s *server) isUnfinished() bool { return s.Metadata[tagset.Unfinished] != "" }
 
 // isStillborn reports whether the server failed before it ever ran. One that did run may be a member of etcd,
 // even if the run that made it was killed before it could say so.
@@ -159,7 +160,7 @@ func (p *Provider) ownServer(ctx context.Context, c *services, id string) (*serv
 		return nil, errors.New("the server's id is not known")
 	}
 	s, err := c.server(ctx, id)
-	if err == nil && !p.owns(s.Metadata) {
+	if err == nil && !s.Metadata.IsOf(p.owner) {
 		return nil, fmt.Errorf("server %s: %w", id, provider.ErrNotOwned)
 	}
 	return s, err

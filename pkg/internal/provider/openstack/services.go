@@ -24,7 +24,7 @@ type services struct {
 }
 
 func (p *Provider) connect(ctx context.Context) (*services, error) {
-	release, err := p.lock(ctx, "services")
+	release, err := p.turns.Take(ctx, "services")
 	if err != nil {
 		return nil, err
 	}
@@ -69,21 +69,9 @@ func optional(client *gophercloud.ServiceClient, err error) (*gophercloud.Servic
 	return client, err
 }
 
-// lock admits one caller at a time for each key.
-func (p *Provider) lock(ctx context.Context, key string) (release func(), err error) {
-	value, _ := p.locks.LoadOrStore(key, make(chan struct{}, 1))
-	held := value.(chan struct{})
-	select {
-	case held <- struct{}{}:
-		return func() { <-held }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-}
-
 // remember returns the id of something that machines share, which ensure finds or makes once.
 func (p *Provider) remember(ctx context.Context, key string, ensure func() (string, error)) (string, error) {
-	release, err := p.lock(ctx, key)
+	release, err := p.turns.Take(ctx, key)
 	if err != nil {
 		return "", err
 	}

@@ -14,29 +14,37 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
+
+// Beside the mark, these keys say what OpenStack does not. They are permanent: servers outlive releases.
+const (
+	// Nova reports only the name of a server's flavor. The id holds for as long as that is the name beside it.
+	keyFlavorID   = tagset.Prefix + "flavor_id"
+	keyFlavorName = tagset.Prefix + "flavor_name"
+	keyPolicy     = tagset.Prefix + "policy"
+	// keyVolume, followed by a number, names a volume that the server was made with.
+	keyVolume = tagset.Prefix + "volume."
+	// keyRole tells a machine's volumes apart.
+	keyRole = tagset.Prefix + "role"
+)
+
+type metadata = tagset.Set
 
 const metadataLimit = 255
 
 var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]{1,255}$`)
 
-// cloudTags returns the metadata that stand for a pool's cloud_tags.
 func (p *Provider) cloudTags(pool *api.Pool) metadata {
-	tags := metadata{}
-	maps.Copy(tags, p.cluster.CloudTags)
-	maps.Copy(tags, pool.CloudTags)
-	if len(tags) > 0 {
-		tags[keyTags] = strings.Join(slices.Sorted(maps.Keys(tags)), ",")
-	}
-	return tags
+	return tagset.OfCloudTags(p.cluster.CloudTags, pool.CloudTags)
 }
 
 func (p *Provider) checkCloudTags(pool *api.Pool) (reasons []string) {
 	for _, tags := range []map[string]string{p.cluster.CloudTags, pool.CloudTags} {
 		for _, key := range slices.Sorted(maps.Keys(tags)) {
 			switch {
-			case strings.HasPrefix(strings.ToLower(key), keyPrefix):
-				reasons = append(reasons, fmt.Sprintf("cloud_tags: keys that begin with %q hold the ownership mark; rename %q", keyPrefix, key))
+			case strings.HasPrefix(strings.ToLower(key), tagset.Prefix):
+				reasons = append(reasons, fmt.Sprintf("cloud_tags: keys that begin with %q hold the ownership mark; rename %q", tagset.Prefix, key))
 			case !metadataKey.MatchString(key) || strings.Trim(key, ". ") == "":
 				reasons = append(reasons, fmt.Sprintf("cloud_tags: Nova does not take the key %q; use only letters, digits, spaces and -_:.", key))
 			case len([]rune(tags[key])) > metadataLimit:
@@ -44,32 +52,15 @@ func (p *Provider) checkCloudTags(pool *api.Pool) (reasons []string) {
 			}
 		}
 	}
-	if len(p.cloudTags(pool)[keyTags]) > metadataLimit {
+	if len(p.cloudTags(pool)[tagset.Managed]) > metadataLimit {
 		reasons = append(reasons, fmt.Sprintf("cloud_tags: the keys of pool %s, joined by commas, have more than %d characters; use fewer or shorter ones", pool.Name, metadataLimit))
 	}
 	return reasons
 }
 
-// retag returns what to set and what to remove. The list of keys goes last, so that a killed run forgets none.
-func (data metadata) retag(tags metadata) (set metadata, remove []string) {
-	set = metadata{}
-	for key, value := range tags {
-		if have, present := data[key]; !present || have != value {
-			set[key] = value
-		}
-	}
-	for _, key := range append(strings.Split(data[keyTags], ","), keyTags) {
-		_, present := data[key]
-		if _, wanted := tags[key]; present && !wanted && (key == keyTags || !strings.HasPrefix(key, keyPrefix)) {
-			remove = append(remove, key)
-		}
-	}
-	return set, remove
-}
-
 // setTags serves servers and volumes, whose metadata calls are the same.
 func setTags(ctx context.Context, client *gophercloud.ServiceClient, kind, id string, have, tags metadata) error {
-	set, remove := have.retag(tags)
+	set, remove := have.Retag(tags)
 	for _, key := range remove {
 		if err := deleteMetadata(ctx, client, kind, id, key); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // We make the volumes ourselves, since those that Nova makes carry no mark, and are lost when a build fails.
@@ -60,14 +61,14 @@ func (p *Provider) listVolumes(ctx context.Context, c *services) ([]*volume, err
 	if c.cinder == nil {
 		return nil, nil
 	}
-	pager := volumes.List(c.cinder, volumes.ListOpts{Metadata: map[string]string{keyIdentity: p.owner.Identity}})
+	pager := volumes.List(c.cinder, volumes.ListOpts{Metadata: map[string]string{tagset.Identity: p.owner.Identity}})
 	all, err := cloud.List(ctx, pager, volumes.ExtractVolumes)
 	if err != nil {
 		return nil, fmt.Errorf("list the volumes: %w", err)
 	}
 	var ours []*volume
 	for i, v := range all {
-		if p.owns(v.Metadata) && v.Metadata["src_backup_id"] == "" && v.SnapshotID == "" && v.SourceVolID == "" {
+		if metadata(v.Metadata).IsOf(p.owner) && v.Metadata["src_backup_id"] == "" && v.SnapshotID == "" && v.SourceVolID == "" {
 			ours = append(ours, &all[i])
 		}
 	}

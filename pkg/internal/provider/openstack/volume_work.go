@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // createVolumes returns a machine's new volumes in order, once all can be attached.
@@ -25,11 +25,10 @@ func (p *Provider) createVolumes(ctx context.Context, c *services, m cluster.Res
 	var made []*volume
 	for _, d := range disksOf(m.Pool) {
 		opts := volumes.CreateOpts{
-			Name: m.Name + "-" + d.role, Size: int(d.size), VolumeType: d.kind, Metadata: p.cloudTags(m.Pool),
-			AvailabilityZone: placementOf(m).volumeZone,
+			Name: m.Name + "-" + d.role, Size: int(d.size), VolumeType: d.kind, AvailabilityZone: placementOf(m).volumeZone,
+			Metadata: tagset.Merge(p.cloudTags(m.Pool), tagset.OfMark(m.Mark), metadata{keyRole: d.role}),
 		}
-		maps.Copy(opts.Metadata, markMetadata(m.Mark))
-		if opts.Metadata[keyRole] = d.role; d.role == roleBoot {
+		if d.role == roleBoot {
 			opts.ImageID = imageID
 		}
 		v, err := cloud.Create(ctx, func() (*volume, error) { return volumes.Create(ctx, cinder, opts, nil).Extract() },
@@ -71,7 +70,7 @@ func (c *services) awaitVolumes(ctx context.Context, made []*volume) error {
 
 // looseFor chooses the volumes in a machine's place that no server has.
 func looseFor(m cluster.Mark) func(*volume) bool {
-	return func(v *volume) bool { return len(v.Attachments) == 0 && metadata(v.Metadata).isFor(m) }
+	return func(v *volume) bool { return len(v.Attachments) == 0 && metadata(v.Metadata).IsFor(m) }
 }
 
 // isSpare reports whether no server has the volume or was made with it, but for a stillborn one.

@@ -78,7 +78,7 @@ func (p *Provider) awaitAddress(ctx context.Context, v *vm) (address netip.Addr,
 	late := fmt.Errorf("VM %d on %s has reported no address in %s after %s\n"+
 		"hint: look at its console, and check that DHCP serves that network on bridge %s or give the pool addresses; then run the same command",
 		v.id, v.host, p.network.CIDR, addressTimeout, clusterNIC(p.settings.Network).bridge)
-	err = poll(ctx, addressTimeout, late, func() (bool, error) {
+	err = pace.Poll(ctx, addressTimeout, late, func() (bool, error) {
 		address, err = p.askAgent(ctx, v)
 		switch {
 		case says(err, msgAgentSilent, "got timeout"):

@@ -96,7 +96,7 @@ func (c *creation) attempt(ctx context.Context) error {
 
 // claim sends the creating call. Asking for a free id reserves nothing, so our own creates take turns.
 func (c *creation) claim(ctx context.Context) (upid, error) {
-	release, err := c.acquire(ctx, "next id", 1)
+	release, err := c.turns.Take(ctx, "next id")
 	if err != nil {
 		return "", err
 	}

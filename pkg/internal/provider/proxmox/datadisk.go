@@ -197,7 +197,7 @@ func (p *Provider) setDataDisks(ctx context.Context, v *vm, m cluster.Resolved) 
 }
 
 func (p *Provider) setDataDisk(ctx context.Context, v *vm, place placement, want wantedDisk) error {
-	release, err := p.acquire(ctx, "storage "+place.location(v.host, want.storage), parallelAllocations)
+	release, err := p.turns.Share(ctx, "storage "+place.location(v.host, want.storage), parallelAllocations)
 	if err != nil {
 		return err
 	}

@@ -66,7 +66,7 @@ func (p *Provider) acquireStorages(ctx context.Context, m cluster.Resolved) (rel
 		}
 	}
 	for _, location := range slices.Sorted(maps.Keys(locations)) {
-		one, err := p.acquire(ctx, "storage "+location, parallelAllocations)
+		one, err := p.turns.Share(ctx, "storage "+location, parallelAllocations)
 		if err != nil {
 			release()
 			return nil, err
@@ -87,7 +87,7 @@ func (p *Provider) growDisk(ctx context.Context, v *vm, m cluster.Resolved) erro
 			return err
 		}
 	}
-	release, err := p.acquire(ctx, "storage "+placementOf(m).location(v.host, storage), parallelAllocations)
+	release, err := p.turns.Share(ctx, "storage "+placementOf(m).location(v.host, storage), parallelAllocations)
 	if err != nil {
 		return err
 	}

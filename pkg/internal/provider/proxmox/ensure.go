@@ -12,7 +12,7 @@ import (
 
 // Ensure implements provider.Provider.
 func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig []byte) (cluster.Machine, error) {
-	release, err := p.acquire(ctx, "machine "+m.Name, 1)
+	release, err := p.turns.Take(ctx, "machine "+m.Name)
 	if err != nil {
 		return cluster.Machine{}, err
 	}

@@ -29,7 +29,7 @@ func (p *Provider) setPower(ctx context.Context, v *vm, want cluster.Power, call
 	}
 	// For a VM under high availability the task only hands the request on.
 	late := fmt.Errorf("VM %d on %s is still not %s after %s\nhint: look at its task history, then run the same command", v.id, v.host, want, powerTimeout)
-	return poll(ctx, powerTimeout, late, func() (bool, error) {
+	return pace.Poll(ctx, powerTimeout, late, func() (bool, error) {
 		err := p.refresh(ctx, v)
 		return v.power == want, err
 	})

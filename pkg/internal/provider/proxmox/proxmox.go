@@ -6,15 +6,13 @@ package proxmox
 
 import (
 	"cmp"
-	"context"
 	"net/netip"
 	"sync"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // The slots of a VM that we fill.
@@ -38,8 +36,7 @@ type Provider struct {
 	pools     []*api.Pool
 	cloudTags map[string]string
 
-	// slots holds a *semaphore.Weighted for each thing that only so many may use at once.
-	slots sync.Map
+	turns wait.Turns
 	// creating holds the VM id of each create in flight, by the new VM's UUID.
 	creating sync.Map
 	// zones holds the zone of each VNet that the token may see, by the VNet's name.
@@ -79,14 +76,4 @@ func New(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.C
 			return newConnection(settings, dir, credentials)
 		})},
 	}
-}
-
-// acquire takes one of the size slots that go by the key.
-func (p *Provider) acquire(ctx context.Context, key string, size int64) (release func(), err error) {
-	value, _ := p.slots.LoadOrStore(key, semaphore.NewWeighted(size))
-	slots := value.(*semaphore.Weighted)
-	if err := slots.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	return func() { slots.Release(1) }, nil
 }

@@ -52,7 +52,7 @@ func (p *Provider) pruneSDN(ctx context.Context, keep []cluster.Resolved) error 
 type sdnGoal func(*sdnState) sdnWork
 
 func (p *Provider) convergeSDN(ctx context.Context, goal sdnGoal) error {
-	release, err := p.acquire(ctx, "sdn", 1)
+	release, err := p.turns.Take(ctx, "sdn")
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (p *Provider) awaitVNet(ctx context.Context, host string) error {
 	name := p.settings.Network.SDN.Name
 	late := fmt.Errorf("host %s has not brought up VNet %s after %s\nhint: check that it has FRR and ifupdown2, and that /etc/network/interfaces "+
 		"has `source /etc/network/interfaces.d/*`; then run `pvesh set /cluster/sdn` and the same command", host, name, bridgeTimeout)
-	return poll(ctx, bridgeTimeout, late, func() (bool, error) {
+	return pace.Poll(ctx, bridgeTimeout, late, func() (bool, error) {
 		type row struct{ VNet, Status string }
 		var rows []row
 		err := p.api.get(ctx, hostPath(host)+"/sdn/zones/"+url.PathEscape(name)+"/content", &rows)

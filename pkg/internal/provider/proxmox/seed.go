@@ -46,7 +46,7 @@ func seedImage(name, uuid string, machineConfig []byte) []byte {
 
 func (p *Provider) uploadSeed(ctx context.Context, s seed, name string, machineConfig []byte) error {
 	// Uploads to another host go over SSH, whose server drops connections when many open at once.
-	release, err := p.acquire(ctx, "upload "+s.host, 8)
+	release, err := p.turns.Share(ctx, "upload "+s.host, 8)
 	if err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ func (c *client) exitStatus(ctx context.Context, task upid) (string, error) {
 	late := errors.New("Proxmox task " + string(task) + " still runs after " + timeout.String() +
 		"\nhint: wait for it or stop it in the host's task history, then run the same command")
 	var state struct{ Status, ExitStatus string }
-	err := poll(ctx, timeout, late, func() (bool, error) {
+	err := pace.Poll(ctx, timeout, late, func() (bool, error) {
 		err := c.get(ctx, hostPath(task.host())+"/tasks/"+url.PathEscape(string(task))+"/status", &state)
 		return state.Status == "stopped", err
 	})

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // How long a request may go without moving a byte. Glance answers an upload only once it is stored.
@@ -56,10 +58,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if try == 9 || time.Until(end) < pause {
 			return resp, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-req.Context().Done():
-			return nil, req.Context().Err()
+		if err := wait.Pause(req.Context(), pause); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -184,7 +184,7 @@ func (s *State) memberRemoval(member pools.Member) task {
 
 // setMember does memberWork on the members as they are now. The caller repeats it after a fault.
 func (s *State) setMember(ctx context.Context, machine string, address netip.Addr) error {
-	done, err := s.n.takeTurn(ctx, "members")
+	done, err := s.n.turns.Take(ctx, "members")
 	if err != nil {
 		return err
 	}

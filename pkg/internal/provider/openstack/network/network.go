@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -15,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 const (
@@ -38,6 +38,8 @@ type Network struct {
 	cluster *api.Cluster
 	owner   cluster.Owner
 	clients Clients
+	// turns stands in for the unique names that Neutron lacks, which would stop two callers from making the same thing.
+	turns wait.Turns
 	// latest spares Attach and Detach a survey. It is never changed once stored.
 	latest atomic.Pointer[State]
 }
@@ -87,26 +89,10 @@ func (n *Network) machineOf(description string) string {
 	return machine
 }
 
-// turns belongs to the process, because pools with credentials of their own have a Network each.
-var turns sync.Map
-
-// takeTurn waits until nobody else works on the subject. Neutron has no unique names that would stop two
-// callers from making the same thing.
-func (n *Network) takeTurn(ctx context.Context, subject string) (done func(), err error) {
-	stored, _ := turns.LoadOrStore(n.mark()+" "+subject, make(chan struct{}, 1))
-	turn := stored.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
-}
-
 // inTurn does the work alone on the subject, and again after a passing fault. The work must look before it
 // writes: a write whose answer was lost may have happened.
 func (n *Network) inTurn(ctx context.Context, subject string, work func() error) error {
-	done, err := n.takeTurn(ctx, subject)
+	done, err := n.turns.Take(ctx, subject)
 	if err != nil {
 		return err
 	}
