@@ -34,10 +34,7 @@ func (f *File) SetCount(pool string, count int) (*File, error) {
 	wanted := withPool(f.Cluster, pool, func(p *api.Pool) { p.Count = count })
 	return f.edit(wanted, f.cannotEdit(pool, "count", count), func(e *editor, sections []section) {
 		for _, s := range sections {
-			if s.External || s.IsListed() {
-				continue
-			}
-			if count, _ := readInt(strings.TrimSpace(resolve(lookup(s.node, "count").value).Value)); count != s.Count {
+			if !s.External && !s.IsListed() && s.writtenCount() != s.Count {
 				e.set(s.node, "count", strconv.Itoa(s.Count))
 			}
 		}
@@ -60,6 +57,16 @@ func withPool(c *api.Cluster, pool string, change func(*api.Pool)) *api.Cluster 
 type section struct {
 	*api.Pool
 	node *yaml.Node
+}
+
+// writtenCount returns the count that the YAML says by now. Only an autoscaled pool may leave it out.
+func (s section) writtenCount() int {
+	value := valueOf(s.node, "count")
+	if value == nil || isNull(value) {
+		return s.Autoscaling.Min
+	}
+	count, _ := readInt(strings.TrimSpace(value.Value)) // the file has passed the checks
+	return count
 }
 
 // edit returns the file after rewrite, or the refusal unless it then describes exactly the wanted cluster.

@@ -22,6 +22,7 @@ func TestSetCount(t *testing.T) {
 		{"anchored number", "  a: {count: &n2 '2', S}\n  b: {count: *n2, S, tags: {n: *n2}}", "  a: {count: &n2 '12', S}\n  b: {count: '2', S, tags: {n: '2'}}"},
 		{"merged in a block", "  a:\n    <<: *cp\n", "  a:\n    count: 12\n    <<: *cp\n"},
 		{"merged in flow style", "  a: {<<: *cp}", "  a: {count: 12, <<: *cp}"},
+		{"beside an autoscaled pool with no count", "  a: {count: 2, S}\n  b: {autoscaling: {min: 1, max: 3}, S}", "  a: {count: 12, S}\n  b: {autoscaling: {min: 1, max: 3}, S}"},
 		{"alias of a pool", "  a: *cp # same\n", "  a: {<<: *cp, count: 12} # same\n"},
 		{
 			"pool that others inherit from",
