@@ -41,6 +41,17 @@ var ebsLimits = map[string]struct {
 	"io2": {64 << 10, 100, 256_000, 1000},
 }
 
+var awsRules = providerRules{
+	section: "aws", title: "AWS",
+	example:          "{region: eu-west-1}",
+	examplePool:      "{count: 1, instance_type: m6i.large, subnet_id: subnet-0123456789abcdef0, disk: 40}",
+	poolKeys:         []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
+	volumeKeys:       []string{"iops", "kms_key"},
+	apiAddressRemedy: "set kubernetes.endpoint to a load balancer in front of them",
+	checkTags:        (*report).checkEC2Tags,
+	check:            (*report).checkOnAWS,
+}
+
 func (r *report) checkOnAWS(c *api.Cluster, pools []placedPool, top *place) {
 	section := top.at("aws")
 	r.require(section.at("region"), "eu-west-1")

@@ -39,7 +39,7 @@ func (r *report) checkCluster(c *api.Cluster, top *place) {
 		r.checkNetwork(&c.Network, at)
 	}
 	r.require(top.at(api.ControlPlanePool), provider.examplePool)
-	r.checkPools(c, pools, top)
+	r.checkPools(provider, c, pools, top)
 	r.checkRanges(c, top)
 	r.checkAddresses(c, pools, top)
 	if chosen {

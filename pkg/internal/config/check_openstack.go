@@ -24,6 +24,17 @@ var (
 	serverGroupPolicies = []string{"soft-anti-affinity", "anti-affinity", "soft-affinity", "affinity"}
 )
 
+var openStackRules = providerRules{
+	section: "openstack", title: "OpenStack",
+	example:     "{cloud: mycloud}",
+	examplePool: "{count: 3, flavor: m1.medium, disk: 40}",
+	poolKeys:    []string{"flavor", "availability_zone", "server_group_policy"},
+	nicKeys:     []string{"network"},
+	defaultsVIP: true,
+	checkTags:   (*report).checkMetadata,
+	check:       (*report).checkOnOpenStack,
+}
+
 func (r *report) checkOnOpenStack(c *api.Cluster, pools []placedPool, top *place) {
 	const exampleURL = "https://keystone.example:5000/v3"
 	o, section := c.OpenStack, top.at("openstack")
@@ -54,14 +65,6 @@ func (r *report) checkOnOpenStack(c *api.Cluster, pools []placedPool, top *place
 	for _, pool := range pools {
 		r.checkOpenStackPool(o, pool)
 	}
-}
-
-// choice is oneOf with the first choice as the default.
-func choice[T ~string](r *report, at *place, value T, choices ...T) T {
-	if !at.present {
-		return choices[0]
-	}
-	return oneOf(r, at, value, choices...)
 }
 
 func (r *report) checkOpenStackVIP(c *api.Cluster, network, existing *place) {

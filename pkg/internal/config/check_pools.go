@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -50,7 +51,7 @@ func madePools(pools []placedPool) []placedPool {
 	return slices.DeleteFunc(slices.Clone(pools), func(p placedPool) bool { return p.IsListed() || p.isExternal() })
 }
 
-func (r *report) checkPools(c *api.Cluster, pools []placedPool, top *place) {
+func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []placedPool, top *place) {
 	nodes, workers, external := 0, 0, false
 	for _, pool := range pools {
 		if pool.isExternal() {
@@ -72,7 +73,7 @@ func (r *report) checkPools(c *api.Cluster, pools []placedPool, top *place) {
 			r.require(count, "3")
 		}
 		if pool.Pool == c.ControlPlane {
-			r.checkControlPlaneCount(pool, count, top)
+			r.checkControlPlaneCount(provider, pool, count, top)
 		} else {
 			r.within(count, pool.Count, 0, maxNodes)
 		}
@@ -121,7 +122,7 @@ func (r *report) checkPools(c *api.Cluster, pools []placedPool, top *place) {
 	}
 }
 
-func (r *report) checkControlPlaneCount(pool placedPool, at, top *place) {
+func (r *report) checkControlPlaneCount(provider providerRules, pool placedPool, at, top *place) {
 	count := pool.Count
 	r.within(at, count, 1, maxNodes)
 	switch {
@@ -133,7 +134,7 @@ func (r *report) checkControlPlaneCount(pool placedPool, at, top *place) {
 	case count%2 == 0:
 		r.warn(at, "etcd needs a majority, so %d control planes outlast no more failures than %d; use an odd number", count, count-1)
 	}
-	if top.at("openstack").present && !pool.IsListed() { // there the VIP has a default
+	if provider.defaultsVIP && !pool.IsListed() {
 		return
 	}
 	for _, address := range []*place{top.at("network", "kubeapi_vip"), top.at("kubernetes", "endpoint")} {
@@ -141,10 +142,7 @@ func (r *report) checkControlPlaneCount(pool placedPool, at, top *place) {
 			return
 		}
 	}
-	remedy := "set network.kubeapi_vip or kubernetes.endpoint"
-	if top.at("aws").present {
-		remedy = "set kubernetes.endpoint to a load balancer in front of them"
-	}
+	remedy := cmp.Or(provider.apiAddressRemedy, "set network.kubeapi_vip or kubernetes.endpoint")
 	r.fail(at, "%d control planes need one address for the Kubernetes API; %s", count, remedy)
 }
 
@@ -198,17 +196,4 @@ func (r *report) checkDrain(d *api.Drain, drain *place) {
 	} else {
 		d.OnTimeout = oneOf(r, at, d.OnTimeout, api.OnTimeoutStop, api.OnTimeoutDelete)
 	}
-}
-
-// oneOf returns the choice that value spells in any case, or records an error.
-func oneOf[T ~string](r *report, at *place, value T, choices ...T) T {
-	names := make([]string, len(choices))
-	for i, choice := range choices {
-		if strings.EqualFold(string(value), string(choice)) {
-			return choice
-		}
-		names[i] = string(choice)
-	}
-	r.fail(at, "%s is not allowed here; use one of: %s", quote(string(value)), strings.Join(names, ", "))
-	return value
 }

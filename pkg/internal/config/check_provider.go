@@ -14,37 +14,16 @@ type providerRules struct {
 	example, examplePool string
 	// A key of network, of a pool, of its volume or of an item of its networks that some provider lists is only for those that do.
 	networkKeys, poolKeys, volumeKeys, nicKeys []string
+	// defaultsVIP means that control planes made here get a network.kubeapi_vip unasked.
+	defaultsVIP bool
+	// apiAddressRemedy says how control planes get one address, if not in the usual ways.
+	apiAddressRemedy string
 	// checkTags checks a cloud_tags mapping, and check all else.
 	checkTags func(r *report, tags map[string]string, mapping *place)
 	check     func(r *report, c *api.Cluster, pools []placedPool, top *place)
 }
 
-var providers = []providerRules{{
-	section: "proxmox", title: "Proxmox",
-	example:     "{url: https://pve1.example:8006, storage: local-lvm, iso_storage: local, network: {bridge: vmbr0}}",
-	examplePool: "{count: 3, cores: 4, memory: 8, disk: 40}",
-	networkKeys: []string{"vlan"},
-	poolKeys:    []string{"cores", "memory", "node", "pci_devices", "addresses"},
-	nicKeys:     []string{"bridge", "vnet", "vlan"},
-	checkTags:   (*report).checkProxmoxTags,
-	check:       (*report).checkOnProxmox,
-}, {
-	section: "openstack", title: "OpenStack",
-	example:     "{cloud: mycloud}",
-	examplePool: "{count: 3, flavor: m1.medium, disk: 40}",
-	poolKeys:    []string{"flavor", "availability_zone", "server_group_policy"},
-	nicKeys:     []string{"network"},
-	checkTags:   (*report).checkMetadata,
-	check:       (*report).checkOnOpenStack,
-}, {
-	section: "aws", title: "AWS",
-	example:     "{region: eu-west-1}",
-	examplePool: "{count: 1, instance_type: m6i.large, subnet_id: subnet-0123456789abcdef0, disk: 40}",
-	poolKeys:    []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
-	volumeKeys:  []string{"iops", "kms_key"},
-	checkTags:   (*report).checkEC2Tags,
-	check:       (*report).checkOnAWS,
-}}
+var providers = []providerRules{proxmoxRules, openStackRules, awsRules}
 
 // noProvider is for a cluster none of whose pools makes machines.
 var noProvider = providerRules{title: "existing machines", examplePool: "{external: true, endpoints: [192.0.2.11]}"}

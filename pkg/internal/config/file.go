@@ -1,7 +1,7 @@
 // Package config reads, checks and edits cluster.yaml.
 //
-// The types in package api say which keys exist. To add one, add its field there, its default and
-// checks to the check_*.go file of its section, and a row to docs/configuration.md; then run
+// The types in package api say which keys exist. To add one, add its field there, with the comment that users
+// will read, and its default and checks to the check_*.go file of its section; then run
 // `go generate ./state`. A new kind of value also needs a reader in scalars.go.
 package config
 
@@ -18,10 +18,12 @@ import (
 // FileName is the name of the file that describes a cluster.
 const FileName = "cluster.yaml"
 
+// MaxFileSize is the most that any file that we read may hold.
+const MaxFileSize = 4 << 20
+
 const (
-	maxFileSize = 4 << 20
-	maxPools    = 500
-	maxNodes    = 5000
+	maxPools = 500
+	maxNodes = 5000
 )
 
 // A File is a cluster.yaml that has passed every check.

@@ -11,9 +11,6 @@ import (
 // Placeholder starts a value that import could not know, and that the user must fill in.
 const Placeholder = "CHANGE-ME"
 
-// MaxFileSize is the most that any file that we read may hold.
-const MaxFileSize = maxFileSize
-
 // ReadYAML reads another tool's YAML or JSON with the limits and the explanations that cluster.yaml gets.
 // The documents hold no aliases, merge keys or comments.
 func ReadYAML(name string, source []byte) ([]*yaml.Node, error) {

@@ -13,10 +13,9 @@ import (
 // no patch file may lie outside it, by way of a symbolic link or otherwise.
 // If dir has no cluster.yaml, the error wraps [fs.ErrNotExist].
 func Load(dir, root string) (*File, error) {
-	source, err := readLimited(os.DirFS(dir), FileName)
+	source, err := readClusterFile(dir)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w\nhint: name the cluster directory with -C, or make one with `kubectl pools init`",
-			filepath.Join(dir, FileName), err)
+		return nil, err
 	}
 	inside, err := pathWithin(root, dir)
 	if err != nil {
@@ -35,6 +34,15 @@ func Load(dir, root string) (*File, error) {
 		}
 		return readLimited(repository.FS(), filepath.ToSlash(name))
 	})
+}
+
+func readClusterFile(dir string) ([]byte, error) {
+	source, err := readLimited(os.DirFS(dir), FileName)
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w\nhint: name the cluster directory with -C, or make one with `kubectl pools init`",
+			filepath.Join(dir, FileName), err)
+	}
+	return source, nil
 }
 
 func pathWithin(root, dir string) (string, error) {
@@ -66,7 +74,7 @@ func readLimited(files fs.FS, name string) ([]byte, error) {
 		return nil, withoutPath(err)
 	}
 	defer func() { _ = file.Close() }()
-	return io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	return io.ReadAll(io.LimitReader(file, MaxFileSize+1))
 }
 
 func withoutPath(err error) error {

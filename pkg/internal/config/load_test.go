@@ -24,7 +24,7 @@ func TestLoadKeepsPatchesInsideTheRepository(t *testing.T) {
 	for _, folder := range []string{outside, root, dir} {
 		must(os.WriteFile(filepath.Join(folder, "p.yaml"), []byte(patch), 0o644))
 	}
-	must(os.WriteFile(filepath.Join(dir, "huge.yaml"), []byte(patch+strings.Repeat("#", maxFileSize)), 0o644))
+	must(os.WriteFile(filepath.Join(dir, "huge.yaml"), []byte(patch+strings.Repeat("#", MaxFileSize)), 0o644))
 	must(os.Symlink("../../p.yaml", filepath.Join(dir, "in.yaml")))
 	must(os.Symlink("../../../p.yaml", filepath.Join(dir, "out.yaml")))
 	must(os.Symlink(outside, filepath.Join(dir, "out")))

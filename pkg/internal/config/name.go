@@ -1,10 +1,7 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"reflect"
 
 	"go.yaml.in/yaml/v3"
@@ -46,7 +43,7 @@ func Home(dir string) (name string, git api.Git, err error) {
 }
 
 func readDocument(dir string) (*yaml.Node, error) {
-	source, err := os.ReadFile(filepath.Join(dir, FileName))
+	source, err := readClusterFile(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -61,10 +58,8 @@ func nameIn(document *yaml.Node) (string, error) {
 }
 
 func valueOf(document *yaml.Node, key string) *yaml.Node {
-	for i := 0; i+1 < len(document.Content); i += 2 {
-		if document.Content[i].Value == key {
-			return cmp.Or(document.Content[i+1].Alias, document.Content[i+1])
-		}
+	if found := lookup(document, key); found != nil {
+		return resolve(found.value)
 	}
 	return nil
 }

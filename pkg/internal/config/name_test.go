@@ -17,6 +17,7 @@ func TestHome(t *testing.T) {
 		{source: "name: prod\nworkers: unfinished\n"},
 		{source: "name: prod\ngit:\n"},
 		{source: "name: prod\r\ngit: {branch: release/1.0, state_branch: 2026}\r\n", want: api.Git{Branch: "release/1.0", StateBranch: "2026"}},
+		{source: "<<: {name: prod, git: {state_branch: state}}\n", want: api.Git{StateBranch: "state"}},
 		{source: "name: ../heads/main\n", mistake: "cannot start a hostname"},
 		{source: "name: prod\ngit: {statebranch: x}\n", mistake: "state_branch"},
 		{source: "name: prod\ngit: {state_branch: --force}\n", mistake: "not the name of a branch"},

@@ -76,6 +76,27 @@ func (r *report) atMost(list *place, length, limit int) {
 	}
 }
 
+// oneOf returns the choice that value spells in any case, or records an error.
+func oneOf[T ~string](r *report, at *place, value T, choices ...T) T {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		if strings.EqualFold(string(value), string(choice)) {
+			return choice
+		}
+		names[i] = string(choice)
+	}
+	r.fail(at, "%s is not allowed here; use one of: %s", quote(string(value)), strings.Join(names, ", "))
+	return value
+}
+
+// choice is oneOf with the first choice as the default.
+func choice[T ~string](r *report, at *place, value T, choices ...T) T {
+	if !at.present {
+		return choices[0]
+	}
+	return oneOf(r, at, value, choices...)
+}
+
 func (r *report) err() error {
 	lines := inFileOrder(r.errors)
 	if r.omitted > 0 {

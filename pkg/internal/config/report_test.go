@@ -158,7 +158,7 @@ func aliasBomb(form string) string {
 }
 
 func TestLimits(t *testing.T) {
-	padded := valid + strings.Repeat("#", maxFileSize-len(valid))
+	padded := valid + strings.Repeat("#", MaxFileSize-len(valid))
 	mustParse(t, padded)
 	wantErrors(t, padded+"#", "1:1: the file is over the limit of 4 MiB")
 

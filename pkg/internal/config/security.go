@@ -83,11 +83,7 @@ func (r *report) checkSecurity(rules map[string]api.SecurityRule, security *plac
 		} else if rule.Port = knownPorts[name]; rule.Port == 0 {
 			r.fail(at, "only kubernetes, talos, http and https know their ports; write it as in `{port: 8080, hosts: {office: 198.51.100.0/24}}`")
 		}
-		if protocol := at.at("protocol"); protocol.present {
-			rule.Protocol = oneOf(r, protocol, rule.Protocol, "tcp", "udp")
-		} else {
-			rule.Protocol = "tcp"
-		}
+		rule.Protocol = choice(r, at.at("protocol"), rule.Protocol, "tcp", "udp")
 		if rule.Protocol == "tcp" && len(rule.Hosts) > 0 {
 			admitted[rule.Port] = true
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -58,10 +59,8 @@ func pausedIn(pool *yaml.Node) (spelling string, paused bool) {
 	}
 	text := strings.TrimSpace(resolve(found.value).Value)
 	paused, _ = readBool(text)
-	for _, n := range pool.Content {
-		if n == found.key {
-			return text, paused
-		}
+	if slices.Contains(pool.Content, found.key) {
+		return text, paused
 	}
 	return "", paused
 }

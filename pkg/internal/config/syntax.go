@@ -34,8 +34,8 @@ func parseDocument(source []byte) (*yaml.Node, error) {
 
 // parseYAML returns the documents that are not empty. Following their aliases is safe.
 func parseYAML(source []byte) ([]*yaml.Node, *problem) {
-	if len(source) > maxFileSize {
-		return nil, &problem{position: position{1, 1}, text: fmt.Sprintf("the file is over the limit of %d MiB; split it into smaller patch files", maxFileSize>>20)}
+	if len(source) > MaxFileSize {
+		return nil, &problem{position: position{1, 1}, text: fmt.Sprintf("the file is over the limit of %d MiB; split it into smaller patch files", MaxFileSize>>20)}
 	}
 	if !utf8.Valid(source) || bytes.IndexByte(source, 0) >= 0 {
 		offset := bytes.IndexFunc(source, func(r rune) bool { return r == utf8.RuneError || r == 0 })
