@@ -10,6 +10,6 @@ const SchemaLine = "# yaml-language-server: $schema=./" + SchemaFile + "\n"
 
 // Schema is the JSON Schema of cluster.yaml.
 //
-//go:generate go test ../pkg/internal/config -run TestSchemaIsCurrent -update
+//go:generate go test ../pkg/internal/config -run IsCurrent -update
 //go:embed cluster.schema.json
 var Schema string

@@ -2,9 +2,13 @@ package api
 
 // AWS says in which region the machines live.
 type AWS struct {
+	// Such as `eu-west-1`.
+	// Required.
 	Region string `json:"region"`
-	// Profile names an entry of the shared config and credentials files.
+	// An entry of the shared config and credentials files.
+	// Default: from `AWS_PROFILE`.
 	Profile string `json:"profile,omitempty"`
-	// AMI takes the place of the official Talos image.
+	// The id of an image of your own.
+	// Default: the official Talos image.
 	AMI string `json:"ami,omitempty"`
 }

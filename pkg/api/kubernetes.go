@@ -9,27 +9,57 @@ import (
 
 // Kubernetes holds the cluster-wide Kubernetes settings.
 type Kubernetes struct {
+	// Such as `v1.34.3`.
+	// Required.
 	Version Version `json:"version"`
-	// Endpoint is the https URL of the API, with its port.
+	// Your own address for the API, such as a load balancer. A bare host means `https://HOST:6443`; an `https://` URL with no port means
+	// port 443.
+	//
+	// Once loaded, it is an https URL with its port.
 	Endpoint string `json:"endpoint,omitempty"`
 
-	PodCIDR     netip.Prefix `json:"pod_cidr,omitzero"`
+	// *Fixed.* IPv4, from /8 to /24. Each node takes a /24.
+	// Default: `10.244.0.0/16`.
+	PodCIDR netip.Prefix `json:"pod_cidr,omitzero"`
+	// *Fixed.* IPv4, from /12 to /28. It, `pod_cidr` and `network.cidr` must not overlap.
+	// Default: `10.96.0.0/12`.
 	ServiceCIDR netip.Prefix `json:"service_cidr,omitzero"`
-	DNSDomain   string       `json:"dns_domain,omitempty"`
-	CNI         CNI          `json:"cni"`
-	// KubeProxy is nil unless the file states it, and then kube-proxy runs.
+	// *Fixed.* The domain of Services.
+	// Default: `cluster.local`.
+	DNSDomain string `json:"dns_domain,omitempty"`
+	// *Fixed.* The [pod network](configuration.md#pod-network-and-manifests) that Talos installs at bootstrap.
+	CNI CNI `json:"cni"`
+	// *Fixed.* `false` for a pod network that replaces it, such as Cilium.
+	// Default: `true`.
+	//
+	// It is nil unless the file states it; see RunsKubeProxy.
 	KubeProxy *bool `json:"kube_proxy,omitempty"`
 
-	// ImagePrefix is a registry and path with no trailing slash.
-	ImagePrefix              string   `json:"image_prefix,omitempty"`
-	CertSANs                 []string `json:"cert_sans,omitempty"`
+	// Pull `PREFIX/kube-apiserver`, `kube-controller-manager`, `kube-scheduler`, `kube-proxy` and `kubelet` (a copy of
+	// `ghcr.io/siderolabs/kubelet`). etcd, CoreDNS, Flannel and pause have versions that follow Talos, and keep their names: mirror them
+	// with a `RegistryMirrorConfig` patch.
+	//
+	// Once loaded, it has no trailing slash.
+	ImagePrefix string `json:"image_prefix,omitempty"`
+	// More names and addresses for the API's certificate.
+	CertSANs []string `json:"cert_sans,omitempty"`
+	// TLS 1.2 suites by IANA name. Talos 1.12 and 1.13 **add** them to their own (ECDHE with AES-GCM or ChaCha20), which cannot be taken
+	// away.
 	APIServerTLSCipherSuites []string `json:"api_server_tls_cipher_suites,omitempty"`
-	KubeletTLSCipherSuites   []string `json:"kubelet_tls_cipher_suites,omitempty"`
-	// AuditLog is nil for Talos's own settings, which are those of DefaultAuditLog.
+	// The kubelet's TLS 1.2 suites. Talos has it speak only TLS 1.3, whose suites are not configurable, unless a patch lowers
+	// `machine.kubelet.extraConfig.tlsMinVersion`.
+	KubeletTLSCipherSuites []string `json:"kubelet_tls_cipher_suites,omitempty"`
+	// Talos logs every request's metadata to `/var/log/audit/kube/kube-apiserver.log`, also without this section. Patch
+	// `cluster.apiServer.auditPolicy` for other rules.
+	//
+	// It is nil for Talos's own settings, which are those of DefaultAuditLog.
 	AuditLog *AuditLog `json:"audit_log,omitempty"`
-	OIDC     *OIDC     `json:"oidc,omitempty"`
+	// An OpenID Connect issuer whose tokens the API server accepts.
+	OIDC *OIDC `json:"oidc,omitempty"`
 
-	// Manifests are in no machine config, since Talos would create their objects again at every boot.
+	// Files whose objects are [created at bootstrap](configuration.md#pod-network-and-manifests).
+	//
+	// They are in no machine config, since Talos would create their objects again at every boot.
 	Manifests []Manifest `json:"manifests,omitempty"`
 }
 
@@ -64,11 +94,18 @@ func (m Manifest) MarshalJSON() ([]byte, error) { return json.Marshal("@" + m.Fi
 
 // AuditLog says whether the API server logs requests, and how much of that log is kept.
 type AuditLog struct {
+	// `false` logs nothing.
+	// Default: `true`.
 	Enabled bool `json:"enabled"`
-	// MaxAge is in days, MaxBackup in files and MaxSize in megabytes.
-	MaxAge    int `json:"max_age"`
+	// Days to keep old files; 0 for no limit.
+	// Default: `30`.
+	MaxAge int `json:"max_age"`
+	// Old files to keep; 0 for no limit.
+	// Default: `10`.
 	MaxBackup int `json:"max_backup"`
-	MaxSize   int `json:"max_size"`
+	// Megabytes at which a new file starts.
+	// Default: `100`.
+	MaxSize int `json:"max_size"`
 }
 
 // DefaultAuditLog returns what Talos does unless it is told otherwise.
@@ -78,20 +115,35 @@ func DefaultAuditLog() AuditLog {
 
 // OIDC is an OpenID Connect provider whose tokens the API server accepts.
 type OIDC struct {
-	IssuerURL      string `json:"issuer_url"`
-	ClientID       string `json:"client_id"`
-	UsernameClaim  string `json:"username_claim,omitempty"`
+	// An https URL, spelt exactly as in the issuer's tokens.
+	// Required.
+	IssuerURL string `json:"issuer_url"`
+	// The audience that tokens must have.
+	// Required.
+	ClientID string `json:"client_id"`
+	// The claim that names the user.
+	// Default: `sub`.
+	UsernameClaim string `json:"username_claim,omitempty"`
+	// Put before every name. Set one, such as `"oidc:"`, if users can choose their names: they could otherwise pose as others.
+	// Default: none.
 	UsernamePrefix string `json:"username_prefix,omitempty"`
-	GroupsClaim    string `json:"groups_claim,omitempty"`
-	GroupsPrefix   string `json:"groups_prefix,omitempty"`
+	// The claim that lists the user's groups.
+	GroupsClaim string `json:"groups_claim,omitempty"`
+	// Put before every group, which keeps the issuer out of `system:masters`. It needs `groups_claim`.
+	// Default: none.
+	GroupsPrefix string `json:"groups_prefix,omitempty"`
 }
 
 // CNI is the pod network that Talos installs at bootstrap.
 type CNI struct {
+	// `flannel`, `calico`, `custom` or `none`.
+	// Default: `flannel`.
 	Name string `json:"name"`
-	// Version is Calico's.
+	// Calico's, such as `v3.29.0`.
+	// Required with `calico`.
 	Version Version `json:"version,omitempty"`
-	// URLs are the manifests of a custom pod network.
+	// The URLs of its manifests.
+	// Required with `custom`.
 	URLs []string `json:"urls,omitempty"`
 }
 

@@ -7,17 +7,32 @@ import (
 
 // A Machine exists already, and waits in Talos's maintenance mode until it is listed in a pool.
 type Machine struct {
+	// Unique in the cluster.
+	// Required.
 	Name string `json:"name"`
-	// Address is where it answers in maintenance mode.
-	Address     netip.Addr  `json:"address"`
-	Hostname    string      `json:"hostname,omitempty"`
-	InstallDisk string      `json:"install_disk,omitempty"`
-	Interfaces  []Interface `json:"interfaces,omitempty"`
-	// Nameservers, SystemDiskSize and UserDisks take the place of the cluster's and the pool's, and ConfigPatches follow them.
-	Nameservers    []netip.Addr `json:"nameservers,omitempty"`
-	ConfigPatches  []Patch      `json:"config_patches,omitempty"`
-	SystemDiskSize GiB          `json:"system_disk_size,omitempty"`
-	UserDisks      []UserDisk   `json:"user_disks,omitempty"`
+	// Where the machine answers in Talos's maintenance mode. Unique too, and not the VIP.
+	// Required.
+	Address netip.Addr `json:"address"`
+	// The Node's name: at most 63 lowercase letters, digits and inner hyphens.
+	// Default: its `name`.
+	Hostname string `json:"hostname,omitempty"`
+	// The disk that Talos **erases** and installs to, as a path under `/dev`.
+	// Required.
+	InstallDisk string `json:"install_disk,omitempty"`
+	// Its network links. A control plane needs one if there is a `network.kubeapi_vip`.
+	// Default: DHCP on every link.
+	Interfaces []Interface `json:"interfaces,omitempty"`
+	// Its own name servers.
+	// Default: those of `network.dns`.
+	Nameservers []netip.Addr `json:"nameservers,omitempty"`
+	// [Patches](configuration.md#patches), applied after the pool's.
+	ConfigPatches []Patch `json:"config_patches,omitempty"`
+	// Its own size for Talos's EPHEMERAL volume.
+	// Default: the pool's.
+	SystemDiskSize GiB `json:"system_disk_size,omitempty"`
+	// Its own [partitions of the boot disk](configuration.md#volumes).
+	// Default: the pool's.
+	UserDisks []UserDisk `json:"user_disks,omitempty"`
 }
 
 // NodeName returns the name of the machine's Node.
@@ -25,10 +40,17 @@ func (m *Machine) NodeName() string { return cmp.Or(m.Hostname, m.Name) }
 
 // An Interface is one of a Machine's network links.
 type Interface struct {
-	Name      string        `json:"interface"`
-	DHCP      bool          `json:"dhcp,omitempty"`
+	// The link's name.
+	// Required.
+	Name string `json:"interface"`
+	// Ask DHCP for an address.
+	// Default: `false`.
+	DHCP bool `json:"dhcp,omitempty"`
+	// Static addresses, such as `192.0.2.22/24`.
+	// Required without `dhcp`.
 	Addresses []LinkAddress `json:"addresses,omitempty"`
-	Routes    []Route       `json:"routes,omitempty"`
+	// Static routes.
+	Routes []Route `json:"routes,omitempty"`
 }
 
 // A LinkAddress is an address with the length of its network, such as 192.0.2.10/24.
@@ -36,6 +58,10 @@ type LinkAddress struct{ netip.Prefix }
 
 // A Route leads to a network. The default route's is 0.0.0.0/0.
 type Route struct {
+	// Where it leads; `0.0.0.0/0` for the default route.
+	// Required.
 	Network netip.Prefix `json:"network"`
-	Gateway netip.Addr   `json:"gateway"`
+	// The next hop.
+	// Required.
+	Gateway netip.Addr `json:"gateway"`
 }

@@ -15,22 +15,39 @@ func (r AddressRange) MarshalText() ([]byte, error) {
 
 // A PoolNetwork is a further NIC.
 type PoolNetwork struct {
-	// One of Bridge and VNet is set on Proxmox, and Network on OpenStack.
+	// OpenStack: an existing network.
+	// Required on OpenStack.
 	Network string `json:"network,omitempty"`
-	Bridge  string `json:"bridge,omitempty"`
-	VNet    string `json:"vnet,omitempty"`
-	VLAN    int    `json:"vlan,omitempty"`
-	MTU     int    `json:"mtu,omitempty"`
-	// With Addresses, which lie in CIDR, node NN has the NN-th. Without, the NIC asks DHCP.
-	CIDR      netip.Prefix `json:"cidr,omitzero"`
+	// Proxmox: the bridge that the NIC plugs into.
+	// Required on Proxmox, or `vnet`.
+	Bridge string `json:"bridge,omitempty"`
+	// Proxmox: an existing VNet, in place of `bridge`.
+	VNet string `json:"vnet,omitempty"`
+	// Proxmox: 1 to 4094.
+	// Default: untagged.
+	VLAN int `json:"vlan,omitempty"`
+	// 1280 to 65520.
+	MTU int `json:"mtu,omitempty"`
+	// The NIC's network.
+	// Required with `addresses`.
+	CIDR netip.Prefix `json:"cidr,omitzero"`
+	// A range in `cidr`, as for the pool's `addresses`. Give both or neither.
+	// Default: DHCP.
 	Addresses AddressRange `json:"addresses,omitzero"`
 }
 
 // A SecurityRule admits hosts to a port of every machine.
 type SecurityRule struct {
+	// Only the rules `kubernetes` (6443), `talos` (50000), `http` and `https` may leave it out. These four may also be written as their
+	// `hosts` alone.
+	// Default: by the rule's name.
 	Port int `json:"port"`
-	// Protocol is tcp or udp.
+	// `tcp` or `udp`.
+	// Default: `tcp`.
 	Protocol string `json:"protocol"`
-	// Hosts are source networks by label. A bare address is a /32.
+	// IPv4 networks or addresses, each under a label of your choice.
+	// Default: nobody.
+	//
+	// A bare address is a /32.
 	Hosts map[string]netip.Prefix `json:"hosts"`
 }

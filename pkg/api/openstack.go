@@ -2,34 +2,60 @@ package api
 
 // OpenStack says in which project the machines live, and how they are reached.
 type OpenStack struct {
-	// Cloud names an entry of clouds.yaml, and URL is Keystone's. With neither, the OS_ variables decide.
-	Cloud  string `json:"cloud,omitempty"`
-	URL    string `json:"url,omitempty"`
+	// An entry of `clouds.yaml`.
+	// Default: from `OS_CLOUD`.
+	Cloud string `json:"cloud,omitempty"`
+	// Keystone's URL, instead of `cloud`.
+	// Default: from `clouds.yaml` or `OS_AUTH_URL`.
+	URL string `json:"url,omitempty"`
+	// The region's name.
+	// Default: from `clouds.yaml` or `OS_REGION_NAME`, else the only one.
 	Region string `json:"region,omitempty"`
-	// CAFile is absolute or relative to the cluster directory.
+	// A PEM file, absolute or relative to the cluster directory.
+	// Default: `cacert`, `OS_CACERT`, else the system's CAs.
 	CAFile string `json:"ca_file,omitempty"`
 
-	// ExternalNet has the router's gateway and the floating IPs. Unset, it is the cloud's only external network.
+	// The external network of the router and the floating IPs.
+	// Default: the only one.
 	ExternalNet string `json:"external_net,omitempty"`
-	// Network is an existing one with a subnet of network.cidr. Unset, one is made and removed with the cluster.
-	Network         string          `json:"network,omitempty"`
-	API             OpenStackAPI    `json:"api"`
+	// An existing network with a subnet of `network.cidr`.
+	// Default: one is made, and removed with the cluster.
+	Network string `json:"network,omitempty"`
+	// How the Kubernetes API is reached.
+	API OpenStackAPI `json:"api"`
+	// Which servers get a floating IP: `controlplane`, `all` or `none`.
+	// Default: `controlplane`.
 	NodeFloatingIPs NodeFloatingIPs `json:"node_floating_ips,omitempty"`
 
+	// The zone of pools that name none.
+	// Default: Nova chooses.
 	AvailabilityZone string `json:"availability_zone,omitempty"`
-	// SpreadZones spreads each pool that names no zone over all zones.
-	SpreadZones       bool   `json:"spread_zones,omitempty"`
+	// Spread each pool that names no zone over all zones. Not with `availability_zone`.
+	// Default: `false`.
+	SpreadZones bool `json:"spread_zones,omitempty"`
+	// Of each pool's server group; or `anti-affinity`, `soft-affinity`, `affinity`.
+	// Default: `soft-anti-affinity`.
 	ServerGroupPolicy string `json:"server_group_policy,omitempty"`
 
+	// The cloud controller manager, an [add-on](openstack-addons.md). The key alone, with no value, turns it on.
+	// Default: off.
 	CloudController *CloudController `json:"cloud_controller,omitempty"`
-	CinderCSI       *CinderCSI       `json:"cinder_csi,omitempty"`
-	ManilaCSI       *ManilaCSI       `json:"manila_csi,omitempty"`
+	// The driver for block volumes, an [add-on](openstack-addons.md). The key alone turns it on.
+	// Default: off.
+	CinderCSI *CinderCSI `json:"cinder_csi,omitempty"`
+	// The driver for shared file systems, an [add-on](openstack-addons.md). The key alone turns it on.
+	// Default: off.
+	ManilaCSI *ManilaCSI `json:"manila_csi,omitempty"`
 }
 
 // OpenStackAPI says what holds network.kubeapi_vip.
 type OpenStackAPI struct {
+	// What holds `network.kubeapi_vip`: with `vip` one control plane at a time, with `octavia` a load balancer.
+	// Default: `vip`.
 	LoadBalancer LoadBalancer `json:"load_balancer,omitempty"`
-	FloatingIP   bool         `json:"floating_ip"`
+	// Give the Kubernetes API a floating IP.
+	// Default: `true`.
+	FloatingIP bool `json:"floating_ip"`
 }
 
 // LoadBalancer is what stands before the control planes.
@@ -53,20 +79,32 @@ const (
 
 // CloudController is the OpenStack cloud controller manager.
 type CloudController struct {
-	// Version, here and in the other add-ons, is empty to follow the Kubernetes version.
-	Version              Version `json:"version,omitempty"`
-	OctaviaProvider      string  `json:"octavia_provider,omitempty"`
-	OctaviaLBAlgorithm   string  `json:"octavia_lb_algorithm,omitempty"`
-	OctaviaLBHealthcheck bool    `json:"octavia_lb_healthcheck"`
+	// Such as `v1.34.1`.
+	// Default: follows `kubernetes.version`.
+	Version Version `json:"version,omitempty"`
+	// For the load balancers of Services, such as `ovn`.
+	// Default: `amphora`.
+	OctaviaProvider string `json:"octavia_provider,omitempty"`
+	// Or `LEAST_CONNECTIONS`, `SOURCE_IP`, `SOURCE_IP_PORT`. With `ovn` it is always `SOURCE_IP_PORT`.
+	// Default: `ROUND_ROBIN`, but for `ovn`.
+	OctaviaLBAlgorithm string `json:"octavia_lb_algorithm,omitempty"`
+	// Monitor their members, which `externalTrafficPolicy: Local` needs.
+	// Default: `true`.
+	OctaviaLBHealthcheck bool `json:"octavia_lb_healthcheck"`
 }
 
 // CinderCSI is the driver for block volumes.
 type CinderCSI struct {
+	// Such as `v1.34.1`.
+	// Default: follows `kubernetes.version`.
 	Version Version `json:"version,omitempty"`
 }
 
 // ManilaCSI is the driver for shared file systems.
 type ManilaCSI struct {
-	Version        Version `json:"version,omitempty"`
-	ShareNetworkID string  `json:"share_network_id,omitempty"`
+	// Such as `v1.34.1`.
+	// Default: follows `kubernetes.version`.
+	Version Version `json:"version,omitempty"`
+	// The share network of new shares.
+	ShareNetworkID string `json:"share_network_id,omitempty"`
 }

@@ -2,37 +2,74 @@ package api
 
 // Proxmox says where on a Proxmox VE cluster the machines live.
 type Proxmox struct {
+	// The https URL of a host, with its port, and with or without `/api2/json`.
+	// Required.
 	URL string `json:"url"`
-	// CAFile is absolute or relative to the cluster directory.
-	CAFile        string         `json:"ca_file,omitempty"`
-	Insecure      bool           `json:"insecure,omitempty"`
-	Nodes         []string       `json:"nodes,omitempty"`
-	Storage       string         `json:"storage"`
-	ISOStorage    string         `json:"iso_storage"`
-	CIDataStorage string         `json:"cidata_storage,omitempty"`
-	Network       ProxmoxNetwork `json:"network"`
+	// A PEM file, absolute or relative to the cluster directory.
+	// Default: the system's CAs.
+	CAFile string `json:"ca_file,omitempty"`
+	// Do not check the certificate.
+	// Default: `false`.
+	Insecure bool `json:"insecure,omitempty"`
+	// The hosts that may get machines.
+	// Default: all.
+	Nodes []string `json:"nodes,omitempty"`
+	// Storage for VM disks.
+	// Required.
+	Storage string `json:"storage"`
+	// Storage for Talos images.
+	// Required.
+	ISOStorage string `json:"iso_storage"`
+	// Storage for the ISO that carries a machine's config, secrets included, until it has joined.
+	// Default: that of `iso_storage`.
+	CIDataStorage string `json:"cidata_storage,omitempty"`
+	// What a VM's first NIC plugs into: exactly one of `bridge`, `vnet` and `sdn`.
+	// Required.
+	Network ProxmoxNetwork `json:"network"`
 }
 
 // ProxmoxNetwork is what a VM's first NIC is plugged into.
 type ProxmoxNetwork struct {
-	// Exactly one of these is set.
+	// A bridge. It needs DHCP, unless every pool has `addresses`.
 	Bridge string `json:"bridge,omitempty"`
-	VNet   string `json:"vnet,omitempty"`
-	SDN    *SDN   `json:"sdn,omitempty"`
+	// An existing VNet. It needs DHCP, unless every pool has `addresses`.
+	VNet string `json:"vnet,omitempty"`
+	// A [managed SDN](proxmox-network.md#managed-sdn). The key alone, with no value, takes all defaults. Each pool gets a
+	// [block of addresses](proxmox-network.md#address-blocks) and has at most 49 nodes. Put `network.kubeapi_vip` at one of the nine
+	// addresses after the gateway.
+	SDN *SDN `json:"sdn,omitempty"`
 }
 
 // SDN is an EVPN zone, VNet and subnet that are made and removed with the cluster.
 type SDN struct {
-	// Name is the id of both the zone and the VNet.
-	Name       string `json:"name"`
-	Zone       string `json:"zone"`
+	// The id of the zone and the VNet: 2 to 8 letters and digits, a letter first.
+	// Default: the cluster's.
+	Name string `json:"name"`
+	// The zone's type; there is no other.
+	// Default: `evpn`.
+	Zone string `json:"zone"`
+	// The id of the EVPN controller.
+	// Default: `evpnctl`.
 	Controller string `json:"controller"`
-	ASN        int64  `json:"asn"`
-	VRFTag     int    `json:"vrf_tag"`
-	Tag        int    `json:"tag"`
-	MTU        int    `json:"mtu,omitempty"`
-	// Nodes is empty for all hosts, and ExitNodes for the same as Nodes, else proxmox.nodes, else all.
-	Nodes           []string `json:"nodes,omitempty"`
-	ExitNodes       []string `json:"exit_nodes,omitempty"`
-	PrimaryExitNode string   `json:"primary_exit_node,omitempty"`
+	// The controller's AS number.
+	// Default: `65000`.
+	ASN int64 `json:"asn"`
+	// The zone's VXLAN id, 1 to 16777215.
+	// Default: from the cluster's name.
+	VRFTag int `json:"vrf_tag"`
+	// The VNet's VXLAN id.
+	// Default: `vrf_tag` + 1.
+	Tag int `json:"tag"`
+	// The zone's MTU; at least `network.mtu`, or 1500 without that.
+	// Default: Proxmox's.
+	MTU int `json:"mtu,omitempty"`
+	// The zone's hosts. They must include `proxmox.nodes` and `exit_nodes`.
+	// Default: all.
+	Nodes []string `json:"nodes,omitempty"`
+	// The hosts through which traffic leaves.
+	// Default: `nodes`, else `proxmox.nodes`, else all.
+	ExitNodes []string `json:"exit_nodes,omitempty"`
+	// The preferred exit node.
+	// Default: the first exit node.
+	PrimaryExitNode string `json:"primary_exit_node,omitempty"`
 }

@@ -8,9 +8,14 @@ import (
 
 // RollingUpdate is a pool's budget for changes that take nodes out of service.
 type RollingUpdate struct {
-	MaxSurge       Amount `json:"max_surge"`
+	// How many nodes a replacement may add beyond `count`.
+	// Default: `1`; `0` with `pci_devices` or `machines`.
+	MaxSurge Amount `json:"max_surge"`
+	// How many nodes may be out of service. It and `max_surge` cannot both be 0.
+	// Default: `0`; `1` with `machines`, or with `pci_devices` and no surge.
 	MaxUnavailable Amount `json:"max_unavailable"`
-	// WaitFor must all hold before each disruption.
+	// [Conditions](configuration.md#waiting-for-storage) that must all hold before every disruption, each as a mapping or as the
+	// arguments of `kubectl wait`.
 	WaitFor []WaitFor `json:"wait_for,omitempty"`
 }
 
@@ -41,14 +46,21 @@ func (a Amount) MarshalJSON() ([]byte, error) {
 
 // A WaitFor is a condition in the terms of kubectl wait.
 type WaitFor struct {
-	// Resource is TYPE for all objects of a type, or TYPE/NAME for one.
+	// `TYPE` for all objects of a type, or `TYPE/NAME`.
+	// Required.
 	Resource string `json:"resource"`
-	// Namespace is empty for all.
+	// As `-n`.
+	// Default: all.
 	Namespace string `json:"namespace,omitempty"`
-	Selector  string `json:"selector,omitempty"`
-	// Where passes over the objects that do not meet it.
-	Where   Condition     `json:"where,omitzero"`
-	For     Condition     `json:"for"`
+	// A label selector, as `-l`.
+	Selector string `json:"selector,omitempty"`
+	// Written like `for`. Objects that do not meet it are passed over, such as detached volumes, whose health is unknown.
+	Where Condition `json:"where,omitzero"`
+	// As `--for`: `condition=TYPE`, `condition=TYPE=STATUS`, `jsonpath={PATH}` or `jsonpath={PATH}=VALUE`. `TYPE` is case-sensitive.
+	// Required.
+	For Condition `json:"for"`
+	// How long to wait before the run stops, as `--timeout`.
+	// Default: `30m`.
 	Timeout time.Duration `json:"timeout"`
 }
 

@@ -2,11 +2,7 @@ package config
 
 import (
 	"encoding/json"
-	"flag"
-	"os"
 	"reflect"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,30 +13,22 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/state"
 )
 
-var update = flag.Bool("update", false, "rewrite the JSON Schema")
-
 func TestSchemaIsCurrent(t *testing.T) {
 	text, err := json.MarshalIndent(generateSchema(t), "", "  ")
 	if err != nil {
 		t.Fatal(err)
 	}
-	text = append(text, '\n')
-	if *update {
-		if err := os.WriteFile("../../../state/"+state.SchemaFile, text, 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if string(text) != state.Schema {
-		t.Error("the schema is older than the types or the manual; run `go generate ./state`")
-	}
+	wantGenerated(t, "state/"+state.SchemaFile, string(text)+"\n")
 }
 
 func generateSchema(t *testing.T) *jsonschema.Schema {
 	reflector := jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, RequiredFromJSONSchemaTags: true, Mapper: spelling}
+	docs := readKeyDocs(t)
+	reflector.LookupComment = func(owner reflect.Type, field string) string { return docs.of(owner, field).plain() }
 	root := reflector.Reflect(api.Cluster{})
 	root.Version = "http://json-schema.org/draft-07/schema#" // the one that every editor knows
 	root.Title = FileName
 	root.Required = []string{"name", "talos", "kubernetes", "network", api.ControlPlanePool}
-	describe(t, root)
 
 	for _, definition := range root.Definitions {
 		allowEmpty(definition)
@@ -107,69 +95,4 @@ func allowEmpty(s *jsonschema.Schema) {
 			allowEmpty(property)
 		}
 	}
-}
-
-// tables says whose keys the tables under each heading of the manual list, as paths from the top of the file.
-var tables = map[string][]string{
-	"Cluster": {""}, "kubernetes": {"kubernetes."}, "network": {"network."}, "security": {"security."}, "git": {"git."},
-	"etcd_backup": {"etcd_backup."}, "proxmox": {"proxmox."}, "proxmox.network.sdn": {"proxmox.network.sdn."},
-	"openstack": {"openstack."}, "aws": {"aws.", "workers."}, "Pools": {"workers."}, "health": {"workers.health."},
-	"Existing machines": {"workers.machines."}, "Further NICs": {"workers.networks."},
-	"Waiting for storage": {"workers.rolling_update.wait_for."},
-}
-
-// describe gives each key its row of the manual.
-func describe(t *testing.T, root *jsonschema.Schema) {
-	link := regexp.MustCompile(`\[([^\]]+)\]\([^)]+\)`)
-	plain := func(cell string) string {
-		return strings.TrimSpace(strings.ReplaceAll(link.ReplaceAllString(cell, "$1"), "*", ""))
-	}
-	var heading string
-	for line := range strings.Lines(readManual(t)) {
-		if strings.HasPrefix(line, "##") {
-			heading = strings.Trim(line, "#` \r\n")
-		}
-		if !strings.HasPrefix(line, "| `") {
-			continue
-		}
-		cells := strings.Split(line, "|")
-		text, fallback := plain(cells[len(cells)-2]), plain(cells[len(cells)-3])
-		if fallback != "" && !strings.Contains(fallback, "required") {
-			fallback = "default: " + fallback
-		}
-		if fallback != "" {
-			text = strings.TrimSpace(text + " (" + fallback + ")")
-		}
-		for key := range strings.SplitSeq(cells[1], ",") {
-			i := slices.IndexFunc(tables[heading], func(prefix string) bool { return propertyAt(root, prefix+strings.Trim(key, "` ")) != nil })
-			if i < 0 {
-				t.Errorf("under %q the manual has the key %s, which the types lack", heading, key)
-				continue
-			}
-			property := propertyAt(root, tables[heading][i]+strings.Trim(key, "` "))
-			property.Description = strings.TrimSpace(text + "\n" + property.Description)
-		}
-	}
-}
-
-// propertyAt follows dotted keys, passing through lists and the names of pools and rules.
-func propertyAt(root *jsonschema.Schema, path string) *jsonschema.Schema {
-	s := root
-	for key := range strings.SplitSeq(path, ".") {
-		for s != nil && s.Properties == nil {
-			switch {
-			case s.Ref != "":
-				s = root.Definitions[strings.TrimPrefix(s.Ref, "#/$defs/")]
-			case s.Items != nil:
-				s = s.Items
-			default:
-				s = s.AdditionalProperties
-			}
-		}
-		if s == nil {
-			return nil
-		}
-		s = s.Properties.Value(key)
-	}
-	return s
 }

@@ -1,0 +1,185 @@
+package api
+
+import "time"
+
+// A Pool is a group of machines that are alike.
+type Pool struct {
+	Name string `json:"-"`
+	// 0 or more workers; 1 or more control planes. One control plane, an even number of them, or fewer than two workers in all gets a
+	// warning.
+	// Required, or `machines` or `autoscaling`.
+	Count int `json:"count"`
+	// Proxmox: virtual CPUs.
+	// Required on Proxmox.
+	Cores int `json:"cores,omitempty"`
+	// Proxmox: each VM's memory.
+	// Required on Proxmox.
+	Memory GiB `json:"memory,omitempty"`
+	// The boot disk, of at least 10 GiB. On OpenStack it is a volume; without it, servers boot from the flavor's disk.
+	// Required on Proxmox and AWS.
+	Disk GiB `json:"disk,omitempty"`
+	// Proxmox: the host for new machines. It must be in `proxmox.nodes`, if that is set.
+	// Default: spread over hosts.
+	Node string `json:"node,omitempty"`
+	// Added to `talos.extensions`.
+	Extensions []string `json:"extensions,omitempty"`
+	// [Patches](configuration.md#patches), applied after `talos.config_patches`.
+	ConfigPatches []Patch `json:"config_patches,omitempty"`
+	// Node labels. They override the cluster's.
+	Tags map[string]string `json:"tags,omitempty"`
+	// Node taints, each as `key=value:Effect`, `key:Effect` or a mapping.
+	Taints []Taint `json:"taints,omitempty"`
+	// How a node is emptied before it is taken out of service.
+	Drain Drain `json:"drain"`
+
+	// Node annotations.
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// 10 to 63. Longer node names are shortened with a hash.
+	HostnameLengthLimit int `json:"hostname_length_limit,omitempty"`
+	// Leave the pool alone. `pause` and `resume` set it.
+	// Default: `false`.
+	Paused bool `json:"paused,omitempty"`
+	// The budget for changes that take nodes out of service.
+	RollingUpdate RollingUpdate `json:"rolling_update"`
+	// Workers only: hold the pool back, or try a version on it first.
+	// Default: that of `talos.version`.
+	TalosVersion Version `json:"talos_version,omitempty"`
+	// Workers only: hold the pool back, by at most three minor versions.
+	// Default: that of `kubernetes.version`.
+	KubernetesVersion Version `json:"kubernetes_version,omitempty"`
+
+	// When `watch` [replaces a node](configuration.md#health).
+	// Default: no healing.
+	Health Health `json:"health"`
+	// Workers without `machines`: the range in which cluster-autoscaler sizes the pool. `count` then only starts the pool; it lies
+	// within the range, and defaults to `min`.
+	Autoscaling *Autoscaling `json:"autoscaling,omitempty"`
+
+	// The most pods on a node, up to 1000. Flannel has addresses for 253.
+	// Default: `110`.
+	MaxPods int `json:"max_pods,omitempty"`
+	// Control plane only: it also runs workloads, and load balancers may send it traffic.
+	// Default: `false`.
+	Schedulable bool `json:"schedulable,omitempty"`
+	// The name of a [proxy](configuration.md#proxies) in the secrets.
+	Proxy string `json:"proxy,omitempty"`
+
+	// The name of another Proxmox token or OpenStack application credential, under `credentials` in the secrets.
+	// Default: the cluster's.
+	Credentials string `json:"credentials,omitempty"`
+	// Added to the cluster's.
+	CloudTags map[string]string `json:"cloud_tags,omitempty"`
+	// Proxmox: a range in `network.cidr`, such as `192.0.2.20-192.0.2.29`; node NN gets the NN-th. It must be clear of the gateway, the
+	// VIP and other pools. Leave room for the `max_surge` nodes of a replacement.
+	// Default: DHCP.
+	Addresses AddressRange `json:"addresses,omitzero"`
+	// Up to 31 [further NICs](configuration.md#further-nics). Not on AWS.
+	Networks []PoolNetwork `json:"networks,omitempty"`
+	// Proxmox: up to 16 ids of resource mappings. Repeat an id for a second device.
+	PCIDevices []string `json:"pci_devices,omitempty"`
+	// Built into the pool's image, in this order. A change upgrades its nodes.
+	KernelArgs []string `json:"kernel_args,omitempty"`
+
+	// OpenStack: the servers' flavor.
+	// Required on OpenStack.
+	Flavor string `json:"flavor,omitempty"`
+	// OpenStack: the servers' zone.
+	// Default: the cluster's.
+	//
+	// It is empty where the cluster's holds, as is ServerGroupPolicy.
+	AvailabilityZone string `json:"availability_zone,omitempty"`
+	// OpenStack: as `openstack.server_group_policy`.
+	// Default: the cluster's.
+	ServerGroupPolicy string `json:"server_group_policy,omitempty"`
+
+	// AWS: such as `m6i.large`.
+	// Required on AWS.
+	InstanceType string `json:"instance_type,omitempty"`
+	// AWS: a subnet in `aws.region` and inside `network.cidr`.
+	// Required on AWS.
+	SubnetID string `json:"subnet_id,omitempty"`
+	// AWS: further security groups.
+	SecurityGroupIDs []string `json:"security_group_ids,omitempty"`
+	// AWS: the name of a key pair. Talos has no SSH, but a policy may ask for one.
+	KeyName string `json:"key_name,omitempty"`
+	// AWS: the name or ARN of an instance profile.
+	IAMInstanceProfile string `json:"iam_instance_profile,omitempty"`
+
+	// [Machines that exist already](configuration.md#existing-machines), in place of `count`.
+	//
+	// It is nil unless the pool lists its machines. Count is then their number.
+	Machines []Machine `json:"machines,omitzero"`
+	// Control plane only: it is [someone else's](configuration.md#an-external-control-plane), and only worker pools are managed.
+	// Default: `false`.
+	//
+	// Count is then 0.
+	External bool `json:"external,omitempty"`
+	// The addresses or hostnames of the external control planes' Talos API.
+	// Required with `external`.
+	Endpoints []string `json:"endpoints,omitempty"`
+
+	// What the boot disk is made of.
+	Volume Volume `json:"volume,omitzero"`
+	// Control plane only: a [disk for etcd](configuration.md#a-disk-for-etcd). Not on AWS.
+	EtcdVolume *EtcdVolume `json:"etcd_volume,omitempty"`
+	// Up to 20 raw disks, as for Ceph. Not on AWS.
+	DataDisks []DataDisk `json:"data_disks,omitempty"`
+	// The room for images, logs and pods' files (Talos's EPHEMERAL volume); at least 2 GiB.
+	// Default: all of `disk`.
+	SystemDiskSize GiB `json:"system_disk_size,omitempty"`
+	// [Partitions of the boot disk](configuration.md#volumes).
+	UserDisks []UserDisk `json:"user_disks,omitempty"`
+}
+
+// IsControlPlane reports whether the pool's machines run etcd and the Kubernetes API.
+func (p *Pool) IsControlPlane() bool { return p.Name == ControlPlanePool }
+
+// IsListed reports whether the pool's machines exist already, and are listed in place of a count.
+func (p *Pool) IsListed() bool { return p.Machines != nil }
+
+// Drain says how a node is emptied before it is taken out of service.
+type Drain struct {
+	// With `false`, a node is removed without evicting its pods.
+	// Default: `true`.
+	Enabled bool `json:"enabled"`
+	// How long a drain may take.
+	// Default: `10m`.
+	Timeout time.Duration `json:"timeout"`
+	// `stop` ends the run and keeps the node; `delete` removes it anyway.
+	// Default: `stop`.
+	OnTimeout OnTimeout `json:"on_timeout"`
+}
+
+// DefaultDrain returns the settings of a pool that states none.
+func DefaultDrain() Drain {
+	return Drain{Enabled: true, Timeout: 10 * time.Minute, OnTimeout: OnTimeoutStop}
+}
+
+// OnTimeout is what follows a drain that did not end in time.
+type OnTimeout string
+
+// The values of OnTimeout.
+const (
+	OnTimeoutStop   OnTimeout = "stop"
+	OnTimeoutDelete OnTimeout = "delete"
+)
+
+// A Taint is a Kubernetes taint. Effect is spelt as Kubernetes spells it.
+type Taint struct {
+	// Spelt like a label's key.
+	// Required.
+	Key string `json:"key"`
+	// Spelt like a label's value.
+	Value string `json:"value,omitempty"`
+	// `NoSchedule`, `PreferNoSchedule` or `NoExecute`, in any case.
+	// Required.
+	Effect string `json:"effect"`
+}
+
+// String returns the taint as kubectl writes it.
+func (t Taint) String() string {
+	if t.Value == "" {
+		return t.Key + ":" + t.Effect
+	}
+	return t.Key + "=" + t.Value + ":" + t.Effect
+}
