@@ -43,7 +43,7 @@ var providers = []provider{{
 func ProviderOf(source []byte) (string, error) {
 	documents, err := config.ReadYAML(config.FileName, source)
 	for _, p := range providers {
-		if len(documents) > 0 && child(documents[0], p.name) != nil {
+		if len(documents) > 0 && convert.Child(documents[0], p.name) != nil {
 			return p.name, err
 		}
 	}
@@ -52,7 +52,7 @@ func ProviderOf(source []byte) (string, error) {
 
 func poolPaths(d *convert.Draft) [][]string {
 	paths := [][]string{{api.ControlPlanePool}}
-	for _, name := range keys(child(d.Root(), workers)) {
+	for _, name := range convert.Keys(convert.Child(d.Root(), workers)) {
 		paths = append(paths, []string{workers, name})
 	}
 	return paths
@@ -121,8 +121,8 @@ func completeCluster(d *convert.Draft, p provider) {
 	if p.name == "openstack" && !d.Has(p.name, "url") {
 		d.Require("an entry of clouds.yaml", p.name, "cloud")
 	}
-	count := child(child(d.Root(), api.ControlPlanePool), "count")
-	machines := child(child(d.Root(), api.ControlPlanePool), "machines")
+	count := convert.Child(d.Root(), api.ControlPlanePool, "count")
+	machines := convert.Child(d.Root(), api.ControlPlanePool, "machines")
 	several := count != nil && count.Value != "1" || machines != nil && len(machines.Content) != 1
 	switch {
 	case !several || d.Has("kubernetes", "endpoint") || p.name == "openstack":
@@ -133,8 +133,8 @@ func completeCluster(d *convert.Draft, p provider) {
 	}
 	order(d.Root(), []string{"name", "tags", "cloud_tags", "talos", "kubernetes", "network", "security", "proxmox", "openstack", "aws"},
 		[]string{api.ControlPlanePool, workers})
-	order(child(d.Root(), "talos"), []string{"version"}, nil)
-	order(child(d.Root(), "kubernetes"), []string{"version"}, nil)
+	order(convert.Child(d.Root(), "talos"), []string{"version"}, nil)
+	order(convert.Child(d.Root(), "kubernetes"), []string{"version"}, nil)
 }
 
 // order moves some keys to the start of a mapping, and some to its end.

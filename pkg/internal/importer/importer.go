@@ -3,7 +3,6 @@ package importer
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -69,15 +68,15 @@ func Import(paths []string, o Options) (*Result, error) {
 		completeCluster(d, provider)
 	}
 
-	r := &Result{Notes: d.Notes, Secrets: d.Secrets, Identity: d.Identity, Workers: child(d.Root(), workers)}
-	r.Pools = keys(r.Workers)
+	r := &Result{Notes: d.Notes, Secrets: d.Secrets, Identity: d.Identity, Workers: convert.Child(d.Root(), workers)}
+	r.Pools = convert.Keys(r.Workers)
 	if o.PoolsOnly && len(r.Pools) == 0 {
 		return nil, errors.New("the input has no worker pools to add\nhint: import it without --into to see what it holds")
 	}
-	if name := child(d.Root(), "name"); name != nil && !isPlaceholder(name) {
+	if name := convert.Child(d.Root(), "name"); name != nil && !isPlaceholder(name) {
 		r.Name = name.Value
 	}
-	walk(d.Root(), "", func(path string, n *yaml.Node) bool {
+	convert.Walk(d.Root(), "", func(path string, n *yaml.Node) bool {
 		if isPlaceholder(n) {
 			r.Placeholders = append(r.Placeholders, strings.TrimSuffix(path+": "+strings.TrimPrefix(n.LineComment, "# "), ": "))
 		}
@@ -90,10 +89,10 @@ func Import(paths []string, o Options) (*Result, error) {
 func isPlaceholder(n *yaml.Node) bool { return strings.HasPrefix(n.Value, config.Placeholder) }
 
 func keepWorkers(d *convert.Draft) {
-	for _, key := range keys(d.Root()) {
+	for _, key := range convert.Keys(d.Root()) {
 		if key != workers {
 			d.Note("%s: left out: --into adds only worker pools", key)
-			remove(d.Root(), key)
+			convert.Remove(d.Root(), key)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(d.Secrets)) {
@@ -101,39 +100,5 @@ func keepWorkers(d *convert.Draft) {
 			d.Note("%s: left out: the cluster has its own credentials", key)
 			delete(d.Secrets, key)
 		}
-	}
-}
-
-// walk visits every value with its dotted path, and goes below those for which visit holds.
-func walk(n *yaml.Node, path string, visit func(path string, n *yaml.Node) bool) {
-	if !visit(path, n) {
-		return
-	}
-	for i, below := range n.Content {
-		if n.Kind != yaml.MappingNode {
-			walk(below, fmt.Sprintf("%s.%d", path, i), visit)
-		} else if i%2 == 1 {
-			walk(below, strings.TrimPrefix(path+"."+n.Content[i-1].Value, "."), visit)
-		}
-	}
-}
-
-func keys(mapping *yaml.Node) (names []string) {
-	for i := 0; mapping != nil && mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
-		names = append(names, mapping.Content[i].Value)
-	}
-	return names
-}
-
-func child(mapping *yaml.Node, key string) *yaml.Node {
-	if i := slices.Index(keys(mapping), key); i >= 0 {
-		return mapping.Content[2*i+1]
-	}
-	return nil
-}
-
-func remove(mapping *yaml.Node, key string) {
-	if i := slices.Index(keys(mapping), key); i >= 0 {
-		mapping.Content = slices.Delete(mapping.Content, 2*i, 2*i+2)
 	}
 }

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -82,15 +81,18 @@ func readAll(d *convert.Draft, paths []string, stdin io.Reader) (files, passedOv
 				continue
 			}
 			seen[filepath.Clean(name)] = true
-			f, err := read(convert.NewDraft(), name, stdin)
+			if inDirectory {
+				f, err := read(convert.NewDraft(), name, stdin)
+				if err != nil {
+					return nil, nil, err
+				}
+				if _, known := recognise(f); !known {
+					passedOver = append(passedOver, f)
+					continue
+				}
+			}
+			f, err := read(d, name, stdin)
 			if err != nil {
-				return nil, nil, err
-			}
-			if _, known := recognise(f); inDirectory && !known {
-				passedOver = append(passedOver, f)
-				continue
-			}
-			if f, err = d.Read(name, bytes.NewReader(f.Text)); err != nil {
 				return nil, nil, err
 			}
 			files = append(files, f)

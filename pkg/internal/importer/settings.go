@@ -53,13 +53,13 @@ func set(n *yaml.Node, path []string, value *yaml.Node) error {
 		}
 		start, at = i, i
 	case yaml.MappingNode:
-		if child(n, key) == nil {
+		if convert.Child(n, key) == nil {
 			if value == nil {
 				return fmt.Errorf("there is no %s to remove", key)
 			}
 			n.Content = append(n.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}, &yaml.Node{Kind: yaml.MappingNode})
 		}
-		start = 2 * slices.Index(keys(n), key)
+		start = 2 * slices.Index(convert.Keys(n), key)
 		at = start + 1
 	default:
 		return fmt.Errorf("%s would lie below a single value\nhint: set that value instead", key)

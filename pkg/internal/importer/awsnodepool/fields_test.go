@@ -33,14 +33,14 @@ func TestEveryField(t *testing.T) {
 		"rootVolume.kmsKeyARN":  {one + "rootVolume: {kmsKeyARN: 'arn:aws:kms:r:1:key/a'}", "kms_key: arn:aws:kms:r:1:key/a"},
 	} {
 		t.Run(field, func(t *testing.T) {
-			expect(t, outcome(t, "", pool("web", c[0])), append(c[1:], "!error: ", "!nothing here corresponds")...)
+			importer("").Try(t, pool("web", c[0])).Expect(t, append(c[1:], "!error: ", "!nothing here corresponds")...)
 		})
 	}
 }
 
 func TestAnOldPoolBesideANewOne(t *testing.T) {
-	got := outcome(t, "", pool("old", one+"version: 1.25.5-gke.1"), pool("new", one+"version: 1.33.1-gke.1"))
-	expect(t, got, "kubernetes: version: v1.33.1", "kubernetes_version: CHANGE-ME")
+	got := importer("").Try(t, pool("old", one+"version: 1.25.5-gke.1"), pool("new", one+"version: 1.33.1-gke.1"))
+	got.Expect(t, "kubernetes: version: v1.33.1", "kubernetes_version: CHANGE-ME")
 }
 
 func TestMistakes(t *testing.T) {
@@ -52,7 +52,7 @@ func TestMistakes(t *testing.T) {
 		"below minNodeCount":                {pool("a", "minNodeCount: 2, maxNodeCount: 1")},
 		"differs from subnetID":             {pool("a", one+"subnetID: a, subnetId: b")},
 	} {
-		expect(t, outcome(t, "", sources...), "error: ", want)
+		importer("").Try(t, sources...).Expect(t, "error: ", want)
 	}
-	expect(t, outcome(t, "proxmox", pool("a", one)), "error: ", "do not apply to proxmox")
+	importer("proxmox").Try(t, pool("a", one)).Expect(t, "error: ", "do not apply to proxmox")
 }

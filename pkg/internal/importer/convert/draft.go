@@ -25,6 +25,7 @@ type Draft struct {
 	root      yaml.Node
 	files     []*File
 	faults    []error
+	reported  map[string]bool
 	dealtWith map[*yaml.Node]bool
 	// named are the files that an input has brought in.
 	named []string
@@ -32,7 +33,7 @@ type Draft struct {
 
 // NewDraft returns an empty one.
 func NewDraft() *Draft {
-	return &Draft{Secrets: map[string]string{}, root: yaml.Node{Kind: yaml.MappingNode}, dealtWith: map[*yaml.Node]bool{}}
+	return &Draft{Secrets: map[string]string{}, root: yaml.Node{Kind: yaml.MappingNode}, reported: map[string]bool{}, dealtWith: map[*yaml.Node]bool{}}
 }
 
 // Note says something on standard error, once.
@@ -48,32 +49,25 @@ func (d *Draft) Named(name string) bool { return slices.Contains(d.named, filepa
 // Root returns the mapping that has been drafted.
 func (d *Draft) Root() *yaml.Node { return &d.root }
 
-// find returns the node at a path. With create, it adds the keys that are missing, and else returns nil.
-func (d *Draft) find(create bool, path []string) *yaml.Node {
+// ensure returns the node at a path, and adds the keys that are missing.
+func (d *Draft) ensure(path []string) *yaml.Node {
 	node := &d.root
-keys:
 	for _, key := range path {
-		for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-			if node.Content[i].Value == key {
-				node = node.Content[i+1]
-				continue keys
+		below := Child(node, key)
+		if below == nil {
+			if node.Kind != yaml.MappingNode {
+				*node = yaml.Node{Kind: yaml.MappingNode}
 			}
+			below, node.Style = &yaml.Node{Kind: yaml.MappingNode}, 0
+			node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}, below)
 		}
-		if !create {
-			return nil
-		}
-		if node.Kind != yaml.MappingNode {
-			*node = yaml.Node{Kind: yaml.MappingNode}
-		}
-		node.Style = 0
-		node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: key}, &yaml.Node{Kind: yaml.MappingNode})
-		node = node.Content[len(node.Content)-1]
+		node = below
 	}
 	return node
 }
 
 // Has reports whether a key has been set.
-func (d *Draft) Has(path ...string) bool { return d.find(false, path) != nil }
+func (d *Draft) Has(path ...string) bool { return Child(&d.root, path...) != nil }
 
 // isEmpty holds for nil, "" and a list or map without content. Zero and false are values.
 func isEmpty(value any) bool {
@@ -106,7 +100,7 @@ func (d *Draft) encode(value any, into *yaml.Node) {
 // Keys keep the order in which they are first set.
 func (d *Draft) Set(value any, path ...string) {
 	if !isEmpty(value) {
-		d.encode(value, d.find(true, path))
+		d.encode(value, d.ensure(path))
 	}
 }
 
@@ -115,7 +109,7 @@ func (d *Draft) Append(value any, path ...string) {
 	if isEmpty(value) {
 		return
 	}
-	list, item := d.find(true, path), &yaml.Node{}
+	list, item := d.ensure(path), &yaml.Node{}
 	d.encode(value, item)
 	list.Kind, list.Content = yaml.SequenceNode, append(list.Content, item)
 }
@@ -128,7 +122,7 @@ func Unknown(what string) *yaml.Node {
 // Require gives a key that has not been set a placeholder.
 func (d *Draft) Require(what string, path ...string) {
 	if !d.Has(path...) {
-		*d.find(true, path) = *Unknown(what)
+		*d.ensure(path) = *Unknown(what)
 	}
 }
 

@@ -4,11 +4,15 @@ package convert
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 )
@@ -41,7 +45,7 @@ func (d *Draft) Read(name string, content io.Reader) (*File, error) {
 		return nil, err
 	}
 	f := &File{Name: name, Text: text, draft: d}
-	nodes, err := config.ReadYAML(name, text)
+	nodes, err := config.ReadYAML(name, withYAMLEscapes(text))
 	if f.Unreadable = err; err == nil {
 		for _, node := range nodes {
 			f.Documents = append(f.Documents, Value{node: node, file: f})
@@ -49,6 +53,20 @@ func (d *Draft) Read(name string, content io.Reader) (*File, error) {
 	}
 	d.files = append(d.files, f)
 	return f, nil
+}
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// withYAMLEscapes respells the strings of a JSON file, since YAML lacks the surrogate pairs that Python writes for emoji.
+func withYAMLEscapes(text []byte) []byte {
+	if !utf8.Valid(text) || !json.Valid(text) {
+		return text
+	}
+	return jsonString.ReplaceAllFunc(text, func(quoted []byte) []byte {
+		var value string
+		_ = json.Unmarshal(quoted, &value) // the file is valid
+		return strconv.AppendQuote(nil, value)
+	})
 }
 
 func readLimited(name string, content io.Reader) ([]byte, error) {

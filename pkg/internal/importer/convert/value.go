@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -20,13 +21,7 @@ type Value struct {
 // Get returns what lies below a mapping's keys.
 func (v Value) Get(keys ...string) Value {
 	for _, key := range keys {
-		below := Value{file: v.file, path: strings.TrimPrefix(v.path+"."+key, ".")}
-		for i := 0; v.IsMapping() && i < len(v.node.Content); i += 2 {
-			if v.node.Content[i].Value == key {
-				below.node = v.node.Content[i+1]
-			}
-		}
-		v = below
+		v = Value{Child(v.node, key), v.file, strings.TrimPrefix(v.path+"."+key, ".")}
 	}
 	return v
 }
@@ -168,7 +163,10 @@ func (v Value) Note(format string, args ...any) {
 // Fail notes a mistake, with its remedy if that is not plain. The import then fails with all of them.
 func (v Value) Fail(format string, args ...any) {
 	v.Ignore()
-	v.file.draft.faults = append(v.file.draft.faults, fmt.Errorf("%s: %s", v.place(), fmt.Sprintf(format, args...)))
+	d, fault := v.file.draft, v.place()+": "+fmt.Sprintf(format, args...)
+	if !d.reported[fault] { // a field may be read more than once
+		d.reported[fault], d.faults = true, append(d.faults, errors.New(fault))
+	}
 }
 
 func (v Value) place() string {

@@ -1,7 +1,6 @@
 package magnum
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -30,7 +29,7 @@ type label struct {
 }
 
 func plainText(content []byte) string {
-	return strings.ReplaceAll(string(bytes.TrimPrefix(content, []byte("\ufeff"))), "\r\n", "\n")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(content), "\ufeff"))
 }
 
 // readLabels reads key=value lists, bare or in a command. Others are the command's other options.

@@ -1,59 +1,28 @@
 package magnum
 
 import (
-	"flag"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/formattest"
 )
 
-var update = flag.Bool("update", false, "rewrite the golden files")
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func imported(t *testing.T, source string) (output, notes string) {
-	t.Helper()
-	d := convert.NewDraft()
-	f, err := d.Read("input", strings.NewReader(source))
-	must(t, err)
-	if !Format().Recognises(f) {
-		t.Fatal("not recognised")
-	}
-	must(t, Format().Convert(d, []*convert.File{f}))
-	must(t, d.Finish())
-	content, err := d.Text()
-	must(t, err)
-	return string(content), strings.Join(d.Notes, "\n") + "\n"
-}
+var importer = formattest.Importer{Format: Format(), Name: "input"}
 
 func TestExamples(t *testing.T) {
 	fill := strings.NewReplacer("count: CHANGE-ME", "count: 3", "flavor: CHANGE-ME", "flavor: m1", "version: CHANGE-ME", "version: v1.34.3", "name: shop\n", "")
 	for _, name := range []string{"labels.txt", "show.json"} {
-		source, err := os.ReadFile("testdata/" + name)
-		must(t, err)
-		output, notes := imported(t, string(source))
-		path := "testdata/" + name + ".golden"
-		if *update {
-			must(t, os.WriteFile(path, []byte(output+"---\n"+notes), 0o644))
+		source := string(formattest.Must(os.ReadFile("testdata/" + name)))
+		r := importer.Import(t, source)
+		r.Golden(t, "testdata/"+name+".golden")
+		if typed := importer.Import(t, formattest.OnWindows(source)).Output; typed != r.Output {
+			t.Errorf("%s as saved on Windows: got\n%s", name, typed)
 		}
-		want, err := os.ReadFile(path)
-		must(t, err)
-		if output+"---\n"+notes != string(want) {
-			t.Errorf("%s: got\n%s%s", name, output, notes)
+		if _, err := config.Parse([]byte(fill.Replace(r.Output)+"name: shop\ntalos: {version: v1.12.6}\n"), nil); err != nil {
+			t.Error(err)
 		}
-		if typed, _ := imported(t, "\ufeff"+strings.ReplaceAll(string(source), "\n", "  \r\n")); typed != output {
-			t.Errorf("%s with a BOM, CRLF and trailing spaces: got\n%s", name, typed)
-		}
-		_, err = config.Parse([]byte(fill.Replace(output)+"name: shop\ntalos: {version: v1.12.6}\n"), nil)
-		must(t, err)
 	}
 }
 
@@ -65,12 +34,16 @@ func TestEveryLabelIsRead(t *testing.T) {
 		auto_scaling_enabled kubelet_tls_cipher_suites kube_tag master_lb_floating_ip_enabled oidc_issuer_url oidc_client_id
 		oidc_username_claim oidc_username_prefix oidc_groups_claim oidc_groups_prefix fixed_subnet_cidr different_failure_domain
 		server_group_policies availability_zone dns_cluster_domain`) {
-		off, _ := imported(t, key+"=0")
-		on, notes := imported(t, key+"=1")
-		if strings.Contains(notes, "nothing here") || on == off && !strings.Contains(notes, key+": dropped") {
+		off, on := importer.Import(t, key+"=0"), importer.Import(t, key+"=1")
+		if strings.Contains(on.Said, "nothing here") || on.Output == off.Output && !strings.Contains(on.Said, key+": dropped") {
 			t.Errorf("%s is neither mapped nor given a reason", key)
 		}
 	}
+}
+
+func TestAsClientsWriteIt(t *testing.T) {
+	importer.Import(t, "api_server_cert_sans=api.example\rboot_volume_size=40\r").Expect(t, "disk: 40", "!- boot_volume_size")
+	importer.Import(t, `{"master_count": 3, "flavor_id": "a\/b\\", "status_reason": "\ud83d\ude00"}`).Expect(t, `flavor: a/b\ `, "status_reason: dropped")
 }
 
 func FuzzLabels(f *testing.F) {
@@ -79,8 +52,9 @@ func FuzzLabels(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if labels, _, err := readLabels(text); err == nil {
-			_, err = config.ReadYAML("labels", []byte(asYAML(labels)))
-			must(t, err)
+			if _, err := config.ReadYAML("labels", []byte(asYAML(labels))); err != nil {
+				t.Error(err)
+			}
 		}
 	})
 }

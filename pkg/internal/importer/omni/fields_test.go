@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/formattest"
 )
 
 // A row's input gives either that output, or a note with a reason of its own.
@@ -14,9 +14,9 @@ type row struct{ input, output, note string }
 
 func (r row) check(t *testing.T, source string) {
 	t.Helper()
-	output, notes := imported(t, source)
-	if !strings.Contains(output, r.output) || !strings.Contains(notes, r.note) || strings.Contains(notes, "nothing here corresponds") {
-		t.Errorf("%s: want %q and the note %q, got\n%s%s", r.input, r.output, r.note, output, notes)
+	got := importer.Import(t, source)
+	if !strings.Contains(got.Output, r.output) || !strings.Contains(got.Said, r.note) || strings.Contains(got.Said, "nothing here corresponds") {
+		t.Errorf("%s: want %q and the note %q, got\n%s%s", r.input, r.output, r.note, got.Output, got.Said)
 	}
 }
 
@@ -65,6 +65,7 @@ func TestFieldsOfATemplate(t *testing.T) {
 		{input: "machineClass: {name: big, size: '4'}", output: "count: 4"},
 		{input: "machines: [w]\nsystemExtensions: [siderolabs/iscsi-tools]", output: "siderolabs/iscsi-tools"},
 		{input: "machines: [w]\nkernelArgs: [quiet]", output: "kernel_args"},
+		{input: "machines: [w]\nkernelArgs: [iscsi.password=abc]", output: "- CHANGE-ME", note: "seems to hold a secret"},
 		{input: "machines: [w]\n---\nkind: Machine\nname: w\nlocked: true", output: "paused: true"},
 		{input: "machines: [w]\npatches: [{name: &a one, inline: {machine: {nodeLabels: {k: *a}}}}]", output: "k: one"},
 	} {
@@ -72,17 +73,17 @@ func TestFieldsOfATemplate(t *testing.T) {
 	}
 }
 
+func TestAMistypedKindIsNamed(t *testing.T) {
+	importer.Try(t, "kind: cluster\n---\nkind: ControlPlane\n").Expect(t, "input:1: kind: expected one of Cluster")
+}
+
 func TestPatchFilesAreWrittenInline(t *testing.T) {
 	dir := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(dir, "é.yaml"), []byte("\ufeffmachine:\r\n  sysctls: {a: b}\r\n"), 0o600))
-	for file, found := range map[string]bool{"é.yaml": true, "../outside.yaml": false} {
-		d := convert.NewDraft()
-		f, err := d.Read(filepath.Join(dir, "t.yaml"), strings.NewReader("kind: Cluster\nname: c\npatches: [{file: "+file+"}]\n---\nkind: ControlPlane\nmachines: [m]\n"))
-		must(t, err)
-		must(t, Format().Convert(d, []*convert.File{f}))
-		output, _ := d.Text()
-		if err := d.Finish(); (err == nil) != found || strings.Contains(string(output), "a: b") != found {
-			t.Errorf("%s: %v\n%s", file, err, output)
-		}
+	if err := os.WriteFile(filepath.Join(dir, "é.yaml"), []byte("\ufeffmachine:\r\n  sysctls: {a: b}\r\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	beside := formattest.Importer{Format: Format(), Name: filepath.Join(dir, "t.yaml")}
+	for file, want := range map[string]string{"é.yaml": "a: b", "../outside.yaml": "must lie in the template's folder"} {
+		beside.Try(t, "kind: Cluster\nname: c\npatches: [{file: "+file+"}]\n---\nkind: ControlPlane\nmachines: [m]\n").Expect(t, want)
 	}
 }

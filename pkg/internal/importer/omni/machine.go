@@ -46,23 +46,23 @@ func (m *machine) offerAddress(cidr string) {
 // takePatches also finds the static address in them, and moves out the hostname, which no patch may set here.
 func (m *machine) takePatches(list patches) {
 	for _, p := range list {
-		name := child(p.body, "machine", "network", "hostname")
-		switch text(child(p.body, "kind")) {
+		name := convert.Child(p.body, "machine", "network", "hostname")
+		switch convert.ChildText(p.body, "kind") {
 		case "HostnameConfig":
-			if name = child(p.body, "hostname"); name != nil {
+			if name = convert.Child(p.body, "hostname"); name != nil {
 				p.body.Content = nil
 			}
 		case "LinkConfig":
-			for _, address := range items(child(p.body, "addresses")) {
-				m.offerAddress(text(child(address, "address")))
+			for _, address := range items(convert.Child(p.body, "addresses")) {
+				m.offerAddress(convert.ChildText(address, "address"))
 			}
 		}
 		if name != nil {
 			m.Hostname = name.Value
-			remove(p.body, "machine", "network", "hostname")
+			convert.Remove(p.body, "machine", "network", "hostname")
 		}
-		for _, device := range items(child(p.body, "machine", "network", "interfaces")) {
-			for _, address := range items(child(device, "addresses")) {
+		for _, device := range items(convert.Child(p.body, "machine", "network", "interfaces")) {
+			for _, address := range items(convert.Child(device, "addresses")) {
 				m.offerAddress(address.Value)
 			}
 		}

@@ -108,7 +108,7 @@ func (t template) kernelArgs(set document, members []document) (args []any) {
 		switch text := arg.Text(); {
 		case strings.HasPrefix(text, "siderolink."):
 			arg.Drop("it connects the machine to Omni")
-		case secretText.MatchString(text):
+		case text != "" && convert.HoldsSecret(arg.Node()):
 			arg.Drop("it seems to hold a secret, which is never printed")
 			args = append(args, convert.Unknown("a kernel argument that seems to hold a secret"))
 		default:

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -18,11 +17,6 @@ import (
 const (
 	clusterWeight = 200
 	setWeight     = 400
-)
-
-var (
-	secretKey  = regexp.MustCompile(`(?i)(password|passphrase|token|secret|(private|preshared|auth|api|access)_?key|^auth|^authorization)$`)
-	secretText = regexp.MustCompile(`(?i)PRIVATE KEY|kind"?: *["']?Secret\b|://[^/\s]+@|(password|passphrase|token|secret|(private|preshared|auth|api|access)_?key)"?[ \t]*(=|:[ \t]*\S)`)
 )
 
 // A patch is one document of an Omni patch.
@@ -45,7 +39,7 @@ func readPatches(f *convert.File, list convert.Value, weight int) (all patches) 
 			continue
 		}
 		for _, body := range bodies {
-			if body.Kind == yaml.ScalarNode || child(body, "fn::readFile") != nil {
+			if body.Kind == yaml.ScalarNode || convert.Child(body, "fn::readFile") != nil {
 				item.Fail("expected the patch itself, with keys such as machine")
 			}
 			all = append(all, patch{id, body, item})
@@ -57,7 +51,7 @@ func readPatches(f *convert.File, list convert.Value, weight int) (all patches) 
 
 func patchDocuments(f *convert.File, item convert.Value) ([]*yaml.Node, error) {
 	inline, file := item.Get("inline").Node(), item.Get("file").Text()
-	if encoded := child(inline, "fn::toJSON"); encoded != nil {
+	if encoded := convert.Child(inline, "fn::toJSON"); encoded != nil {
 		inline = encoded
 	}
 	switch {
@@ -71,7 +65,7 @@ func patchDocuments(f *convert.File, item convert.Value) ([]*yaml.Node, error) {
 		return config.ReadYAML(file, content)
 	case inline.Kind == yaml.ScalarNode:
 		return config.ReadYAML("inline", []byte(inline.Value))
-	case len(items(inline)) > 0 && child(inline.Content[0], "op") == nil:
+	case len(items(inline)) > 0 && convert.Child(inline.Content[0], "op") == nil:
 		return inline.Content, nil
 	}
 	return []*yaml.Node{inline}, nil
@@ -82,7 +76,7 @@ func (list patches) items() (all []any) {
 	for _, p := range list {
 		switch {
 		case len(p.body.Content) == 0:
-		case holdsSecret(p.body):
+		case convert.HoldsSecret(p.body):
 			p.source.Drop("it seems to hold a secret, which is never printed; copy it yourself, and mind that patches are committed in clear")
 			all = append(all, convert.Unknown("a patch that seems to hold a secret"))
 		case p.body.Kind == yaml.SequenceNode:
@@ -96,55 +90,6 @@ func (list patches) items() (all []any) {
 		}
 	}
 	return all
-}
-
-func holdsSecret(n *yaml.Node) bool {
-	if child(n, "crt") != nil && child(n, "key") != nil || child(n, "clientIdentity", "key") != nil ||
-		secretKey.MatchString(text(child(n, "path"))) || secretKey.MatchString(text(child(n, "name"))) && child(n, "value") != nil {
-		return true
-	}
-	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
-		if value := n.Content[i+1]; secretKey.MatchString(n.Content[i].Value) && value.Value != "" && value.Tag != "!!bool" {
-			return true
-		}
-	}
-	return secretText.MatchString(n.Value) || slices.ContainsFunc(n.Content, holdsSecret)
-}
-
-// child returns what lies below a mapping's keys, or nil.
-func child(n *yaml.Node, keys ...string) *yaml.Node {
-	if len(keys) == 0 {
-		return n
-	}
-	for i := 0; n != nil && n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
-		if n.Content[i].Value == keys[0] {
-			return child(n.Content[i+1], keys[1:]...)
-		}
-	}
-	return nil
-}
-
-// remove takes a key away, and the mappings that this leaves empty.
-func remove(n *yaml.Node, keys ...string) {
-	for i := 0; i < len(n.Content); i += 2 {
-		if n.Content[i].Value != keys[0] {
-			continue
-		}
-		if len(keys) > 1 {
-			remove(n.Content[i+1], keys[1:]...)
-		}
-		if len(n.Content[i+1].Content) == 0 {
-			n.Content = slices.Delete(n.Content, i, i+2)
-		}
-		return
-	}
-}
-
-func text(n *yaml.Node) string {
-	if n == nil {
-		return ""
-	}
-	return n.Value
 }
 
 func items(n *yaml.Node) []*yaml.Node {

@@ -37,6 +37,7 @@ func convertTemplate(d *convert.Draft, files []*convert.File) error {
 			kind := v.Get("kind").Text()
 			if !slices.Contains(kinds, kind) {
 				v.Get("kind").Fail("expected one of %s", strings.Join(kinds, ", "))
+				return nil // what else seems to be missing may follow from it
 			}
 			byKind[kind] = append(byKind[kind], document{v, f})
 			dropAll(v, onOmni, "labels", "annotations")

@@ -48,7 +48,7 @@ func TestEveryFieldOfAPool(t *testing.T) {
 		"workerRole":                   {worker, "workers: web: count: 1", "here it is drained"},
 	} {
 		t.Run(field, func(t *testing.T) {
-			expect(t, outcome(t, "", cluster(c[0])), append(c[1:], "!error: ", "!nothing here corresponds")...)
+			importer("").Try(t, cluster(c[0])).Expect(t, append(c[1:], "!error: ", "!nothing here corresponds")...)
 		})
 	}
 }
@@ -67,9 +67,15 @@ func TestMachineConfigs(t *testing.T) {
 	} {
 		t.Run(c.kind, func(t *testing.T) {
 			config := "{apiVersion: rke-machine-config.cattle.io/v1, kind: " + c.kind + ", metadata: {name: x}, password: hunter2, userData: hunter2, " + c.fields + "}"
-			got := outcome(t, c.provider, config, cluster(worker+"machineConfigRef: {kind: "+c.kind+", name: x}"))
-			expect(t, got, c.want, "password: dropped", "userData: dropped")
+			got := importer(c.provider).Try(t, config, cluster(worker+"machineConfigRef: {kind: "+c.kind+", name: x}"))
+			got.Expect(t, c.want, "password: dropped", "userData: dropped")
 		})
+	}
+}
+
+func TestAMistakeIsReportedOnce(t *testing.T) {
+	if err := importer("").Try(t, cluster("name: a, etcdRole: true, controlPlaneRole: true, quantity: many")).Err; err == nil || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -86,6 +92,6 @@ func TestMistakes(t *testing.T) {
 		"needs a key and an effect":   cluster(worker + "taints: [{key: a}]"),
 		"is below autoscalingMinSize": cluster(worker + "autoscalingMinSize: 3, autoscalingMaxSize: 2"),
 	} {
-		expect(t, outcome(t, "", source), "error: ", want)
+		importer("").Try(t, source).Expect(t, "error: ", want)
 	}
 }

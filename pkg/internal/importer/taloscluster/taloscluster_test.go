@@ -1,7 +1,6 @@
 package taloscluster
 
 import (
-	"flag"
 	"maps"
 	"os"
 	"path/filepath"
@@ -13,34 +12,20 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/formattest"
 )
-
-var update = flag.Bool("update", false, "rewrite the golden files")
-
-type result struct {
-	*convert.Draft
-	text, notes string
-	err         error
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // example returns the inputs in a folder of testdata. Every secret in them has "hush" in it.
 func example(name string) map[string]string {
 	files := map[string]string{}
-	for _, path := range must(filepath.Glob(filepath.Join("testdata", name, "*.yaml"))) {
-		files[filepath.Base(path)] = string(must(os.ReadFile(path)))
+	for _, path := range formattest.Must(filepath.Glob(filepath.Join("testdata", name, "*.yaml"))) {
+		files[filepath.Base(path)] = string(formattest.Must(os.ReadFile(path)))
 	}
 	return files
 }
 
 // run imports cluster.yaml, after any other files that are named.
-func run(t *testing.T, files map[string]string, others ...string) result {
+func run(t *testing.T, files map[string]string, others ...string) formattest.Result {
 	t.Helper()
 	dir, d := t.TempDir(), convert.NewDraft()
 	for name, text := range files {
@@ -50,20 +35,12 @@ func run(t *testing.T, files map[string]string, others ...string) result {
 	}
 	var given []*convert.File
 	for _, name := range append(others, "cluster.yaml") {
-		f := must(d.Read(filepath.Join(dir, name), strings.NewReader(files[name])))
-		if !Format().Recognises(f) {
-			t.Fatalf("%s is not recognised: %v", name, f.Unreadable)
-		}
-		given = append(given, f)
+		given = append(given, formattest.Must(d.Read(filepath.Join(dir, name), strings.NewReader(files[name]))))
 	}
-	r := result{Draft: d, err: Format().Convert(d, given)}
-	if r.err == nil {
-		r.err = d.Finish()
-	}
-	r.text = string(must(d.Text()))
-	r.notes = strings.ReplaceAll(strings.Join(d.Notes, "\n"), dir+string(filepath.Separator), "") + "\n"
-	if strings.Contains(r.text+r.notes, "hush") || r.err != nil && strings.Contains(r.err.Error(), "hush") {
-		t.Errorf("a secret is shown:\n%s%s%v", r.text, r.notes, r.err)
+	r := formattest.Convert(t, Format(), d, given...)
+	r.Said = strings.ReplaceAll(r.Said, dir+string(filepath.Separator), "")
+	if strings.Contains(r.Output+r.Said, "hush") || r.Err != nil && strings.Contains(r.Err.Error(), "hush") {
+		t.Errorf("a secret is shown:\n%s%s%v", r.Output, r.Said, r.Err)
 	}
 	return r
 }
@@ -78,38 +55,30 @@ func TestExamples(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			files := example(name)
 			r := run(t, files)
-			if r.err != nil {
-				t.Fatal(r.err)
+			if r.Err != nil {
+				t.Fatal(r.Err)
 			}
-			if _, err := config.Parse([]byte(r.text), nil); err != nil {
+			if _, err := config.Parse([]byte(r.Output), nil); err != nil {
 				t.Error(err)
 			}
-			if recognises(must(convert.NewDraft().Read("-", strings.NewReader(r.text)))) {
+			if recognises(formattest.Must(convert.NewDraft().Read("-", strings.NewReader(r.Output)))) {
 				t.Error("our own format is taken for taloscluster's")
 			}
 			if !maps.Equal(r.Secrets, secrets) || string(r.Identity) != files[identityFile] {
 				t.Errorf("secrets are %v and the identity %q", r.Secrets, r.Identity)
 			}
-			if strings.Contains(r.notes, "nothing here corresponds") {
-				t.Errorf("a field has no reason of its own:\n%s", r.notes)
+			if strings.Contains(r.Said, "nothing here corresponds") {
+				t.Errorf("a field has no reason of its own:\n%s", r.Said)
 			}
-			got, golden := r.text+"---\n"+r.notes, filepath.Join("testdata", name+".golden")
-			if *update {
-				if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
-					t.Fatal(err)
-				}
-			}
-			if got != string(must(os.ReadFile(golden))) {
-				t.Errorf("differs from %s:\n%s", golden, got)
-			}
+			r.Golden(t, filepath.Join("testdata", name+".golden"))
 			var others []string
 			for name := range files {
 				if name != "cluster.yaml" {
 					others = append(others, name)
 				}
 			}
-			if all := run(t, files, others...); all.err != nil || all.text != r.text || !maps.Equal(all.Secrets, secrets) {
-				t.Errorf("with all files given: %v\n%s", all.err, all.text)
+			if all := run(t, files, others...); all.Err != nil || all.Output != r.Output || !maps.Equal(all.Secrets, secrets) {
+				t.Errorf("with all files given: %v\n%s", all.Err, all.Output)
 			}
 		})
 	}
@@ -162,7 +131,7 @@ func TestFields(t *testing.T) {
 		}
 		walk(r.Root(), "")
 		for row := range strings.FieldsSeq(rows) {
-			if !values["."+row] && !strings.Contains(r.notes, row+": dropped: ") {
+			if !values["."+row] && !strings.Contains(r.Said, row+": dropped: ") {
 				t.Errorf("%s: no %s", name, row)
 			}
 		}
@@ -185,15 +154,15 @@ func TestSpelling(t *testing.T) {
 				t.Fatal(err)
 			}
 			document.Content[0].Style = yaml.FlowStyle
-			return string(must(yaml.Marshal(&document)))
+			return string(formattest.Must(yaml.Marshal(&document)))
 		},
 	} {
 		files := example("bridge")
 		for file, text := range files {
 			files[file] = respell(text)
 		}
-		if r := run(t, files); r.err != nil || r.text != clean.text || !maps.Equal(r.Secrets, clean.Secrets) {
-			t.Errorf("%s: %v\n%s", name, r.err, r.text)
+		if r := run(t, files); r.Err != nil || r.Output != clean.Output || !maps.Equal(r.Secrets, clean.Secrets) {
+			t.Errorf("%s: %v\n%s", name, r.Err, r.Output)
 		}
 	}
 }
@@ -231,8 +200,8 @@ func TestVariations(t *testing.T) {
 		files := example(c.example)
 		files[c.file] = strings.Replace(files[c.file], c.old, c.new, 1)
 		r := run(t, files)
-		if (r.err != nil) != (c.fails != "") || r.err != nil && !strings.Contains(r.err.Error(), c.fails) || !strings.Contains(r.text+r.notes, c.says) {
-			t.Errorf("%q: want %q, got %v\n%s%s", c.new, c.fails+c.says, r.err, r.text, r.notes)
+		if (r.Err != nil) != (c.fails != "") || r.Err != nil && !strings.Contains(r.Err.Error(), c.fails) || !strings.Contains(r.Output+r.Said, c.says) {
+			t.Errorf("%q: want %q, got %v\n%s%s", c.new, c.fails+c.says, r.Err, r.Output, r.Said)
 		}
 	}
 }
@@ -240,7 +209,7 @@ func TestVariations(t *testing.T) {
 func TestSecretsMayBeMissing(t *testing.T) {
 	files := example("openstack")
 	delete(files, secretsFile)
-	if r := run(t, files); r.err != nil || !strings.Contains(r.notes, "there is no secrets.yaml") {
-		t.Errorf("%v\n%s", r.err, r.notes)
+	if r := run(t, files); r.Err != nil || !strings.Contains(r.Said, "there is no secrets.yaml") {
+		t.Errorf("%v\n%s", r.Err, r.Said)
 	}
 }
