@@ -1,13 +1,9 @@
 package aws
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -15,104 +11,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
-const (
-	apiPort   = 6443
-	talosPort = 50000
-	// ruleMark describes our rules. Others in the group stay, such as those of a load balancer controller.
-	ruleMark      = "kubectl-pools"
-	groupNotFound = "InvalidGroup.NotFound"
-	anyProtocol   = "-1"
-)
-
-var anywhere = netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-
-// An opening is the traffic that a rule lets in. Port 0 admits any.
-type opening struct {
-	protocol string
-	port     int
-	source   netip.Prefix
-}
-
-func (o opening) String() string {
-	text := strings.Replace(o.protocol, anyProtocol, "all", 1)
-	if o.port != 0 {
-		text += fmt.Sprintf("/%d", o.port)
-	}
-	return text + " from " + o.source.String()
-}
-
-func permissions(openings []opening) (all []types.IpPermission) {
-	for _, o := range openings {
-		rule := types.IpPermission{IpProtocol: &o.protocol}
-		if o.protocol != anyProtocol {
-			port := aws.Int32(int32(cmp.Or(o.port, -1)))
-			rule.FromPort, rule.ToPort = port, port
-		}
-		if source, mark := aws.String(o.source.String()), aws.String(ruleMark); o.source.Addr().Is4() {
-			rule.IpRanges = []types.IpRange{{CidrIp: source, Description: mark}}
-		} else {
-			rule.Ipv6Ranges = []types.Ipv6Range{{CidrIpv6: source, Description: mark}}
-		}
-		all = append(all, rule)
-	}
-	return all
-}
-
-// openings returns what the group must let in, each once.
-func (p *Provider) openings() (all []opening) {
-	add := func(protocol string, port int, source netip.Prefix) {
-		if o := (opening{protocol, port, source.Masked()}); !slices.Contains(all, o) {
-			all = append(all, o)
-		}
-	}
-	// This covers the nodes in any VPC, the pods' overlay between them, and a load balancer in the same network.
-	add(anyProtocol, 0, p.cluster.Network.CIDR)
-	rules := p.cluster.Security
-	if len(rules) == 0 {
-		// Both need a client certificate.
-		add("tcp", apiPort, anywhere)
-		add("tcp", talosPort, anywhere)
-		return all
-	}
-	add("icmp", 0, anywhere)
-	for _, name := range slices.Sorted(maps.Keys(rules)) {
-		for _, label := range slices.Sorted(maps.Keys(rules[name].Hosts)) {
-			add(cmp.Or(rules[name].Protocol, "tcp"), rules[name].Port, rules[name].Hosts[label])
-		}
-	}
-	return all
-}
-
-// ruleWork returns what a group lacks, and what it has of ours beyond that. A rule of someone else's counts: EC2 refuses its like.
-func (p *Provider) ruleWork(group types.SecurityGroup) (lacking, surplus []opening) {
-	wanted := p.openings()
-	lacking = slices.Clone(wanted)
-	for _, rule := range group.IpPermissions {
-		port := aws.ToInt32(rule.FromPort)
-		if port != aws.ToInt32(rule.ToPort) {
-			continue
-		}
-		note := func(cidr, description *string) {
-			source, _ := netip.ParsePrefix(aws.ToString(cidr))
-			have := opening{aws.ToString(rule.IpProtocol), int(max(port, 0)), source}
-			lacking = slices.DeleteFunc(lacking, func(o opening) bool { return o == have })
-			if aws.ToString(description) == ruleMark && !slices.Contains(wanted, have) {
-				surplus = append(surplus, have)
-			}
-		}
-		for _, r := range rule.IpRanges {
-			note(r.CidrIp, r.Description)
-		}
-		for _, r := range rule.Ipv6Ranges {
-			note(r.CidrIpv6, r.Description)
-		}
-	}
-	return lacking, surplus
-}
+const groupNotFound = "InvalidGroup.NotFound"
 
 func (p *Provider) groupDrift(vpc string, group types.SecurityGroup) (drift []string) {
 	if group.GroupId == nil {
@@ -163,7 +67,7 @@ func (p *Provider) ensureGroup(ctx context.Context, c *ec2.Client, vpc string) (
 	lacking, surplus := p.ruleWork(group)
 	// One at a time, since a call with a rule that is there already would add none of the others.
 	for _, o := range lacking {
-		input := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &id, IpPermissions: permissions([]opening{o})}
+		input := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &id, IpPermissions: permissions([]provider.Opening{o})}
 		if _, err := c.AuthorizeSecurityGroupIngress(ctx, input, outlasting(groupNotFound)); err != nil && code(err) != "InvalidPermission.Duplicate" {
 			return "", explain(err, "allow %s in security group %s", o, id)
 		}

@@ -171,7 +171,7 @@ func (s *site) checkSettings(t *testing.T, c *providertest.Cluster) {
 		t.Errorf("the instance has %v and %d groups, and its volume %v", i.tags, len(groups), root)
 	}
 
-	s.config.Security = map[string]api.SecurityRule{"talos": {Port: talosPort, Hosts: map[string]netip.Prefix{"office": netip.MustParsePrefix("198.51.100.0/24")}}}
+	s.config.Security = map[string]api.SecurityRule{"talos": {Port: provider.TalosPort, Hosts: map[string]netip.Prefix{"office": netip.MustParsePrefix("198.51.100.0/24")}}}
 	want := "allow icmp from 0.0.0.0/0; allow tcp/50000 from 198.51.100.0/24; no longer allow tcp/6443 from 0.0.0.0/0; no longer allow tcp/50000 from 0.0.0.0/0"
 	if drift := strings.Join(c.Observe().Drift, "; "); drift != want {
 		t.Errorf("drift is %q; want %q", drift, want)

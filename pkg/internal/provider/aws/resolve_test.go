@@ -49,3 +49,13 @@ func TestRefusalsOfTheNetwork(t *testing.T) {
 		t.Errorf("refusals are %+v; want %q", refusals, want)
 	}
 }
+
+func TestTheGroupAdmitsListedMachinesOutsideTheNetwork(t *testing.T) {
+	c := &api.Cluster{
+		Network: api.Network{CIDR: netip.MustParsePrefix("10.0.0.0/16")}, AWS: &api.AWS{},
+		Workers: api.Workers{{Name: "gpu", Machines: []api.Machine{{Name: "gpu-1", Address: netip.MustParseAddr("192.0.2.21")}}}},
+	}
+	if drift := New(c, cluster.Owner{}, nil).groupDrift("vpc-1", types.SecurityGroup{GroupId: aws.String("sg-1")}); !slices.Contains(drift, "allow all from 192.0.2.21/32") {
+		t.Errorf("an empty group has the drift %q", drift)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -57,7 +58,7 @@ func (n *Network) listBalancers(ctx context.Context) ([]balancer, error) {
 		if err != nil {
 			return nil, err
 		}
-		b.listener = first(where(all, func(l listeners.Listener) bool { return l.ProtocolPort == apiPort && l.Protocol == "TCP" }))
+		b.listener = first(where(all, func(l listeners.Listener) bool { return l.ProtocolPort == provider.APIPort && l.Protocol == "TCP" }))
 		if id := b.listener.DefaultPoolID; id != "" {
 			if err := pools.Get(ctx, octavia, id).ExtractIntoStructPtr(&b.pool, "pool"); err != nil {
 				return nil, fmt.Errorf("read the load balancer's pool: %w", err)
@@ -124,7 +125,7 @@ func (s *State) balancerWork() []task {
 	}
 	if b.listener.ID == "" {
 		tasks = append(tasks, task{text: "create the listener of " + name, do: s.settled(func(ctx context.Context) error {
-			opts := listeners.CreateOpts{Name: name, Description: s.n.mark(), LoadbalancerID: b.ID, Protocol: listeners.ProtocolTCP, ProtocolPort: apiPort}
+			opts := listeners.CreateOpts{Name: name, Description: s.n.mark(), LoadbalancerID: b.ID, Protocol: listeners.ProtocolTCP, ProtocolPort: provider.APIPort}
 			if b.proxies() {
 				idle := int(idleTimeout.Milliseconds())
 				opts.AllowedCIDRs, opts.TimeoutClientData, opts.TimeoutMemberData = sources, &idle, &idle
@@ -160,7 +161,7 @@ func (s *State) memberWork(machine string, address netip.Addr, members []pools.M
 	var tasks []task
 	mark, missing := s.n.machineMark(machine), address.IsValid()
 	for _, member := range members {
-		here, owner := member.Address == address.String() && member.ProtocolPort == apiPort, s.n.machineOf(member.Name)
+		here, owner := member.Address == address.String() && member.ProtocolPort == provider.APIPort, s.n.machineOf(member.Name)
 		if here && (owner == machine || owner == "") {
 			missing = false
 		} else if here || owner == machine {
@@ -169,7 +170,7 @@ func (s *State) memberWork(machine string, address netip.Addr, members []pools.M
 	}
 	if missing {
 		tasks = append(tasks, task{text: "add " + machine + " to the load balancer", do: s.settled(func(ctx context.Context) error {
-			opts := pools.CreateMemberOpts{Name: mark, Address: address.String(), ProtocolPort: apiPort, SubnetID: s.subnet.ID}
+			opts := pools.CreateMemberOpts{Name: mark, Address: address.String(), ProtocolPort: provider.APIPort, SubnetID: s.subnet.ID}
 			return pools.CreateMember(ctx, s.n.clients.Octavia, s.balancer.pool.ID, opts).Err
 		})})
 	}

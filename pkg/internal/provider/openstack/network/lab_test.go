@@ -47,7 +47,7 @@ func TestOpenStackNetwork(t *testing.T) {
 	base := lab.CIDR
 	ctx := t.Context()
 	account := cloud.New(api.OpenStack{Cloud: "lab"}, t.TempDir(), func(string) string { return "" })
-	clients := Clients{ProjectID: must(account.Project(ctx))(t), Neutron: must(account.Network(ctx))(t), Octavia: must(account.LoadBalancer(ctx))(t)}
+	clients := Clients{ProjectID: must(account.Project(ctx))(t), Nova: must(account.Compute(ctx))(t), Neutron: must(account.Network(ctx))(t), Octavia: must(account.LoadBalancer(ctx))(t)}
 	prefix := func(third int) string {
 		return fmt.Sprintf("%s.%d", strings.Join(strings.Split(base, ".")[:2], "."), third)
 	}

@@ -152,9 +152,6 @@ func (n *Network) Detach(ctx context.Context, machine string) error {
 // holder returns the id of a server that has one of the ports, or "". Nova can leave its id on a port when it deletes a server.
 func (n *Network) holder(ctx context.Context, all []port) (string, error) {
 	for _, p := range where(all, held) {
-		if n.clients.Nova == nil {
-			return p.DeviceID, nil
-		}
 		if err := servers.Get(ctx, n.clients.Nova, p.DeviceID).Err; err == nil {
 			return p.DeviceID, nil
 		} else if !cloud.IsNotFound(err) {

@@ -17,18 +17,13 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
-const (
-	apiPort   = 6443
-	talosPort = 50000
-)
-
 // Clients are the authenticated services of one project.
 type Clients struct {
 	ProjectID string
 	Neutron   *gophercloud.ServiceClient
 	// Octavia is nil if the catalog has none.
 	Octavia *gophercloud.ServiceClient
-	// Nova tells whether the server that a port names still exists. If it is nil, every such server does.
+	// Nova tells whether the server that a port names still exists.
 	Nova *gophercloud.ServiceClient
 }
 

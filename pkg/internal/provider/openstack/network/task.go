@@ -37,10 +37,7 @@ func run(ctx context.Context, tasks []task) error {
 // removal is a task whose text names the thing, for which being gone already is success.
 func removal(thing string, remove func(context.Context) error) task {
 	return task{text: thing, do: func(ctx context.Context) error {
-		if err := remove(ctx); !cloud.IsNotFound(err) {
-			return err
-		}
-		return nil
+		return cloud.IgnoreNotFound(remove(ctx))
 	}}
 }
 
