@@ -9,7 +9,7 @@ import (
 
 func adopter(p Provider, listed bool) (Adopter, error) {
 	if mixed, is := p.(Mixed); is {
-		p = mixed.For(listed)
+		p = mixed.of(listed)
 	}
 	if a, can := p.(Adopter); can {
 		return a, nil

@@ -103,8 +103,8 @@ func (p Mixed) Prune(ctx context.Context, keep []cluster.Resolved) error {
 	return p.Made.Prune(ctx, withoutListed(keep))
 }
 
-// For returns the provider of one kind of machine.
-func (p Mixed) For(listed bool) Provider {
+// of returns the provider of one kind of machine.
+func (p Mixed) of(listed bool) Provider {
 	if listed {
 		return p.Listed
 	}
@@ -113,18 +113,18 @@ func (p Mixed) For(listed bool) Provider {
 
 // Ensure implements Provider.
 func (p Mixed) Ensure(ctx context.Context, m cluster.Resolved, machineConfig []byte) (cluster.Machine, error) {
-	return p.For(m.Listed != nil).Ensure(ctx, m, machineConfig)
+	return p.of(m.Listed != nil).Ensure(ctx, m, machineConfig)
 }
 
 // Joined implements Provider.
 func (p Mixed) Joined(ctx context.Context, m cluster.Ref) error {
-	return p.For(isListed(m)).Joined(ctx, m)
+	return p.of(isListed(m)).Joined(ctx, m)
 }
 
 // Stop implements Provider.
-func (p Mixed) Stop(ctx context.Context, m cluster.Ref) error { return p.For(isListed(m)).Stop(ctx, m) }
+func (p Mixed) Stop(ctx context.Context, m cluster.Ref) error { return p.of(isListed(m)).Stop(ctx, m) }
 
 // Delete implements Provider.
 func (p Mixed) Delete(ctx context.Context, m cluster.Ref) error {
-	return p.For(isListed(m)).Delete(ctx, m)
+	return p.of(isListed(m)).Delete(ctx, m)
 }

@@ -32,7 +32,8 @@ func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, e
 
 func (i *instance) checkUnmarked() error {
 	if i.tags[tagset.Identity] != "" {
-		return fmt.Errorf("instance %s carries the mark of the cluster %s already", i.id, i.tags[tagset.Cluster])
+		return fmt.Errorf("instance %s carries the mark of the cluster %s already\nhint: if no cluster has it any more, remove its tags that begin with %s",
+			i.id, i.tags[tagset.Cluster], tagset.Prefix)
 	}
 	return nil
 }
@@ -49,7 +50,7 @@ func (p *Provider) Adopt(ctx context.Context, m cluster.Machine) error {
 	}
 	i := find(found, idOf(m.Ref))
 	if i == nil || i.isEnding() {
-		return errGone
+		return fmt.Errorf("%w\nhint: run the same command again", errGone)
 	}
 	if mark, _ := i.tags.Mark(); mark == m.Mark {
 		return nil

@@ -190,7 +190,7 @@ func (p *Provider) ownInstance(ctx context.Context, c *ec2.Client, id string) (*
 	case i == nil || i.state == terminated:
 		return nil, errGone
 	case !i.tags.IsOf(p.owner):
-		return nil, fmt.Errorf("instance %s: %w", id, provider.ErrNotOwned)
+		return nil, fmt.Errorf("instance %s was left alone: %w\nhint: if that is a mistake, put back its tags that begin with %s, which its root volume has too", id, provider.ErrNotOwned, tagset.Prefix)
 	default:
 		return i, nil
 	}
@@ -198,7 +198,7 @@ func (p *Provider) ownInstance(ctx context.Context, c *ec2.Client, id string) (*
 
 // await returns an instance once it is as wanted. All who wait share one listing a second.
 func (p *Provider) await(ctx context.Context, c *ec2.Client, id, what string, done func(*instance) bool) (*instance, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, stateTimeout, fmt.Errorf("timed out after %s", stateTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, stateTimeout, fmt.Errorf("timed out after %s\nhint: look at its state in EC2, then run the same command", stateTimeout))
 	defer cancel()
 	all, err := lookUp(ctx, c, 0, id)
 	for err == nil {

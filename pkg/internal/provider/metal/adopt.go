@@ -36,7 +36,7 @@ func (p *Provider) Adopt(ctx context.Context, m cluster.Machine) error {
 	s, all, found := p.lookFor(ctx, addressesIn(m.ProviderID), m.UUID)
 	switch {
 	case !found:
-		return fmt.Errorf("it is not to be found: %s", all.absence())
+		return fmt.Errorf("it is not to be found: %s\nhint: run the same command once it answers", all.absence())
 	case p.isOurs(s) && s.Name == m.Name:
 		return nil
 	case !isUnmarked(s):

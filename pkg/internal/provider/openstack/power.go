@@ -38,7 +38,8 @@ func (p *Provider) start(ctx context.Context, c *services, s *server) (*server, 
 func (p *Provider) switchTo(ctx context.Context, c *services, s *server, want cluster.Power, ask func(*server) error) (*server, error) {
 	const tries = 3
 	id, asked, stale := s.ID, 0, false
-	err := cloud.Poll(ctx, powerTimeout, fmt.Errorf("timed out after %s", powerTimeout), func() (done bool, err error) {
+	late := fmt.Errorf("timed out after %s\nhint: openstack server event list %s says what Nova is doing; then run the same command", powerTimeout, id)
+	err := cloud.Poll(ctx, powerTimeout, late, func() (done bool, err error) {
 		if stale {
 			if s, err = p.ownServer(ctx, c, id); err != nil {
 				return false, err

@@ -161,7 +161,7 @@ func (p *Provider) ownServer(ctx context.Context, c *services, id string) (*serv
 	}
 	s, err := c.server(ctx, id)
 	if err == nil && !s.Metadata.IsOf(p.owner) {
-		return nil, fmt.Errorf("server %s: %w", id, provider.ErrNotOwned)
+		return nil, fmt.Errorf("server %s was left alone: %w\nhint: if that is a mistake, put back its metadata that begin with %s", id, provider.ErrNotOwned, tagset.Prefix)
 	}
 	return s, err
 }

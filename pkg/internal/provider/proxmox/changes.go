@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,9 +19,7 @@ func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.
 	var changes []cluster.Change
 	replace := func(key, have, want string) {
 		if have != want {
-			changes = append(changes, cluster.Change{
-				Text: fmt.Sprintf("%s %s -> %s", key, cmp.Or(have, "none"), cmp.Or(want, "none")), Cost: cluster.Replacement,
-			})
+			changes = append(changes, cluster.Change{Text: transition(key, have, want), Cost: cluster.Replacement})
 		}
 	}
 	resize := func(key string, have quantity, want float64) {

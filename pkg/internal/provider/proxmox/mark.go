@@ -24,10 +24,8 @@ type stamp struct {
 	id   int64
 }
 
-func (s stamp) name() string { return s.Name() }
-
 func (s stamp) ref() cluster.Ref {
-	return cluster.Ref{Name: s.name(), UUID: s.uuid, ProviderID: strconv.FormatInt(s.id, 10)}
+	return cluster.Ref{Name: s.Name(), UUID: s.uuid, ProviderID: strconv.FormatInt(s.id, 10)}
 }
 
 func (s stamp) tags() string {
@@ -61,7 +59,7 @@ func (s stamp) description() string {
 // markFields returns the values of the mark's tags by key. A key with two values has none.
 func markFields(tags string) map[string]string {
 	fields := map[string]string{}
-	for tag := range strings.FieldsFuncSeq(strings.ToLower(tags), func(r rune) bool { return r == ';' || r == ',' || r == ' ' }) {
+	for _, tag := range parseTags(strings.ToLower(tags)) {
 		rest, ours := strings.CutPrefix(tag, tagPrefix)
 		if !ours {
 			continue

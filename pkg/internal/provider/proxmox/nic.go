@@ -76,7 +76,7 @@ func slotMAC(identity, name, slot string) string {
 
 // hasOurNIC tells a NIC that we made from one that an admin added.
 func (v *vm) hasOurNIC(slot string) bool {
-	return strings.Contains(strings.ToUpper(v.next[slot]), slotMAC(v.Identity, v.name(), slot))
+	return strings.Contains(strings.ToUpper(v.next[slot]), slotMAC(v.Identity, v.Name(), slot))
 }
 
 // withNICs adds the machine's NICs to the options of a new VM. They get no mtu, whose values mean different
@@ -175,12 +175,9 @@ func inZone(sdn *api.SDN, host string) bool {
 }
 
 // networkGrants returns the privileges that NICs, the SDN and the firewall need, by ACL path.
-func (p *Provider) networkGrants(pools []*api.Pool) map[string][]string {
-	grants := map[string][]string{}
-	grant := func(path string, privileges ...string) {
-		grants[path] = slices.Compact(slices.Sorted(slices.Values(append(grants[path], privileges...))))
-	}
-	grant("/vms", "VM.Config.Network")
+func (p *Provider) networkGrants(pools []*api.Pool) grants {
+	g := grants{}
+	g.add("/vms", "VM.Config.Network")
 	nics := []nic{clusterNIC(p.settings.Network)}
 	for _, pool := range pools {
 		nics = append(nics, furtherNICs(pool)...)
@@ -188,22 +185,22 @@ func (p *Provider) networkGrants(pools []*api.Pool) map[string][]string {
 	for _, n := range nics {
 		switch {
 		case n.managed:
-			grant("/sdn/zones/"+n.bridge, "SDN.Use")
+			g.add("/sdn/zones/"+n.bridge, "SDN.Use")
 			// Applying is cluster-wide, and so is the search for other people's staged edits.
-			grant("/sdn", "SDN.Allocate", "SDN.Audit")
-			grant("/", "Sys.Audit") // the hosts' addresses, for the controller
+			g.add("/sdn", "SDN.Allocate", "SDN.Audit")
+			g.add("/", "Sys.Audit") // the hosts' addresses, for the controller
 		case n.vnet:
 			path := "/sdn/zones" // cluster.yaml does not name the VNet's zone
 			if zone, known := p.zones.Load(n.bridge); known {
 				path = fmt.Sprintf("/sdn/zones/%s/%s", zone, n.bridge)
 			}
-			grant(path, "SDN.Use")
+			g.add(path, "SDN.Use")
 		default:
-			grant("/sdn/zones/localnetwork/"+n.bridge, "SDN.Use")
+			g.add("/sdn/zones/localnetwork/"+n.bridge, "SDN.Use")
 		}
 	}
 	if len(p.security) > 0 {
-		grant("/", "Sys.Audit") // whether the datacenter's firewall is on
+		g.add("/", "Sys.Audit") // whether the datacenter's firewall is on
 	}
-	return grants
+	return g
 }

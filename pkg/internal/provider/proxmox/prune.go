@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,17 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
+
+// Prune implements provider.Provider.
+func (p *Provider) Prune(ctx context.Context, keep []cluster.Resolved) error {
+	p.seeding.Lock()
+	s, err := p.survey(ctx, nil)
+	p.seeding.Unlock()
+	if err != nil {
+		return err
+	}
+	return errors.Join(p.deleteSeeds(ctx, s.leftovers(p.owner.Identity)), p.pruneImages(ctx, s, keep), p.pruneSDN(ctx, keep))
+}
 
 // pruneImages deletes the cluster's images that no wanted machine has. A VM's disk is a full copy, so none
 // depends on them. Those on an offline host wait for a later run.

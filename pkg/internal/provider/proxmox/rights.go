@@ -87,16 +87,26 @@ type rights struct {
 	accounts map[string]*account
 }
 
+// majorVersion returns that of Proxmox VE, if it is supported.
+func (p *Provider) majorVersion(ctx context.Context) (int, error) {
+	var server struct{ Version string }
+	if err := p.api.get(ctx, "/version", &server); err != nil {
+		return 0, err
+	}
+	text, _, _ := strings.Cut(server.Version, ".")
+	major := int(scalar(text).int())
+	if major < 8 {
+		return 0, fmt.Errorf("version %q of Proxmox VE is not supported\nhint: upgrade it to 8.4 or later", server.Version)
+	}
+	return major, nil
+}
+
 func (p *Provider) readRights(ctx context.Context) (rights, error) {
-	var version struct{ Version string }
-	if err := p.api.get(ctx, "/version", &version); err != nil {
+	major, err := p.majorVersion(ctx)
+	if err != nil {
 		return rights{}, err
 	}
-	major, _, _ := strings.Cut(version.Version, ".")
-	r := rights{major: int(scalar(major).int()), accounts: map[string]*account{"": nil}}
-	if r.major < 8 {
-		return rights{}, fmt.Errorf("version %q of Proxmox VE is not supported\nhint: upgrade it to 8.4 or later", version.Version)
-	}
+	r := rights{major: major, accounts: map[string]*account{"": nil}}
 	for _, pool := range p.pools {
 		r.accounts[pool.Credentials] = nil
 	}

@@ -29,12 +29,12 @@ func explainSDNLock(err error) error {
 // applySDN applies all staged edits, if the check passes. From version 9 on nobody can stage one in between.
 // The lock is held for no longer than that, so that a kill seldom leaves it behind.
 func (p *Provider) applySDN(ctx context.Context, check func() error) error {
-	var server struct{ Version string }
-	if err := p.api.get(ctx, "/version", &server); err != nil {
+	major, err := p.majorVersion(ctx)
+	if err != nil {
 		return err
 	}
 	body, applied := params{}, false
-	if major, _, _ := strings.Cut(server.Version, "."); scalar(major).int() >= 9 {
+	if major >= 9 {
 		// An interrupt must not come between taking the lock and learning its token, nor keep it from being lifted.
 		steadfast := context.WithoutCancel(ctx)
 		token, err := p.lockSDN(steadfast)

@@ -49,8 +49,8 @@ func expectSDN(t *testing.T, c *providertest.Cluster, count int) {
 		t.Fatalf("the SDN has %v; want %d of ours and nothing staged", state.objects, count)
 	}
 	p := c.Provider().(*Provider)
-	var server struct{ Version string }
-	if c.Must(p.api.get(t.Context(), "/version", &server)); !strings.HasPrefix(server.Version, "8.") {
+	major, err := p.majorVersion(t.Context())
+	if c.Must(err); major >= 9 {
 		c.Must(p.unlockSDN(t.Context(), nil))
 	}
 }

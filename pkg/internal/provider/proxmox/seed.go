@@ -25,7 +25,7 @@ type seed struct {
 }
 
 func seedVolume(storage string, s stamp) string {
-	return fmt.Sprintf("%s:iso/%s-cidata-%s-%s.iso", storage, s.name(), s.Identity, s.uuid)
+	return fmt.Sprintf("%s:iso/%s-cidata-%s-%s.iso", storage, s.Name(), s.Identity, s.uuid)
 }
 
 // seedUUID reports whether the volume is a seed of the cluster, and for which VM.
@@ -147,15 +147,4 @@ func (s *survey) leftovers(identity string) []seed {
 // Joined implements provider.Provider.
 func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 	return p.releaseSeed(ctx, m, p.ejectSeed)
-}
-
-// Prune implements provider.Provider.
-func (p *Provider) Prune(ctx context.Context, keep []cluster.Resolved) error {
-	p.seeding.Lock()
-	s, err := p.survey(ctx, nil)
-	p.seeding.Unlock()
-	if err != nil {
-		return err
-	}
-	return errors.Join(p.deleteSeeds(ctx, s.leftovers(p.owner.Identity)), p.pruneImages(ctx, s, keep), p.pruneSDN(ctx, keep))
 }

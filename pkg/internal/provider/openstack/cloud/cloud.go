@@ -77,12 +77,6 @@ func (c *Cloud) Project(ctx context.Context) (string, error) {
 	return g.project, err
 }
 
-// Region returns the region in use: the one that is set, or else the cloud's only one.
-func (c *Cloud) Region(ctx context.Context) (string, error) {
-	_, g, err := c.login(ctx)
-	return g.region, err
-}
-
 // Compute returns the client of Nova, at microversion 2.67.
 func (c *Cloud) Compute(ctx context.Context) (*gophercloud.ServiceClient, error) {
 	client, err := c.client(ctx, "Nova", openstack.NewComputeV2, "compute")

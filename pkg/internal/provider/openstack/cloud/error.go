@@ -57,9 +57,6 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
-// IsType reports whether Neutron gave the fault one of these names.
-func IsType(err error, types ...string) bool { return slices.Contains(types, errorIn(err).Type) }
-
 // IsPassing reports whether a request that was not repeated may succeed another time. It may have had its effect.
 func IsPassing(err error) bool { return errorIn(err).passing }
 

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -26,11 +25,10 @@ const (
 	versionProperty   = "os_version"
 )
 
-// A Store holds the images of one cluster. It is safe for concurrent use.
+// A Store holds the images of one cluster.
 type Store struct {
-	cloud   *cloud.Cloud
-	owner   cluster.Owner
-	uploads singleflight.Group
+	cloud *cloud.Cloud
+	owner cluster.Owner
 }
 
 // New makes no request.

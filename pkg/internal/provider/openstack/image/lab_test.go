@@ -19,7 +19,6 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/imagedata"
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -152,14 +151,7 @@ func testImages(t *testing.T, member *cloud.Cloud, lab *labtest.Lab) {
 	cut := must(images.Create(ctx, glance, store.createOptions(source("a"))).Extract())
 	must(0, imagedata.Upload(ctx, glance, cut.ID, bytes.NewReader(content[:100])).ExtractErr())
 	wantImages(store, "a false", "a false")
-	var pools errgroup.Group
-	for range 4 {
-		pools.Go(func() error {
-			_, err := store.Ensure(ctx, source("a"))
-			return err
-		})
-	}
-	must(0, pools.Wait())
+	must(store.Ensure(ctx, source("a")))
 	wantImages(store, "a true")
 	stored := must(images.Get(ctx, glance, must(store.Ensure(ctx, source("a")))).Extract())
 	if downloads.Load() != 1 || stored.SizeBytes != int64(len(content)) || stored.Properties["hw_qemu_guest_agent"] != "yes" {

@@ -22,19 +22,16 @@ const (
 )
 
 // Ensure returns the ID of the active image, which it first copies from the Image Factory if there is none.
-func (s *Store) Ensure(ctx context.Context, source cluster.Image) (string, error) {
-	id, err, _ := s.uploads.Do(source.Schematic+string(source.Version), func() (any, error) {
-		var id string
-		err := cloud.Retry(ctx, func() (err error) {
-			id, err = s.ensure(ctx, source)
-			return err
-		})
-		return id, err
+// Callers who want the same image must take turns, since one's upload looks half made to another.
+func (s *Store) Ensure(ctx context.Context, source cluster.Image) (id string, err error) {
+	err = cloud.Retry(ctx, func() (err error) {
+		id, err = s.ensure(ctx, source)
+		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("copy the image of Talos %s into Glance: %w", source.Version, err)
 	}
-	return id.(string), nil
+	return id, nil
 }
 
 func (s *Store) ensure(ctx context.Context, source cluster.Image) (string, error) {
