@@ -98,7 +98,11 @@ func (e *Lease) push(ctx context.Context, from, parent string) error {
 func (e *Lease) renew() error {
 	e.pushing.Lock()
 	defer e.pushing.Unlock()
-	ctx, cancel := context.WithTimeout(e.background, renewTimeout)
+	if err := e.background.Err(); err != nil {
+		return err
+	}
+	// A release waits for it: a push that is cut short can leave the ref's lock file in a remote on this machine.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(e.background), renewTimeout)
 	defer cancel()
 	err := e.push(ctx, e.at, e.at)
 	if err == nil {

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
 
 const branches = "refs/heads/"
+
+// remoteSetting matches the keys that make a remote, as they do for `git remote`.
+var remoteSetting = regexp.MustCompile(`^remote\.(.+)\.[^.]+$`)
 
 // An upstream is a branch of the remote.
 type upstream struct {
@@ -24,18 +28,21 @@ func (u upstream) on(branch string) upstream { return upstream{remote: u.remote,
 // upstream picks the branch's remote, else origin, else the only one. It is nil if there is none.
 // For a detached HEAD, whose branch is "", it names the branch that holds what is wanted.
 func (r *Repo) upstream(ctx context.Context, branch string) (*upstream, error) {
-	out, err := r.git(ctx, "remote")
-	if err != nil || out == "" {
+	out, err := r.git(ctx, "config", "--list", "-z")
+	if err != nil {
 		return nil, err
 	}
-	remotes := strings.Split(out, "\n")
-	if out, err = r.git(ctx, "config", "--list", "-z"); err != nil {
-		return nil, err
-	}
+	var remotes []string
 	config := map[string]string{}
 	for setting := range strings.SplitSeq(out, "\x00") {
 		key, value, _ := strings.Cut(setting, "\n")
 		config[key] = value
+		if match := remoteSetting.FindStringSubmatch(key); match != nil {
+			remotes = append(remotes, match[1])
+		}
+	}
+	if remotes = slices.Compact(slices.Sorted(slices.Values(remotes))); len(remotes) == 0 {
+		return nil, nil
 	}
 
 	own := config["branch."+branch+".remote"]

@@ -122,6 +122,22 @@ func TestRenewalPutsOffExpiry(t *testing.T) {
 	w.ok(next.Release(t.Context()))
 }
 
+func TestReleaseLetsARenewalEnd(t *testing.T) {
+	w, _, remote := team(t)
+	lease := must(w.try(w.lock()))
+	remote.script("hooks/pre-receive", "touch begun; until [ -e go ]; do sleep 0.01; done")
+	renewed := make(chan error)
+	go func() { renewed <- lease.renew() }()
+	for err := os.ErrNotExist; err != nil; _, err = os.Stat(remote.sub("begun").dir) {
+		w.ok(pause(t.Context(), time.Millisecond))
+	}
+	lease.stop()
+	remote.write("go", "")
+	w.ok(<-renewed)
+	w.ok(lease.Release(t.Context()))
+	w.equal(remote.git("for-each-ref", lockRef), "")
+}
+
 func TestCheckWhileTheRemoteIsAway(t *testing.T) {
 	w, _, remote := team(t)
 	lease := must(w.try(w.lock()))

@@ -103,6 +103,9 @@ func Init(ctx context.Context, dir string) (*Repo, error) {
 // Root returns the top of the work tree.
 func (r *Repo) Root() string { return r.root }
 
+// BackupDir returns a folder that all work trees of a clone share, and that no commit, push or git clean reaches.
+func (r *Repo) BackupDir() string { return filepath.Join(r.commonDir, "pools", "backups") }
+
 // ownPaths are the files and folders that every cluster directory has. It may hold others' too.
 func (r *Repo) ownPaths() []string {
 	return []string{r.prefix + "cluster.yaml", r.prefix + ".sops.yaml", r.prefix + "secrets/", r.prefix + stateDir}

@@ -16,7 +16,7 @@ func (r *Repo) ReadAt(ctx context.Context, rev, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := r.readIn(ctx, commit, path.Join(r.prefix, filepath.ToSlash(name)))
+	content, err := r.readIn(ctx, commit, name)
 	if err != nil {
 		return nil, fmt.Errorf("read %s at %s: %w", name, rev, err)
 	}
@@ -46,9 +46,9 @@ func (r *Repo) commitOf(ctx context.Context, rev string) (string, error) {
 	return "", fmt.Errorf("%q is not a commit in this clone\nhint: take one from kubectl pools history; a shallow clone needs `git fetch --unshallow` first", rev)
 }
 
-// readIn reads a file of a commit. git follows links, and fetches what a partial clone lacks.
+// readIn is ReadAt for the hash of a commit. git follows links, and fetches what a partial clone lacks.
 func (r *Repo) readIn(ctx context.Context, commit, name string) ([]byte, error) {
-	if !fs.ValidPath(name) || strings.Contains(name, "\n") {
+	if name = path.Join(r.prefix, filepath.ToSlash(name)); !fs.ValidPath(name) || strings.Contains(name, "\n") {
 		return nil, fs.ErrNotExist
 	}
 	out, err := command{dir: r.root, stdin: []byte(commit + ":" + name + "\n")}.run(ctx, "cat-file", "--batch=%(objecttype)", "--follow-symlinks")

@@ -32,7 +32,7 @@ func (r *Repo) ReadState(name string) ([]byte, error) {
 		if moved, err := r.hasHeldState(ctx, tip); err != nil {
 			return nil, err
 		} else if moved {
-			return r.ReadAt(ctx, tip, name)
+			return r.readIn(ctx, tip, name)
 		}
 	}
 	return os.ReadFile(r.abs(path))
