@@ -1,5 +1,5 @@
 // Package secrets reads and encrypts a cluster's secrets with SOPS, in process.
-// It is the only package that imports SOPS. Plain text never touches an error, and the disk only in a [Scratch].
+// It is the only package that imports SOPS. Plain text never touches an error, and the disk only in a [Scratch] or through [Store.Lend].
 package secrets
 
 import (
