@@ -19,8 +19,8 @@ const (
 var shortage = regexp.MustCompile(`(?i)quota (of|allows|exceeded|raised)|OverQuota|(Vcpu|Instance|Volume)LimitExceeded|Insufficient(Instance|Free)|` +
 	`no valid host|has only .* left|free, and a machine needs|no space left|out of memory|cannot allocate memory`)
 
-func faultOf(err error) *wire.Fault {
-	message := strings.ToValidUTF8(err.Error(), "?")
+func faultOf(message string) *wire.Fault {
+	message = strings.ToValidUTF8(message, "?")
 	if shortage.MatchString(message) {
 		return &wire.Fault{Code: "OutOfResources", Message: message, Class: classOutOfResources}
 	}
@@ -42,7 +42,7 @@ func (l *ledger) takeBack() {
 }
 
 // refuse gives up on a wish that has changed nothing. If it was to add and to remove, the removals get a run of their own.
-func (l *ledger) refuse(err error) {
+func (l *ledger) refuse(fault *wire.Fault) {
 	wish := l.sent
 	l.sent = converge.Autoscale{}
 	if wish.Grow > 0 {
@@ -53,7 +53,7 @@ func (l *ledger) refuse(err error) {
 		end := l.olderThanPending()
 		start := max(end-(wish.Grow-cancelled), 0)
 		for _, p := range l.awaited[start:end] {
-			l.refused = append(l.refused, placeholder{p.id, faultOf(err)})
+			l.refused = append(l.refused, placeholder{p.id, fault})
 		}
 		l.awaited = slices.Delete(l.awaited, start, end)
 	}
@@ -61,8 +61,7 @@ func (l *ledger) refuse(err error) {
 }
 
 // fail marks what a run has left undone of a wish that is on record.
-func (l *ledger) fail(err error) {
-	fault := faultOf(err)
+func (l *ledger) fail(fault *wire.Fault) {
 	for i := range l.olderThanPending() {
 		l.awaited[i].fault = fault
 	}

@@ -26,6 +26,7 @@ type RunFunc func(ctx context.Context, wish converge.Autoscale, seen func([]conv
 // A Scaler answers the autoscaler from memory, and has its wishes granted afterwards.
 type Scaler struct {
 	run     RunFunc
+	mask    func(string) string
 	workers sync.WaitGroup
 
 	mu sync.Mutex
@@ -45,8 +46,8 @@ type pool struct {
 	wake chan struct{}
 }
 
-// New returns a Scaler that knows of no pools yet.
-func New(run RunFunc) *Scaler { return &Scaler{run: run} }
+// New returns a Scaler that knows of no pools yet. Mask takes the secrets out of errors, which the autoscaler logs and publishes.
+func New(run RunFunc, mask func(string) string) *Scaler { return &Scaler{run: run, mask: mask} }
 
 // Observe takes the pools as a look that began at that time has found them.
 func (s *Scaler) Observe(began time.Time, groups []converge.Group) {
@@ -160,9 +161,9 @@ func (s *Scaler) conclude(p *pool, err error, outOfPatience bool) (again bool) {
 	case err == nil:
 		p.sent, p.unfinished = converge.Autoscale{}, nil
 	case onRecord:
-		p.fail(err)
+		p.fail(faultOf(s.mask(err.Error())))
 	case refused || outOfPatience:
-		p.refuse(err)
+		p.refuse(faultOf(s.mask(err.Error())))
 	default:
 		p.takeBack()
 		return true

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -43,7 +44,7 @@ func newWorld(count int) *world {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	})}
+	}, strings.NewReplacer("hunter2", "***").Replace)}
 	w.stop = func() { cancel(); w.forget() }
 	w.build()
 	w.look()()
@@ -191,6 +192,16 @@ func TestBookkeeping(t *testing.T) {
 			w.remove(w.faulty(classOther)...)
 			is(w.wish.Grow, -2)
 		}, "[n1 n2]"},
+		"no fault shows a secret": {func(w *world, is expect) {
+			w.resize(1)
+			w.end(&converge.RefusedError{Refusals: []string{"the token hunter2 is denied"}})
+			w.resize(1)
+			w.record()
+			w.end(errors.New("the proxy hunter2 is down"))
+			said := fmt.Sprint(w.pools["gpu"].instances())
+			is(strings.Count(said, "***"), 2)
+			is(w.remove(w.faulty(classOther)...), codes.OK)
+		}, "[n1 n2]"},
 		"a lasting failure is given up, and a busy pool is not": {func(w *world, is expect) {
 			w.resize(1)
 			for range 20 {
@@ -309,7 +320,7 @@ func TestShortagesAreToldFromOtherFailures(t *testing.T) {
 		"read the network quota: connection refused":                classOther,
 		"lab-gpu-01 did not become Ready within its time limit\xff": classOther,
 	} {
-		if got := faultOf(errors.New(message)).Class; got != class {
+		if got := faultOf(message).Class; got != class {
 			t.Errorf("%q has class %d, want %d", message, got, class)
 		}
 	}

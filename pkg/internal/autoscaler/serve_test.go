@@ -31,7 +31,7 @@ func TestServesOnlyClientsOfTheCurrentCA(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	s, ended := New(nil), make(chan error)
+	s, ended := New(nil, nil), make(chan error)
 	ctx, stop := context.WithCancel(t.Context())
 	go func() { ended <- s.Serve(ctx, listener, files) }()
 	expect := func(what string, config *tls.Config, want codes.Code) {

@@ -134,7 +134,10 @@ func (w *Workspace) chooseToAutoscale(wish *Wish, v *View) error {
 		return &RefusedError{Refusals: []string{err.Error()}}
 	}
 	w.editOperation(pool.Name, func(o *api.PoolOperation) {
-		// Earlier removals stand: only a person's scale calls them off.
+		// Earlier removals stand, unless a new range has changed the count and so called them off.
+		if o.Count != from {
+			o.Remove = nil
+		}
 		o.From, o.Count, o.Remove = from, count, append(o.Remove, removals...)
 	})
 	wish.scope = plan.Scope{Pools: []string{pool.Name}, MembershipOnly: true}

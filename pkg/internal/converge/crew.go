@@ -128,7 +128,9 @@ func (r *run) merged(snapshot api.Snapshot, operation api.Operation) (api.Snapsh
 	base, part, pools := &Workspace{Snapshot: snapshot, Operation: operation}, stored, r.member.theirs
 	if r.wish.scope.MembershipOnly {
 		base, part, pools = stored, base, r.member.own
-		base.Snapshot = *cmp.Or(nonEmpty(base.Snapshot), &snapshot)
+		if base.Snapshot.Format == 0 {
+			base.Snapshot = snapshot
+		}
 		base.Operation.Format, base.Operation.Command = api.Format, cmp.Or(base.Operation.Command, operation.Command)
 	}
 	inPart := func(m api.SnapshotMachine) bool { return slices.Contains(pools, m.Pool) }
@@ -148,11 +150,4 @@ func (r *run) merged(snapshot api.Snapshot, operation api.Operation) (api.Snapsh
 	}
 	base.Operation.Pools = entries
 	return base.Snapshot, base.Operation, nil
-}
-
-func nonEmpty(s api.Snapshot) *api.Snapshot {
-	if s.Format == 0 {
-		return nil
-	}
-	return &s
 }

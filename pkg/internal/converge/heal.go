@@ -18,7 +18,7 @@ func (w *Workspace) chooseToHeal(wish *Wish, v *View) error {
 	var names, reasons []string
 	healable := health.Assess(w.Cluster(), &v.Observed).Healable
 	for _, due := range wish.Heal {
-		if !slices.ContainsFunc(healable, func(c health.Case) bool { return c.Ref == due.Ref }) {
+		if !slices.ContainsFunc(healable, due.Continues) {
 			continue
 		}
 		w.editOperation(due.Pool, func(o *api.PoolOperation) {

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
@@ -63,8 +63,9 @@ func (w *Workspace) NeedsRun(d *Draft) bool {
 // NeedsPerson returns why a plan must not be carried out with nobody there, or "".
 func (w *Workspace) NeedsPerson(d *Draft, allowRemovals bool) string {
 	verb, _, _ := strings.Cut(w.Operation.Command, " ")
-	// A pause may have come after the destroy, and says nothing of whether the cluster is wanted again.
-	uncertain := !d.input.Bootstrapped() && w.latest.Hash != "" && w.latest.Trailers[trailerResult]+w.latest.Trailers[trailerIntent] == ""
+	// A pause may have come after the destroy, or a shallow clone may lack it. Neither says that the cluster is wanted again.
+	hasPast := w.latest.Hash != "" || w.Snapshot.Format != 0
+	uncertain := !d.input.Bootstrapped() && hasPast && w.latest.Trailers[trailerResult]+w.latest.Trailers[trailerIntent] == ""
 	switch {
 	case verb == "destroy" || destroyed(w.latest) || uncertain:
 		return "the cluster has been destroyed, or is being"
@@ -73,22 +74,31 @@ func (w *Workspace) NeedsPerson(d *Draft, allowRemovals bool) string {
 	case allowRemovals:
 		return ""
 	}
-	doomed := 0
+	return w.sweepingRemoval(d)
+}
+
+// sweepingRemoval judges all that cluster.yaml removes, if the plan does any of it. Runs in single pools would
+// otherwise carry out, share by share, what is held as a whole.
+func (w *Workspace) sweepingRemoval(d *Draft) string {
+	doomed, emptied, takesPart := 0, "", false
 	for _, r := range d.roster[1:] {
 		// What a person or the autoscaler has chosen is on record.
 		chosen := w.Operation.Pools[r.Pool.Name]
-		isNews := func(s plan.Seat) bool {
-			return s.Machine != nil && !s.Surge && !s.Fenced && d.input.Covers(r.Pool.Name) &&
-				(chosen.Count != r.Pool.Count || !slices.ContainsFunc(chosen.Remove, named(s.Name)))
+		for _, s := range r.Leaving {
+			if s.Machine == nil || s.Surge || s.Fenced || r.Pool.Paused || chosen.Count == r.Pool.Count && slices.ContainsFunc(chosen.Remove, named(s.Name)) {
+				continue
+			}
+			doomed, takesPart = doomed+1, takesPart || d.input.Covers(r.Pool.Name)
+			if len(r.Members) == 0 {
+				emptied = cmp.Or(emptied, r.Pool.Name)
+			}
 		}
-		leaving := len(slices.DeleteFunc(slices.Clone(r.Leaving), func(s plan.Seat) bool { return !isNews(s) }))
-		if leaving > 0 && len(r.Members) == 0 {
-			return fmt.Sprintf("it removes all of pool %s", r.Pool.Name)
-		}
-		doomed += leaving
 	}
-	workers := len(d.View.Machines) - len(cluster.ControlPlanes(d.View.Machines))
-	if 2*doomed > workers {
+	switch workers := len(d.View.Machines) - len(cluster.ControlPlanes(d.View.Machines)); {
+	case !takesPart:
+	case emptied != "":
+		return "it removes all of pool " + emptied
+	case 2*doomed > workers:
 		return fmt.Sprintf("it removes %d of the %d workers", doomed, workers)
 	}
 	return ""

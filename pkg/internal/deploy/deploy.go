@@ -11,6 +11,7 @@ import (
 	"text/template"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/backups"
 )
 
 //go:embed *.yaml.tmpl
@@ -28,7 +29,7 @@ type Options struct {
 // Write prints the manifests, and returns what they leave for the user to arrange.
 func Write(w io.Writer, c *api.Cluster, o Options) (warnings []string, err error) {
 	rules, warnings := waitRules(c)
-	if b := c.EtcdBackup; b != nil && !strings.HasPrefix(b.Destination, "s3://") {
+	if b := c.EtcdBackup; b != nil && !backups.IsBucket(b.Destination) {
 		warnings = append(warnings, "etcd_backup goes to a directory, which a pod loses or cannot write; use an s3:// destination, or mount a volume there")
 	}
 	data := map[string]any{

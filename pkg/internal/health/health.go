@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -21,6 +22,15 @@ type Case struct {
 	Pool string
 	// Reason says what is wrong, and in the cases that are due for how long.
 	Reason string
+
+	condition condition
+	// changed is when its Node last became, or ceased to be, Ready.
+	changed time.Time
+}
+
+// Continues reports whether a later case is the same trouble, and not a new one whose timeout has yet to pass.
+func (c Case) Continues(later Case) bool {
+	return c.Ref == later.Ref && c.condition == later.condition && c.changed.Equal(later.changed)
 }
 
 // An Assessment is what one look at the cluster says of the pools with auto_heal.
@@ -110,9 +120,9 @@ func (a *Assessment) addPool(pool *api.Pool, machines []cluster.Machine, o *clus
 		found := conditionOf(o, m)
 		switch count.add(found); {
 		case found == notReady:
-			cases = append(cases, Case{m.Ref, pool.Name, "its Node is not Ready"})
+			cases = append(cases, Case{m.Ref, pool.Name, "its Node is not Ready", found, o.Kubernetes.Nodes[m.Name].Since})
 		case found == noNode && pool.Health.StartupTimeout > 0:
-			cases = append(cases, Case{m.Ref, pool.Name, "it has no Node"})
+			cases = append(cases, Case{m.Ref, pool.Name, "it has no Node", found, time.Time{}})
 		case found == unproven && m.Power == cluster.PowerUnknown:
 			a.Stopped = append(a.Stopped, fmt.Sprintf("%s: its state is unknown (%s); if you are sure that it is off, use kubectl pools remove --fenced %[1]s", m.Name, m.Trouble))
 		}

@@ -142,6 +142,32 @@ func TestTheNodeSaysSinceWhen(t *testing.T) {
 	}
 }
 
+func TestOnlyTheSameTroubleContinues(t *testing.T) {
+	found := func(workers string, since int) Case {
+		c, o := world("...", workers)
+		if node, registered := o.Kubernetes.Nodes["w1"]; registered {
+			node.Since = at(since)
+			o.Kubernetes.Nodes["w1"] = node
+		}
+		return Assess(c, o).Healable[0]
+	}
+	for _, tt := range []struct {
+		name       string
+		due, later Case
+		want       bool
+	}{
+		{"still not Ready", found("x..", 0), found("x..", 0), true},
+		{"still no Node", found("n..", 0), found("n..", 0), true},
+		{"Ready in between", found("x..", 0), found("x..", 9), false},
+		{"has just registered", found("n..", 0), found("x..", 9), false},
+		{"another machine", found("x..", 0), found(".x.", 0), false},
+	} {
+		if got := tt.due.Continues(tt.later); got != tt.want {
+			t.Errorf("%s: got %t", tt.name, got)
+		}
+	}
+}
+
 func TestBackoffDoublesAndIsForgotten(t *testing.T) {
 	var tracker Tracker
 	var healed []int

@@ -36,7 +36,7 @@ type tries struct {
 	last, unwell time.Time
 }
 
-// Due returns the cases to heal now. Cluster and observed are nil after a look that failed.
+// Due returns the cases to heal now, which is when the look has ended. Cluster and observed are nil after a look that failed.
 func (t *Tracker) Due(now time.Time, c *api.Cluster, o *cluster.Observed) (due []Case) {
 	if c == nil || o == nil || !o.Kubernetes.Known {
 		t.clocks = nil
@@ -49,7 +49,7 @@ func (t *Tracker) Due(now time.Time, c *api.Cluster, o *cluster.Observed) (due [
 		since, timeout, reason := clock.first, pool.Health.StartupTimeout, "it has had no Node for %s (startup_timeout is %s)"
 		if clock.condition == notReady {
 			timeout, reason = pool.Health.UnhealthyTimeout, "its Node has been not Ready for %s (unhealthy_timeout is %s)"
-			since = clock.start(o.Kubernetes.Nodes[found.Name].Since)
+			since = clock.start(found.changed)
 		}
 		if now.Sub(since) < timeout || now.Before(earlier.next(pool.Health.UnhealthyTimeout)) || controlPlane && pool.IsControlPlane() {
 			continue

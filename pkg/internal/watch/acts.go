@@ -11,10 +11,10 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
 )
 
-// tell passes on what a run has seen. Its own pools are nobody else's to change meanwhile.
-func (w *Watcher) tell(began time.Time) func(*converge.Draft) {
+// tell passes on what a look or a run has seen. Once ctx has ended, that would be stale by the time anyone asks.
+func (w *Watcher) tell(ctx context.Context, began time.Time) func(*converge.Draft) {
 	return func(d *converge.Draft) {
-		if w.Groups != nil {
+		if w.Groups != nil && ctx.Err() == nil {
 			w.Groups(began, d.Groups())
 		}
 	}
@@ -25,7 +25,7 @@ func (w *Watcher) follow(ctx context.Context, s sight) error {
 	if !w.crew.Idle() || !w.following.allows(time.Now(), string(s.File.Source)) {
 		return nil
 	}
-	err := w.run(ctx, w.applyWish(), &converge.Source{}, w.tell(time.Now()))
+	err := w.run(ctx, w.applyWish(), converge.Source{}, w.tell(ctx, time.Now()))
 	switch _, held := errors.AsType[heldError](err); {
 	case ctx.Err() != nil, held, errors.Is(err, converge.ErrBusy):
 		return nil
@@ -46,7 +46,7 @@ func (w *Watcher) heal(ctx context.Context, due []health.Case) error {
 		names = append(names, c.Name)
 	}
 	wish := converge.Wish{Command: "watch heal " + strings.Join(names, " "), Heal: due}
-	err := w.run(ctx, wish, w.lastGood(), w.tell(time.Now()))
+	err := w.run(ctx, wish, w.lastGood(), w.tell(ctx, time.Now()))
 	if ctx.Err() != nil || errors.Is(err, converge.ErrBusy) || errors.Is(err, converge.ErrNotNeeded) {
 		return nil
 	}

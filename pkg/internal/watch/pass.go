@@ -36,13 +36,12 @@ func (w *Watcher) pass(ctx context.Context) Pass {
 		w.tracker.Due(time.Now(), nil, nil)
 		return pass
 	}
-	if w.Groups != nil {
-		w.Groups(pass.Began, s.draft.Groups())
-	}
+	w.tell(ctx, pass.Began)(s.draft)
 
 	observed := &s.draft.View.Observed
 	w.warnOnce(HealingStopped, strings.Join(health.Assess(s.Cluster(), observed).Stopped, "; "))
-	if due := w.tracker.Due(pass.Began, s.Cluster(), observed); len(due) > 0 {
+	// Not the pass's beginning: a wait for the clone would count towards the timeouts.
+	if due := w.tracker.Due(time.Now(), s.Cluster(), observed); len(due) > 0 {
 		pass.Err = w.heal(ctx, due)
 	} else if held == nil && s.NeedsRun(s.draft) {
 		pass.Err = w.follow(ctx, s)
@@ -77,7 +76,7 @@ func (w *Watcher) look(ctx context.Context) (s sight, held, err error) {
 		err = cause.Err
 	}
 	held = fmt.Errorf("the newest commit is not applied: %w", err)
-	s, err = w.plan(ctx, *w.lastGood(), false)
+	s, err = w.plan(ctx, w.lastGood(), false)
 	return s, held, err
 }
 
@@ -111,8 +110,8 @@ func (w *Watcher) vet(workspace *converge.Workspace, d *converge.Draft) error {
 	return nil
 }
 
-func (w *Watcher) run(ctx context.Context, wish converge.Wish, source *converge.Source, seen func(*converge.Draft)) error {
+func (w *Watcher) run(ctx context.Context, wish converge.Wish, source converge.Source, seen func(*converge.Draft)) error {
 	return converge.Run(ctx, w.Env, wish, converge.Options{
-		ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{Crew: &w.crew, Source: *source, Vet: w.vet, Seen: seen},
+		ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{Crew: &w.crew, Source: source, Vet: w.vet, Seen: seen},
 	})
 }

@@ -48,7 +48,7 @@ func (s *Service) Run(ctx context.Context) error {
 		if err := s.AutoscalerTLS.Check(); err != nil {
 			return err
 		}
-		s.scaler = autoscaler.New(w.Autoscale)
+		s.scaler = autoscaler.New(w.Autoscale, s.Log.Mask)
 		w.Groups = s.scaler.Observe
 	}
 

@@ -110,10 +110,10 @@ func (w *Watcher) accept(source converge.Source) {
 	w.good = source
 }
 
-func (w *Watcher) lastGood() *converge.Source {
+func (w *Watcher) lastGood() converge.Source {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return new(w.good)
+	return w.good
 }
 
 // warnOnce reports a trouble when it begins or changes. An empty message ends it.
