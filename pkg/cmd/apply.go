@@ -19,7 +19,7 @@ It succeeds once every node is Ready. A plan that removes, replaces or reboots
 nodes asks first. After a failure or a kill, run it again to finish the job.`,
 		Example: `  kubectl pools apply
   kubectl pools apply --yes -m "Make room for the batch jobs"`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if planFile != "" {
 				if err := readSavedPlan(planFile, &f.wish); err != nil {

@@ -29,7 +29,9 @@ func (a *app) addCompletion(root *cobra.Command) {
 	for _, command := range root.Commands() {
 		switch command.Name() {
 		case "completion":
+			command.Long, command.Example = "", "  kubectl pools completion kubectl"
 			for _, shell := range command.Commands() {
+				shell.Long = "Print the " + shell.Name() + " script that completes the command kubectl-pools.\nTo complete kubectl pools, see kubectl pools completion kubectl --help."
 				shell.Example = "  kubectl pools completion " + shell.Name()
 			}
 			command.AddCommand(completionScriptCommand())
@@ -57,13 +59,13 @@ func (a *app) addCompletion(root *cobra.Command) {
 func completionScriptCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "kubectl",
-		Short: "Print the script that lets kubectl complete this plugin's arguments",
+		Short: "Print the script that lets kubectl complete this plugin",
 		Long: `Print the script that lets kubectl complete this plugin's arguments.
 
 Save it in your PATH as an executable named kubectl_complete-pools.`,
 		Example: `  kubectl pools completion kubectl > ~/.local/bin/kubectl_complete-pools
   chmod +x ~/.local/bin/kubectl_complete-pools`,
-		Args:              cobra.NoArgs,
+		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := io.WriteString(cmd.OutOrStdout(), completionScript)

@@ -43,22 +43,23 @@ func (a *app) run(ctx context.Context, f *runFlags, words ...string) error {
 		return err
 	}
 	return converge.Run(ctx, env, f.wish, converge.Options{ReadyTimeout: f.readyTimeout, Confirm: func(ctx context.Context, cluster string) error {
-		if f.wish.Destroy {
-			return a.confirm(ctx, f.yes, "This cannot be undone. Type the cluster's name to go ahead:", cluster)
+		if f.yes {
+			return nil
 		}
-		return a.confirm(ctx, f.yes, "Go ahead? [y/N]", "y", "yes")
+		a.console.Recap()
+		if f.wish.Destroy {
+			return a.confirm(ctx, "This cannot be undone. Type the cluster's name to go ahead:", cluster)
+		}
+		return a.confirm(ctx, "Go ahead? [y/N]", "y", "yes")
 	}})
 }
 
-func (a *app) confirm(ctx context.Context, yes bool, question string, accepted ...string) error {
-	if yes {
-		return nil
-	}
+func (a *app) confirm(ctx context.Context, question string, accepted ...string) error {
 	answer, err := a.console.Ask(ctx, question)
 	if errors.Is(err, ui.ErrNoTerminal) {
 		return fmt.Errorf("this plan needs your consent, and %w\nhint: nothing was changed; add --yes to go ahead", err)
 	} else if err != nil {
-		return err
+		return fmt.Errorf("%w, and nothing was changed", err)
 	}
 	for _, word := range accepted {
 		if strings.EqualFold(answer, word) {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -17,14 +16,15 @@ import (
 const describedRuns = 5
 
 func (a *app) describeCommand() *cobra.Command {
-	output := ui.Output{Flags: genericclioptions.NewPrintFlags("")}
+	var output ui.Output
 	cmd := &cobra.Command{
 		Use:   "describe [pool|node] NAME",
 		Short: "Show a pool or a node in detail",
-		Long:  "Show a pool or a node: its settings, its state and why, what apply would do to it, and the last runs that concerned it.",
+		Long: `Show a pool or a node: its settings, its state and why, what apply would do to
+it, and the last runs that concerned it.`,
 		Example: `  kubectl pools describe gpu
   kubectl pools describe node/prod-gpu-01`,
-		Args: cobra.RangeArgs(1, 2),
+		Args: takes(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kind, name, err := parseDescribed(args)
 			if err != nil {
@@ -37,9 +37,9 @@ func (a *app) describeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			formatted := *output.Flags.OutputFormat != ""
+			formatted := output.IsSet()
 			var history []api.HistoryEntry
-			if w.Repo != nil {
+			if w.Repo != nil && !formatted {
 				if history, err = converge.History(cmd.Context(), w.Repo, w.Cluster().Name, name, describedRuns); err != nil {
 					return err
 				}

@@ -12,9 +12,9 @@ func (a *app) destroyCommand() *cobra.Command {
 It asks for the cluster's name. cluster.yaml, the secrets and the history stay,
 so apply makes a new, empty cluster with the same identity.
 
-With an external control plane it drains and deletes the workers of its pools alone.`,
+With an external control plane it drains and deletes only its pools' workers.`,
 		Example: "  kubectl pools destroy",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			f.wish.Destroy = true
 			return a.run(cmd.Context(), &f, "destroy")

@@ -23,7 +23,7 @@ func (a *app) diffCommand() *cobra.Command {
 diff with secrets masked. It exits 0 with no difference, 1 with some, and 2 if
 it fails or apply would refuse.`,
 		Example: "  kubectl pools diff",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			differs, err := a.diff(cmd.Context(), wish)
 			switch {
@@ -55,7 +55,7 @@ func (a *app) diff(ctx context.Context, wish converge.Wish) (differs bool, err e
 	for _, diff := range diffs {
 		a.console.Result(diff)
 	}
-	for _, warning := range draft.Warnings {
+	for _, warning := range a.console.Fold(draft.Warnings) {
 		a.console.Warn(warning)
 	}
 	return len(diffs) > 0, draft.Refused()

@@ -8,10 +8,11 @@ import (
 
 func (a *app) etcdCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "etcd",
-		Short: "Back up etcd, or rebuild a lost control plane from a backup",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Use:     "etcd",
+		Short:   "Back up etcd, or rebuild a lost control plane from a backup",
+		Example: "  kubectl pools etcd backup",
+		Args:    takes(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(a.backupCommand(), a.restoreCommand())
 	return cmd
@@ -28,7 +29,7 @@ etcd_backup.destination, or else inside the clone's .git folder, which is never
 pushed: copy the file elsewhere.`,
 		Example: `  kubectl pools etcd backup
   kubectl pools etcd backup /mnt/backups/`,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			place := strings.Join(args, "")
 			if len(args) > 0 && (place == "" || place == "-") {
@@ -55,14 +56,14 @@ func (a *app) restoreCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Rebuild the control planes from a backup, when etcd is lost",
-		Long: `Rebuild the control planes from a file of etcd backup, given as a path or an s3:// URL.
-All that has changed in Kubernetes since then is lost. It is refused while etcd works.
+		Long: `Rebuild the control planes from a file of etcd backup: a path or an s3:// URL.
+What has changed in Kubernetes since is lost. It is refused while etcd works.
 
-Control planes that are left are replaced. Workers stay, and their kubelets restart.
+Control planes that are left are replaced. Workers stay; their kubelets restart.
 After a failure or a kill, run it again to finish the job.`,
 		Example: `  kubectl pools etcd restore prod-20260301T020000Z.db.age --dry-run
   kubectl pools etcd restore prod-20260301T020000Z.db.age`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if f.wish.Restore = args[0]; args[0] == "" {
 				return usageError("the file's name is empty\nhint: name a file from kubectl pools etcd backup")

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
@@ -14,11 +13,11 @@ import (
 )
 
 func (a *app) getCommand() *cobra.Command {
-	output := ui.Output{Flags: genericclioptions.NewPrintFlags("")}
+	var output ui.Output
 	cmd := &cobra.Command{
 		Use:   "get [pools|nodes] [NAME...]",
 		Short: "List the pools or the nodes",
-		Long:  "List the pools, or the nodes. A pool's name after nodes stands for all of its nodes.",
+		Long:  "List the pools, or the nodes. A pool's name after nodes stands for its nodes.",
 		Example: `  kubectl pools get
   kubectl pools get nodes gpu -o wide
   kubectl pools get nodes -o jsonpath='{.items[*].address}'`,

@@ -22,14 +22,14 @@ func (a *app) importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Print a cluster.yaml made from another tool's files",
-		Long: `Print a cluster.yaml made from another tool's files: taloscluster, Rancher, Omni,
-AWSNodePool or Magnum. A FILE may be a directory, or - for standard input.
+		Long: `Print a cluster.yaml made from another tool's files: taloscluster, Rancher,
+Omni, AWSNodePool or Magnum. A FILE may be a directory, or - for standard input.
 
 What is left out is named on standard error. What the files cannot say is a
 ` + config.Placeholder + ` placeholder. It needs no key, network or git, and prints no secret.`,
 		Example: `  kubectl pools import rancher.yaml --talos-version v1.12.6 > prod/cluster.yaml
   kubectl pools import gpu-pool.yaml --into prod/cluster.yaml`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes(1, many),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if into != "" {
 				return a.importInto(into, args, options)
@@ -53,9 +53,7 @@ What is left out is named on standard error. What the files cannot say is a
 	addImportFlags(cmd, &options)
 	cmd.Flags().StringVar(&options.Name, "name", "", "The cluster's name")
 	cmd.Flags().StringVar(&into, "into", "", "Add the worker pools to this cluster.yaml, and print nothing")
-	for _, clusterWide := range []string{"name", "provider", "talos-version", "kubernetes-version"} {
-		cmd.MarkFlagsMutuallyExclusive("into", clusterWide)
-	}
+	excludes(cmd, "into", "name", "provider", "talos-version", "kubernetes-version")
 	return cmd
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -37,12 +38,15 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
   kubectl pools init --from ../old-cluster -C prod`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if from != "" {
-				return cobra.MaximumNArgs(1)(cmd, args)
+				return takes(0, 1)(cmd, args)
 			}
 			if options.TalosVersion != "" || options.KubernetesVersion != "" || len(options.Settings) > 0 {
 				return errors.New("--talos-version, --kubernetes-version and --set need --from")
 			}
-			return errors.Join(cmd.MarkFlagRequired("provider"), cobra.ExactArgs(1)(cmd, args))
+			if options.Provider == "" && len(args) == 1 {
+				return fmt.Errorf("--provider is missing; give one of %s", strings.Join(state.Providers(), ", "))
+			}
+			return takes(1, 1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) > 0 {
@@ -51,7 +55,7 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 			var identity []byte
 			if identityFile != "" {
 				if identity, err = os.ReadFile(identityFile); err != nil {
-					return err
+					return fmt.Errorf("read --talos-secrets: %w", err)
 				}
 			}
 			env, err := a.envAt(cmp.Or(a.namedDirectory(), "."))

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/klog/v2"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
@@ -54,6 +56,7 @@ func Main(args []string, streams genericiooptions.IOStreams) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
+	a.console.EndProgress()
 	if err == nil {
 		return 0
 	}
@@ -70,9 +73,14 @@ func Main(args []string, streams genericiooptions.IOStreams) int {
 	case !explicit:
 		exit.code = exitFailed
 	}
-	fmt.Fprintf(a.console.Err, "error: %v\n", err)
-	if exit.code == exitUsage && !a.started {
-		fmt.Fprintf(a.console.Err, "hint: see %s --help\n", command.CommandPath())
+	text := "error: " + err.Error()
+	if refused, ok := errors.AsType[*converge.RefusedError](err); ok {
+		folded := &converge.RefusedError{Refusals: a.console.Fold(refused.Refusals)}
+		text = strings.Replace(text, refused.Error(), folded.Error(), 1)
 	}
+	if exit.code == exitUsage && !a.started {
+		text += "\nhint: see " + command.CommandPath() + " --help"
+	}
+	a.console.Note(text)
 	return exit.code
 }

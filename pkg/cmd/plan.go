@@ -12,8 +12,10 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
+
+// longPlan is the number of steps from which a plan is summed up.
+const longPlan = 10
 
 type planOutput struct{ format, file string }
 
@@ -27,7 +29,7 @@ func (a *app) planCommand() *cobra.Command {
 		Example: `  kubectl pools plan
   kubectl pools plan --from-snapshot -o markdown
   kubectl pools plan --out plan.json && kubectl pools apply --plan plan.json`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), wish, output) },
 	}
 	cmd.Flags().VarP(choice{&output.format, []string{"json", "markdown"}}, "output", "o", "Output format")
@@ -52,15 +54,19 @@ func (a *app) plan(ctx context.Context, wish converge.Wish, output planOutput) e
 	if err != nil {
 		return err
 	}
+	public := draft.Public()
 	switch output.format {
 	case "json":
-		err = printJSON(a.console.Out, draft.Public())
+		err = printJSON(a.console.Out, public)
 	case "markdown":
-		_, err = io.WriteString(a.console.Out, ui.Markdown(draft.Public(), draft.View.Describe()))
+		_, err = io.WriteString(a.console.Out, a.console.Markdown(public, draft.View.Describe()))
 	default:
-		a.console.ShowPlan(draft.Public(), draft.View.Describe())
+		a.console.ShowPlan(public, draft.View.Describe())
 		for _, diff := range draft.Diffs {
 			a.console.Result(diff)
+		}
+		if len(public.Steps) >= longPlan && len(public.Refusals) == 0 {
+			a.console.Recap()
 		}
 	}
 	if err != nil {
@@ -70,21 +76,24 @@ func (a *app) plan(ctx context.Context, wish converge.Wish, output planOutput) e
 		return err
 	}
 	var text bytes.Buffer
-	saved := api.SavedPlan{Format: api.Format, Plan: draft.Public(), Reboot: wish.Reboot, Pools: wish.Pools, DeleteLocalData: wish.DeleteLocalData}
+	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: wish.Reboot, Pools: wish.Pools, DeleteLocalData: wish.DeleteLocalData}
 	if err := printJSON(a.console.Writer(&text), saved); err != nil {
 		return err
 	}
-	return os.WriteFile(output.file, text.Bytes(), 0o644)
+	if err := os.WriteFile(output.file, text.Bytes(), 0o644); err != nil {
+		return fmt.Errorf("save the plan: %w", err)
+	}
+	return nil
 }
 
 func readSavedPlan(path string, wish *converge.Wish) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the saved plan: %w\nhint: make one with kubectl pools plan --out FILE", err)
 	}
 	var saved api.SavedPlan
 	if json.Unmarshal(text, &saved) != nil || saved.Cluster == "" || saved.Steps == nil || saved.Format > api.Format {
-		return fmt.Errorf("%s is no plan that this release can read\nhint: make one with kubectl pools plan --out", path)
+		return fmt.Errorf("%s is no plan that this release can read\nhint: make one with kubectl pools plan --out FILE", path)
 	}
 	wish.Expected, wish.Pools = &saved.Plan, append(wish.Pools, saved.Pools...)
 	wish.Reboot, wish.DeleteLocalData = wish.Reboot || saved.Reboot, wish.DeleteLocalData || saved.DeleteLocalData

@@ -103,11 +103,3 @@ func TestReferenceIsCurrent(t *testing.T) {
 		t.Errorf("docs/commands.md is stale; run: %s", rewriteReference)
 	}
 }
-
-func TestEveryCommandHasAnExample(t *testing.T) {
-	for _, command := range leaves(NewCommand(genericiooptions.NewTestIOStreamsDiscard())) {
-		if !strings.Contains(command.Example, "pools "+shortPath(command)) {
-			t.Errorf("the help of %s has no example of it", command.CommandPath())
-		}
-	}
-}

@@ -9,10 +9,11 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "Apply an earlier cluster.yaml, as a new commit",
 		Long: `Apply the cluster.yaml and patch files of an earlier revision, as a new commit.
 
-Secrets stay as they are. What apply refuses, such as a downgrade, is refused here too.`,
+Secrets stay as they are. What apply refuses, such as a downgrade, is refused
+here too.`,
 		Example: `  kubectl pools history
   kubectl pools rollback 4be1c07`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if f.wish.Rollback = args[0]; args[0] == "" {
 				return usageError("the revision is empty\nhint: take one from kubectl pools history")

@@ -42,17 +42,14 @@ func (a *app) rootCommand() *cobra.Command {
 
 cluster.yaml says what you want. apply makes the machines match it, drains nodes
 before it deletes them, and commits what happened.`,
+		Example: `  kubectl pools init prod --provider proxmox
+  kubectl pools apply
+  kubectl pools scale worker=4`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl pools"},
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := cmd.ValidateRequiredFlags(); err != nil {
-				return err
-			}
-			err := cmd.ValidateFlagGroups()
-			a.started = err == nil
-			return err
-		},
+		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
+	fitHelp(root)
 	root.SetIn(a.console.Raw.In)
 	root.SetOut(a.console.Out)
 	root.SetErr(a.console.Err)

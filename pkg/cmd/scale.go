@@ -24,7 +24,7 @@ Other changes that are pending are listed, and left for apply.`,
 		Example: `  kubectl pools scale gpu=4
   kubectl pools scale gpu=-1 worker=+2
   kubectl pools scale gpu=4 --no-apply`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes(1, many),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if f.wish.Scale, err = parseResizes(args); err != nil {
 				return err
@@ -37,7 +37,7 @@ Other changes that are pending are listed, and left for apply.`,
 	}
 	a.addRunFlags(cmd, &f)
 	cmd.Flags().BoolVar(&noApply, "no-apply", false, "Only edit cluster.yaml, for a pull request")
-	cmd.MarkFlagsMutuallyExclusive("no-apply", "dry-run")
+	excludes(cmd, "no-apply", "dry-run")
 	return cmd
 }
 

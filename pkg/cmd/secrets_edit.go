@@ -30,9 +30,10 @@ func (a *app) secretsEditCommand() *cobra.Command {
 		Short: "Edit the credentials, and commit them",
 		Long: `Edit the credentials in $SOPS_EDITOR, $VISUAL or $EDITOR, and commit them.
 
-The clear text is in a private folder outside the repository, which is removed afterwards.`,
+The clear text is in a private folder outside the repository, which is removed
+afterwards.`,
 		Example: "  EDITOR='code --wait' kubectl pools secrets edit",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.editCredentials(cmd.Context()) },
 	}
 }

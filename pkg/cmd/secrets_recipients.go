@@ -11,7 +11,8 @@ import (
 func (a *app) addRecipientCommand() *cobra.Command {
 	return a.withRecipient(&cobra.Command{
 		Use:   "add-recipient RECIPIENT",
-		Short: "Let an age or SSH public key open the secrets, and commit that",
+		Short: "Let an age or SSH public key open the secrets",
+		Long:  "Let an age or SSH public key open the secrets, and commit that.",
 		Example: `  kubectl pools secrets add-recipient "$(age-keygen -y ci.key)"
   kubectl pools secrets add-recipient "$(cat id_ed25519.pub)"`,
 	}, secrets.Store.AddRecipient)
@@ -21,11 +22,12 @@ func (a *app) removeRecipientCommand() *cobra.Command {
 	var yes bool
 	cmd := a.withRecipient(&cobra.Command{
 		Use:   "remove-recipient RECIPIENT",
-		Short: "Take an age or SSH public key off the secrets, and commit that",
-		Long: `Take an age or SSH public key off the secrets, renew their data keys, and commit that.
+		Short: "Take an age or SSH public key off the secrets",
+		Long: `Take an age or SSH public key off the secrets, renew their data keys, and commit
+that.
 
-The key still opens the old files in git history. What they hold stays valid until
-you rotate the cluster's CAs and the provider token.`,
+The key still opens the old files in git history. What they hold stays valid
+until you rotate the cluster's CAs and the provider token.`,
 		Example: `  kubectl pools secrets remove-recipient "$(cat id_ed25519.pub)"`,
 	}, func(store secrets.Store, recipient secrets.Recipient) (secrets.Change, error) {
 		return store.RemoveRecipient(recipient, yes)
@@ -37,7 +39,7 @@ you rotate the cluster's CAs and the provider token.`,
 // withRecipient completes a command. Only the parsed key goes on, so nothing else that was typed is recorded.
 func (a *app) withRecipient(cmd *cobra.Command, change func(secrets.Store, secrets.Recipient) (secrets.Change, error)) *cobra.Command {
 	// An SSH key without quotes is several words.
-	cmd.Args = cobra.MinimumNArgs(1)
+	cmd.Args = takes(1, many)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		recipient, err := secrets.ParseRecipient(strings.Join(args, " "))
 		if err != nil {
@@ -54,12 +56,13 @@ func (a *app) rotateCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "rotate",
-		Short: "Encrypt the secrets anew for the recipients in .sops.yaml, and commit that",
-		Long: `Encrypt the secrets with new data keys, for the recipients in .sops.yaml, and commit that.
+		Short: "Encrypt the secrets anew for the recipients in .sops.yaml",
+		Long: `Encrypt the secrets with new data keys, for the recipients in .sops.yaml, and
+commit that.
 
 The secrets themselves, such as the cluster's CAs, stay the same.`,
 		Example: "  kubectl pools secrets rotate",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.changeSecrets(cmd, nil, func(store secrets.Store) (secrets.Change, error) { return store.Rotate(yes) })
 		},

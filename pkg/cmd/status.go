@@ -4,23 +4,22 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	output := ui.Output{Flags: genericclioptions.NewPrintFlags("")}
+	var output ui.Output
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster's health, and exit 1 unless it is ready",
 		Long: `Show the cluster's health, and exit 1 unless it is ready.
 
-Ready means that Kubernetes answers, etcd is whole, no machine is missing and all
-are healthy. What does not answer, be it the provider or Kubernetes, is left out.`,
+Ready means that Kubernetes answers, etcd is whole, no machine is missing and
+all are healthy. If the provider or Kubernetes does not answer, it is left out.`,
 		Example: `  kubectl pools status
   kubectl pools status -o jsonpath='{.machinesHealthy}'`,
-		Args: cobra.NoArgs,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := output.Check(); err != nil {
 				return usageError("%w", err)

@@ -25,10 +25,10 @@ func (a *app) talosctlCommand() *cobra.Command {
 talosctl talks to the first control plane that runs.`,
 		Example: `  kubectl pools talosctl -- etcd members
   kubectl pools talosctl -- -n gpu get extensions`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if ttl <= 0 {
-				return usageError("--ttl must be more than zero")
+				return usageError("--ttl must be above zero")
 			}
 			program, err := exec.LookPath("talosctl")
 			if err != nil {

@@ -21,7 +21,7 @@ func (a *app) unlockCommand() *cobra.Command {
 A lock also expires, 2 minutes after its last renewal. If its run is still
 alive, unlock asks first, and that run stops before its next destructive step.`,
 		Example: "  kubectl pools unlock",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := a.env()
 			if err != nil {
@@ -38,7 +38,7 @@ alive, unlock asks first, and that run stops before its next destructive step.`,
 }
 
 func (a *app) confirmUnlock(ctx context.Context) error {
-	err := a.confirm(ctx, false, "That run is still renewing the lock. Remove it anyway? [y/N]", "y", "yes")
+	err := a.confirm(ctx, "That run is still renewing the lock. Remove it anyway? [y/N]", "y", "yes")
 	if errors.Is(err, ui.ErrNoTerminal) {
 		return fmt.Errorf("that run is still renewing the lock, and %w\nhint: let it end, or add --yes to stop it before its next destructive step", ui.ErrNoTerminal)
 	}

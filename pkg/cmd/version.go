@@ -24,7 +24,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version of the plugin",
 		Example: "  kubectl pools version",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		Run:     func(*cobra.Command, []string) { a.console.Result("kubectl pools " + currentVersion()) },
 	}
 }

@@ -36,13 +36,13 @@ func (a *app) watchCommand() *cobra.Command {
 Give it a clone of its own. It takes the lock for each run, so people can still
 run commands, and it never asks.`,
 		Example: `  kubectl pools watch --interval 1m --listen :9090
-  kubectl pools watch --print-manifests --image registry.example/kubectl-pools:v1 > watch.yaml`,
-		Args: cobra.NoArgs,
+  kubectl pools watch --print-manifests --image registry.example/pools:v1`,
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			tls := service.AutoscalerTLS
 			switch serves := service.AutoscalerAddress != ""; {
 			case w.Interval <= 0:
-				return usageError("--interval must be more than 0")
+				return usageError("--interval must be above zero")
 			case serves && (tls.Cert == "" || tls.Key == "" || tls.ClientCA == ""):
 				return usageError("the autoscaler is served only over mutual TLS\nhint: give --autoscaler-cert, --autoscaler-key and --autoscaler-client-ca")
 			case !serves && tls.Cert+tls.Key+tls.ClientCA != "":
@@ -93,8 +93,7 @@ run commands, and it never asks.`,
 	flags.StringVar(&service.AutoscalerTLS.ClientCA, "autoscaler-client-ca", "", "The file of the CA that signs cluster-autoscaler's certificate")
 	flags.BoolVar(&printManifests, "print-manifests", false, "Print what runs watch in the cluster, and exit; it needs no key or network")
 	flags.StringVar(&image, "image", "", "The image for --print-manifests (default: kubectl-pools:VERSION)")
-	cmd.MarkFlagsMutuallyExclusive("print-manifests", "listen")
-	cmd.MarkFlagsMutuallyExclusive("print-manifests", "autoscaler-address")
+	excludes(cmd, "print-manifests", "listen", "autoscaler-address")
 	return cmd
 }
 

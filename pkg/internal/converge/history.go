@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -15,6 +16,7 @@ var stepPattern = regexp.MustCompile(`^(?:create|update|reboot|upgrade|replace|r
 // History returns the cluster's runs, newest first. With a subject, it keeps those that concern that pool or node.
 func History(ctx context.Context, r *repo.Repo, clusterName, subject string, limit int) ([]api.HistoryEntry, error) {
 	entries := []api.HistoryEntry{}
+	pools := nodePools{}
 	// newer is the command of the result that comes just after the commit at hand.
 	var newer string
 	_, err := r.ClusterLog(ctx, clusterName, func(c repo.Commit) bool {
@@ -23,7 +25,8 @@ func History(ctx context.Context, r *repo.Repo, clusterName, subject string, lim
 		if newer = ""; c.Trailers[trailerResult] != "" {
 			newer = entry.Command
 		}
-		if answered || subject != "" && !concerns(entry, clusterName, subject) {
+		poolOf := func(node string) string { return pools.of(ctx, r, c.Hash, clusterName, node) }
+		if answered || subject != "" && !concerns(entry, subject, poolOf) {
 			return false
 		}
 		entries = append(entries, entry)
@@ -53,10 +56,35 @@ func historyEntry(c repo.Commit) api.HistoryEntry {
 	return entry
 }
 
-func concerns(entry api.HistoryEntry, clusterName, subject string) bool {
+func concerns(entry api.HistoryEntry, subject string, poolOf func(node string) string) bool {
 	arguments := strings.FieldsFunc(entry.Command, func(r rune) bool { return r == ' ' || r == '=' })
 	return slices.Contains(arguments[min(1, len(arguments)):], subject) || slices.ContainsFunc(entry.Steps, func(line string) bool {
 		node := stepPattern.FindStringSubmatch(line)[1]
-		return node == subject || strings.TrimRight(node, "0123456789") == clusterName+"-"+subject+"-"
+		return node == subject || poolOf(node) == subject
 	})
+}
+
+// nodePools holds the pool that each node was in last. The name of a listed machine does not tell, nor does a shortened one.
+type nodePools map[string]string
+
+// of looks a new node up in the snapshots after and before a commit. For one that never had a machine, its name must do.
+func (p nodePools) of(ctx context.Context, r *repo.Repo, commit, clusterName, node string) string {
+	for _, rev := range []string{commit, commit + "^"} {
+		if pool, known := p[node]; known {
+			return pool
+		}
+		var snapshot api.Snapshot
+		if text, err := r.ReadAt(ctx, rev, snapshotFile); err == nil && decodeState(text, &snapshot) == nil {
+			for _, m := range snapshot.Machines {
+				p[m.Name] = cmp.Or(p[m.Name], m.Pool)
+			}
+		}
+	}
+	if _, known := p[node]; !known {
+		p[node] = ""
+		if rest, ours := strings.CutPrefix(strings.TrimRight(node, "0123456789"), clusterName+"-"); ours {
+			p[node] = strings.TrimSuffix(rest, "-")
+		}
+	}
+	return p[node]
 }

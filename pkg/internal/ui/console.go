@@ -13,6 +13,8 @@ import (
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
 // A Console sends data to standard output and everything else to standard error, both masked.
@@ -22,13 +24,18 @@ type Console struct {
 	// Raw has the unmasked streams, for the commands whose job is to hand out a secret.
 	Raw genericiooptions.IOStreams
 
+	// The widths are 0 except on a terminal, so that scripts get whole lines, and all of them.
+	outWidth, errWidth int
+
 	mu    sync.Mutex
 	board board
+	// steps are those of the plan that was shown last.
+	steps []api.Step
 }
 
 // NewConsole shows live progress if standard error is a terminal that the user lets us draw on.
 func NewConsole(streams genericiooptions.IOStreams) *Console {
-	c := &Console{Raw: streams}
+	c := &Console{Raw: streams, outWidth: widthOf(streams.Out), errWidth: widthOf(streams.ErrOut)}
 	c.Out, c.Err = c.Writer(streams.Out), c.Writer(streams.ErrOut)
 	if file, ok := streams.ErrOut.(*os.File); ok && printers.AllowsColorOutput(file) {
 		c.board.terminal = file
@@ -48,7 +55,7 @@ func (c *Console) println(w io.Writer, text string) {
 func (c *Console) Result(text string) { c.println(c.Out, text) }
 
 // Note prints a line that is no data.
-func (c *Console) Note(text string) { c.println(c.Err, text) }
+func (c *Console) Note(text string) { c.println(c.Err, wrapText(c.Mask(text), c.errWidth)) }
 
 // Warn prints a warning in kubectl's form.
 func (c *Console) Warn(text string) { c.Note("Warning: " + text) }
@@ -80,5 +87,30 @@ func (c *Console) Ask(ctx context.Context, question string) (string, error) {
 	case <-ctx.Done():
 		fmt.Fprintln(c.Err)
 		return "", context.Cause(ctx)
+	}
+}
+
+// AskSecret returns what the user types on the terminal, without showing it.
+func (c *Console) AskSecret(ctx context.Context, terminal *os.File, question string) ([]byte, error) {
+	fd := int(terminal.Fd())
+	before, err := term.GetState(fd)
+	if err != nil {
+		return nil, err
+	}
+	fmt.Fprint(c.Err, question+" ")
+	defer fmt.Fprintln(c.Err)
+	var value []byte
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = term.ReadPassword(fd)
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return value, err
+	case <-ctx.Done():
+		// The read goes on, and would leave the shell without echo.
+		return nil, errors.Join(context.Cause(ctx), term.Restore(fd, before))
 	}
 }

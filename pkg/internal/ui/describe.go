@@ -14,7 +14,7 @@ import (
 
 // DescribePool prints a pool with its nodes. Metadata is what its Nodes should carry.
 func (c *Console) DescribePool(pool api.PoolStatus, settings *api.Pool, metadata cluster.Metadata, nodes []api.NodeStatus, pending []api.Step, history []api.HistoryEntry) error {
-	s := newSheet(c.Out)
+	s := &sheet{}
 	s.put("Pool", pool.Metadata.Name)
 	s.put("Machines", fmt.Sprintf("%d wanted, %d total, %d ready, %d up to date", pool.Wanted, pool.Machines, pool.Ready, pool.UpToDate))
 	s.put("Paused", either(pool.Paused, "yes", "no"))
@@ -39,12 +39,12 @@ func (c *Console) DescribePool(pool api.PoolStatus, settings *api.Pool, metadata
 	s.put("Nodes", each(nodes, func(n api.NodeStatus) string { return n.Metadata.Name + " " + stateAndWhy(n) })...)
 	s.put("Pending", each(pending, nodeStep)...)
 	s.put("History", each(history, historyText)...)
-	return s.Flush()
+	return c.showSheet(s)
 }
 
 // DescribeNode prints a node. Metadata is what its Node carries.
 func (c *Console) DescribeNode(node api.NodeStatus, metadata cluster.Metadata, history []api.HistoryEntry) error {
-	s := newSheet(c.Out)
+	s := &sheet{}
 	s.put("Node", node.Metadata.Name)
 	s.put("Pool", node.Pool)
 	s.put("Status", stateAndWhy(node))
@@ -60,10 +60,10 @@ func (c *Console) DescribeNode(node api.NodeStatus, metadata cluster.Metadata, h
 	s.putMetadata(metadata)
 	s.put("Pending", each(node.Pending, Phrase)...)
 	s.put("History", each(history, historyText)...)
-	return s.Flush()
+	return c.showSheet(s)
 }
 
-func (s sheet) putMetadata(m cluster.Metadata) {
+func (s *sheet) putMetadata(m cluster.Metadata) {
 	pairs := func(values map[string]string) []string {
 		return each(slices.Sorted(maps.Keys(values)), func(key string) string { return key + "=" + values[key] })
 	}

@@ -7,14 +7,16 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// markdownText keeps text from turning into markup, a table cell or a mention.
-var markdownText = strings.NewReplacer(
+// escapeMarkdown keeps text from turning into markup, a table cell or a mention.
+var escapeMarkdown = strings.NewReplacer(
 	`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`,
 	"<", "&lt;", "&", "&amp;", "@", "@<!-- -->", "\n", " ",
 ).Replace
 
 // Markdown returns a plan as a comment for a pull request.
-func Markdown(p api.Plan, context string) string {
+func (c *Console) Markdown(p api.Plan, context string) string {
+	// Once it is escaped, a secret is no longer recognised.
+	markdownText := func(text string) string { return escapeMarkdown(c.Mask(text)) }
 	var out strings.Builder
 	fmt.Fprintf(&out, "### Plan for %s (%s)\n\n", p.Cluster, markdownText(context))
 	if len(p.Steps) == 0 {

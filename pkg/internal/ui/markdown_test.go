@@ -7,14 +7,21 @@ import (
 )
 
 func TestMarkdownKeepsTextAsText(t *testing.T) {
-	got := Markdown(api.Plan{
+	c, _, _ := newTestConsole()
+	got := c.Markdown(api.Plan{
 		Cluster:  "prod",
 		Steps:    []api.Step{{Action: api.Remove, Pool: "gpu", Node: "prod-gpu-01", Reason: "a|b\n<img> [x](y)"}},
 		Refusals: []string{"ask @everyone about `this`"},
 	}, "from the snapshot")
 	const want = "### Plan for prod (from the snapshot)\n\n| Action | Node | Pool | Details |\n| --- | --- | --- | --- |\n" +
 		"| **remove** | prod-gpu-01 | gpu | a\\|b &lt;img> \\[x\\](y) |\n\n**Refused**\n\n- ask @<!-- -->everyone about \\`this\\`\n"
-	if got != want {
-		t.Errorf("got:\n%s\nwant:\n%s", got, want)
-	}
+	expectText(t, got, want)
+}
+
+func TestMarkdownMasksASecretThatItWouldEscape(t *testing.T) {
+	const secret = "http://ops:hunter_2@proxy"
+	c, _, _ := newTestConsole()
+	c.Hide(secret)
+	expectText(t, c.Markdown(api.Plan{Cluster: "prod", Refusals: []string{"bad proxy " + secret}}, "new"),
+		"### Plan for prod (new)\n\nNo changes.\n\n**Refused**\n\n- bad proxy \\*\\*\\*\\*\\*\\*\n")
 }

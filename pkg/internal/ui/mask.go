@@ -3,8 +3,10 @@ package ui
 
 import (
 	"cmp"
+	"encoding/json"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -23,15 +25,20 @@ type Masker struct {
 func (m *Masker) Hide(values ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.secrets = append(m.secrets, values...)
+	for _, value := range values {
+		if len(value) >= minSecretLength {
+			// Errors and JSON show it in quotes, with escapes.
+			quoted := strconv.Quote(value)
+			inJSON, _ := json.Marshal(value)
+			m.secrets = append(m.secrets, value, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]))
+		}
+	}
 	// The longest first, since one secret may be part of another.
 	slices.SortFunc(m.secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
 	m.secrets = slices.Compact(m.secrets)
 	var pairs []string
 	for _, secret := range m.secrets {
-		if len(secret) >= minSecretLength {
-			pairs = append(pairs, secret, "******")
-		}
+		pairs = append(pairs, secret, "******")
 	}
 	m.replacer = strings.NewReplacer(pairs...)
 }

@@ -15,6 +15,7 @@ func TestMask(t *testing.T) {
 		{"every time", []string{"hunter2"}, "a=hunter2&b=hunter2", "a=******&b=******"},
 		{"one begins another", []string{"abcdef", "abcdef.0123456789"}, "abcdef.0123456789 abcdef", "****** ******"},
 		{"trivial values", []string{"", "1", "true"}, "1 is true", "1 is true"},
+		{"quoted", []string{`pass"&word`}, `"pass\"&word" "pass\"\u0026word"`, `"******" "******"`},
 		{"no patterns", []string{"a.*b$1"}, "axxb a.*b$1", "axxb ******"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -11,6 +12,8 @@ var actionMarks = map[api.Action]string{
 	api.Create: "+", api.Update: "~", api.Reboot: "!", api.Upgrade: "^", api.Replace: "±", api.Remove: "-",
 }
 
+var actionsByHarm = []api.Action{api.Create, api.Update, api.Reboot, api.Upgrade, api.Replace, api.Remove}
+
 // Phrase returns what a step does, such as "create on pve3 (16 cores)" or "remove: drain and delete".
 func Phrase(step api.Step) string {
 	if step.Action == api.Create {
@@ -19,14 +22,15 @@ func Phrase(step api.Step) string {
 	return fmt.Sprintf("%s: %s", step.Action, step.Reason)
 }
 
-func stepLines(steps []api.Step) []string {
+func (c *Console) stepLines(steps []api.Step) []string {
 	column := 0
 	for _, step := range steps {
 		column = max(column, len(step.Node))
 	}
 	var lines []string
 	for _, step := range steps {
-		lines = append(lines, fmt.Sprintf("%s %-*s  %s", actionMarks[step.Action], column, step.Node, Phrase(step)))
+		line := fmt.Sprintf("  %s %-*s  %s", actionMarks[step.Action], column, step.Node, c.Mask(Phrase(step)))
+		lines = append(lines, wrap(line, c.outWidth, min(column+6, c.outWidth/2))...)
 	}
 	return lines
 }
@@ -39,11 +43,35 @@ func (c *Console) ShowPlan(p api.Plan, context string) {
 	}
 	switch {
 	case len(p.Steps) > 0:
-		c.Result(heading + ":\n  " + strings.Join(stepLines(p.Steps), "\n  "))
+		c.Result(heading + ":\n" + strings.Join(c.stepLines(p.Steps), "\n"))
 	case len(p.Refusals) == 0:
 		c.Result(heading + ": no changes")
 	}
-	for _, warning := range p.Warnings {
+	for _, warning := range c.Fold(p.Warnings) {
 		c.Warn(warning)
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.steps = p.Steps
+}
+
+// Recap sums up the last plan on a terminal, where it may have scrolled away or gone to a file. Removals come last.
+func (c *Console) Recap() {
+	c.mu.Lock()
+	steps := slices.Clone(c.steps)
+	c.mu.Unlock()
+	if c.errWidth == 0 || len(steps) == 0 {
+		return
+	}
+	slices.SortStableFunc(steps, func(a, b api.Step) int {
+		return slices.Index(actionsByHarm, a.Action) - slices.Index(actionsByHarm, b.Action)
+	})
+	text := "In all:"
+	for _, group := range groupBy(steps, func(s api.Step) string { return string(s.Action) + " " + s.Pool }) {
+		first := group[0]
+		nodes := slices.Compact(slices.Sorted(slices.Values(each(group, func(s api.Step) string { return s.Node }))))
+		differ := slices.ContainsFunc(group, func(s api.Step) bool { return s.Reason != first.Reason })
+		text += fmt.Sprintf("\n  %s %s %d: %s (%s%s)", actionMarks[first.Action], first.Action, len(nodes), nameRanges(nodes), either(differ, "the first: ", ""), first.Reason)
+	}
+	c.Note(text)
 }

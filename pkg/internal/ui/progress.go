@@ -57,6 +57,14 @@ func (c *Console) Idle(node string) {
 	c.board.draw(&c.Masker)
 }
 
+// EndProgress clears the board, which a run that was cut short may leave nodes on.
+func (c *Console) EndProgress() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.board.busy)
+	c.board.erase()
+}
+
 func (c *Console) tick() {
 	for ticking := true; ticking; time.Sleep(redrawInterval) {
 		c.mu.Lock()
@@ -88,19 +96,32 @@ func (b *board) draw(masker *Masker) {
 	b.drawn = len(lines)
 }
 
-// boardLines neither wraps nor scrolls, since the board could not be erased then.
+// boardLines stays within the width and half the height, since the board could not be erased otherwise.
 func boardLines(busy map[string]activity, now time.Time, width, height int, masker *Masker) []string {
 	nodes := slices.Sorted(maps.Keys(busy))
 	column := len(slices.MaxFunc(nodes, func(a, b string) int { return len(a) - len(b) }))
 	room := max(1, height/2)
-	var lines []string
-	for i, node := range nodes {
-		if i == room-1 && len(nodes) > room {
-			return append(lines, fmt.Sprintf("  and %d more", len(nodes)-i))
-		}
-		text := strings.Join(strings.Fields(masker.Mask(busy[node].text)), " ")
-		line := []rune(fmt.Sprintf("  %-*s %6s  %s", column, node, now.Sub(busy[node].since).Round(time.Second), text))
-		lines = append(lines, string(line[:min(len(line), width-1)]))
+	text := func(node string) string { return strings.Join(strings.Fields(masker.Mask(busy[node].text)), " ") }
+	var lines, rest []string
+	if len(nodes) > room {
+		// The node that does something else than the crowd is the one to see.
+		doing := func(node string) string { return strings.TrimSuffix(address.ReplaceAllString(text(node), ""), " at ") }
+		groups := groupBy(nodes, doing)
+		slices.SortStableFunc(groups, func(a, b []string) int { return len(a) - len(b) })
+		nodes = slices.Concat(groups...)
+		hidden := groupBy(nodes[room-1:], doing)
+		slices.Reverse(hidden)
+		counts := each(hidden, func(group []string) string { return fmt.Sprintf("%d %s", len(group), doing(group[0])) })
+		nodes, rest = nodes[:room-1], []string{fmt.Sprintf("  and %d more: %s", len(nodes)-room+1, strings.Join(counts, ", "))}
 	}
-	return lines
+	spare := room - len(nodes) - len(rest)
+	for _, node := range nodes {
+		line := fmt.Sprintf("  %-*s %6s  %s", column, node, now.Sub(busy[node].since).Round(time.Second), text(node))
+		if wrapped := wrap(line, width-1, min(column+11, width/2)); len(wrapped)-1 <= spare {
+			lines, spare = append(lines, wrapped...), spare-len(wrapped)+1
+		} else {
+			lines = append(lines, line)
+		}
+	}
+	return each(append(lines, rest...), func(line string) string { return fmt.Sprintf("%.*s", width-1, line) })
 }

@@ -36,7 +36,22 @@ func TestBoard(t *testing.T) {
 	expectText(t, strings.Join(boardLines(busy, now, 43, 6, &masker), "\n"), ""+
 		"  prod-gpu-01        0s  token ****** is r\n"+
 		"  prod-worker-01  1m30s  draining: blocked\n"+
-		"  and 2 more")
+		"  and 2 more: 2 creating")
+}
+
+func TestBoardShowsTheOddOneAndItsWholeReason(t *testing.T) {
+	now := time.Now()
+	busy := map[string]activity{"z-01": {"draining: disruption budget shop/cart blocks eviction of shop/cart-0", now}}
+	expectText(t, strings.Join(boardLines(busy, now, 60, 24, &Masker{}), "\n"), ""+
+		"  z-01     0s  draining: disruption budget shop/cart blocks\n"+
+		"               eviction of shop/cart-0")
+	for i := range 60 {
+		busy[fmt.Sprintf("a-%02d", i)] = activity{either(i < 20, "creating", fmt.Sprintf("waiting for Talos at 192.0.2.%d", i)), now}
+	}
+	expectText(t, strings.Join(boardLines(busy, now, 60, 6, &Masker{}), "\n"), ""+
+		"  z-01     0s  draining: disruption budget shop/cart blocks\n"+
+		"  a-00     0s  creating\n"+
+		"  and 59 more: 40 waiting for Talos, 19 creating")
 }
 
 func TestBoardFitsTheTerminal(t *testing.T) {
@@ -47,7 +62,7 @@ func TestBoardFitsTheTerminal(t *testing.T) {
 		}
 		width, height := rapid.IntRange(20, 200).Draw(t, "width"), rapid.IntRange(2, 60).Draw(t, "height")
 		lines := boardLines(busy, now, width, height, &Masker{})
-		if len(lines) != min(len(busy), height/2) {
+		if len(lines) < min(len(busy), height/2) || len(lines) > height/2 {
 			t.Fatalf("%d lines for %d nodes in %d rows", len(lines), len(busy), height)
 		}
 		for _, line := range lines {

@@ -3,33 +3,14 @@ package ui
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
-
-// A sheet is a list of names and values, as kubectl describe prints it.
-type sheet struct{ *tabwriter.Writer }
-
-func newSheet(w io.Writer) sheet { return sheet{tabwriter.NewWriter(w, 0, 8, 2, ' ', 0)} }
-
-// put adds a name with its values below one another.
-func (s sheet) put(name string, values ...string) {
-	if len(values) == 0 {
-		values = []string{""}
-	}
-	name += ":"
-	for _, value := range values {
-		fmt.Fprintf(s, "%s\t%s\n", name, cmp.Or(strings.Join(strings.Fields(value), " "), "<none>"))
-		name = ""
-	}
-}
 
 func each[T any](items []T, text func(T) string) []string {
 	texts := make([]string, len(items))
@@ -48,6 +29,14 @@ func brief(lines []string) []string {
 	return append(lines[:shown:shown], fmt.Sprintf("and %d more; -o yaml has all", len(lines)-shown))
 }
 
+// briefCauses is brief for messages, of which a terminal gets one for each cause.
+func (c *Console) briefCauses(messages []string) []string {
+	if c.outWidth == 0 {
+		return brief(messages)
+	}
+	return strings.Split(strings.Join(brief(fold(messages)), "\n"), "\n")
+}
+
 func either(condition bool, yes, no string) string {
 	if condition {
 		return yes
@@ -60,7 +49,7 @@ func (c *Console) ShowStatus(o Output, status api.ClusterStatus, now time.Time) 
 	if !o.isTable() {
 		return showObjects(c, o, []api.ClusterStatus{status}, true)
 	}
-	s := newSheet(c.Out)
+	s := &sheet{}
 	s.put("Cluster", status.Metadata.Name)
 	s.put("Phase", string(status.Phase))
 	s.put("Available", either(status.Available, "yes", "no"))
@@ -82,7 +71,7 @@ func (c *Console) ShowStatus(o Output, status api.ClusterStatus, now time.Time) 
 	s.put("Pending reboots", brief(status.PendingReboots)...)
 	s.put("Drift", brief(each(status.Drift, nodeStep))...)
 	if len(status.Refusals) > 0 {
-		s.put("Refused by apply", brief(status.Refusals)...)
+		s.put("Refused by apply", c.briefCauses(status.Refusals)...)
 	}
 	s.put("Unfinished run", status.Operation)
 	s.put("Paused pools", strings.Join(status.PausedPools, ", "))
@@ -105,9 +94,9 @@ func (c *Console) ShowStatus(o Output, status api.ClusterStatus, now time.Time) 
 			fmt.Sprintf("%s expires in %s (%s)", c.Name, duration.HumanDuration(c.Expires.Sub(now)), date))
 	})...)
 	if len(status.Problems) > 0 {
-		s.put("Problems", brief(status.Problems)...)
+		s.put("Problems", c.briefCauses(status.Problems)...)
 	}
-	return s.Flush()
+	return c.showSheet(s)
 }
 
 func nodeStep(step api.Step) string { return step.Node + " " + Phrase(step) }

@@ -19,13 +19,14 @@ import (
 
 // Output is kubectl get's choice of format.
 type Output struct {
-	Flags     *genericclioptions.PrintFlags
+	flags     *genericclioptions.PrintFlags
 	noHeaders bool
 }
 
-// AddFlags adds -o and its companions.
+// AddFlags adds -o and its companions, and must come first.
 func (o *Output) AddFlags(cmd *cobra.Command) {
-	o.Flags.AddFlags(cmd)
+	o.flags = genericclioptions.NewPrintFlags("")
+	o.flags.AddFlags(cmd)
 	cmd.Flags().Lookup("output").Usage = "Output format: wide, json, yaml, name, jsonpath=... or go-template=..."
 	for _, name := range []string{"allow-missing-template-keys", "show-managed-fields", "template"} {
 		cmd.Flags().Lookup(name).Hidden = true
@@ -33,12 +34,18 @@ func (o *Output) AddFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&o.noHeaders, "no-headers", false, "Leave out the table's headers")
 }
 
-func (o Output) isTable() bool { return *o.Flags.OutputFormat == "" || *o.Flags.OutputFormat == "wide" }
+// IsSet reports whether a format was asked for.
+func (o Output) IsSet() bool { return *o.flags.OutputFormat != "" }
+
+func (o Output) isTable() bool { return *o.flags.OutputFormat == "" || *o.flags.OutputFormat == "wide" }
 
 // Check returns what is wrong with the format.
 func (o Output) Check() (err error) {
 	if !o.isTable() {
-		_, err = o.Flags.ToPrinter()
+		_, err = o.flags.ToPrinter()
+	}
+	if genericclioptions.IsNoCompatiblePrinterError(err) {
+		return fmt.Errorf("there is no output format %q\nhint: use wide, json, yaml, name, jsonpath=TEMPLATE or go-template=TEMPLATE", *o.flags.OutputFormat)
 	}
 	return err
 }
@@ -69,11 +76,11 @@ func show[T any](c *Console, o Output, items []T, single bool, columns []column[
 			table.Rows[i].Cells = append(table.Rows[i].Cells, cmp.Or(fmt.Sprint(col.cell(item)), "<none>"))
 		}
 	}
-	return printers.NewTablePrinter(printers.PrintOptions{Wide: *o.Flags.OutputFormat == "wide", NoHeaders: o.noHeaders}).PrintObj(table, c.Out)
+	return printers.NewTablePrinter(printers.PrintOptions{Wide: *o.flags.OutputFormat == "wide", NoHeaders: o.noHeaders}).PrintObj(table, c.Out)
 }
 
 func showObjects[T any](c *Console, o Output, items []T, single bool) error {
-	printer, err := o.Flags.ToPrinter()
+	printer, err := o.flags.ToPrinter()
 	if err != nil {
 		return err
 	}

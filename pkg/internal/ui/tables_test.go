@@ -6,14 +6,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
 func parseOutput(t *testing.T, flags string) Output {
 	t.Helper()
-	output, cmd := Output{Flags: genericclioptions.NewPrintFlags("")}, &cobra.Command{}
+	output, cmd := Output{}, &cobra.Command{}
 	output.AddFlags(cmd)
 	if err := cmd.ParseFlags(strings.Fields(flags)); err != nil {
 		t.Fatal(err)
