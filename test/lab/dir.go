@@ -99,6 +99,8 @@ func (d labDir) env(bin string) map[string]string {
 		"SOPS_AGE_KEY_FILE":         d.path(ageKeyFile),
 		"AWS_EC2_METADATA_DISABLED": "true",
 		"PATH":                      bin + ":" + filepath.Join(bin, "tools") + ":" + d.path(commandsDir),
+		// The user's own value would turn every command, destroy too, on their real cluster.
+		"KUBECTL_POOLS_DIR": "",
 	}
 }
 

@@ -105,7 +105,7 @@ func makeRepo(ctx context.Context, dir labDir, s settings) error {
 func commandEnv(lab map[string]string) []string {
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "GIT_") && !strings.HasPrefix(entry, "GIT_CONFIG_") && !strings.HasPrefix(entry, "GIT_EXEC_PATH=") ||
-			strings.HasPrefix(entry, "SOPS_") || strings.HasPrefix(entry, "OS_") || strings.HasPrefix(entry, "AWS_") || strings.HasPrefix(entry, "KUBECTL_POOLS_")
+			strings.HasPrefix(entry, "SOPS_") || strings.HasPrefix(entry, "OS_") || strings.HasPrefix(entry, "AWS_")
 	})
 	for name, value := range lab {
 		if name == "PATH" {
