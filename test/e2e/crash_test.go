@@ -48,6 +48,16 @@ func runPools(t *testing.T, lab *labtest.Lab, args ...string) string {
 	return inLab(t, lab, append([]string{"kubectl-pools"}, args...)...)
 }
 
+// deployShop starts pods that a drain has to move, afresh.
+func deployShop(t *testing.T, lab *labtest.Lab) {
+	t.Helper()
+	shop, err := filepath.Abs("testdata/fixtures/shop.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	inLab(t, lab, "sh", "-ec", `kubectl delete --ignore-not-found -f "$0"; kubectl apply -f "$0"; kubectl rollout status deployment shop`, shop)
+}
+
 func writesOf(t *testing.T, lab *labtest.Lab, args ...string) int {
 	count := func() int {
 		requests := lab.Inspect().Requests
@@ -163,14 +173,10 @@ func TestKilledScaleIsFinishedAndNotRepeated(t *testing.T) {
 			runPools(t, lab, down...)
 		})
 	}
-	shop, err := filepath.Abs("testdata/fixtures/shop.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
 	for _, point := range killPoints(t, downWrites) {
 		t.Run("down "+point.String(), func(t *testing.T) {
 			runPools(t, lab, up...)
-			inLab(t, lab, "sh", "-ec", `kubectl delete --ignore-not-found -f "$0"; kubectl apply -f "$0"; kubectl rollout status deployment shop`, shop)
+			deployShop(t, lab)
 			survive(t, lab, point, baseNodes, down...)
 		})
 	}

@@ -30,7 +30,7 @@ func runScripts(t *testing.T, dir string) {
 			env.Setenv("PATH", bin+":"+filepath.Join(bin, "tools")+":"+env.Getenv("PATH"))
 			env.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
-			env.Values[scenarioKey{}] = newScenario(env.T().(testing.TB), env.Getenv("TMPDIR"))
+			env.Values[scenarioKey{}] = &scenario{t: env.T().(testing.TB), tempDir: env.Getenv("TMPDIR")}
 			return os.Mkdir(home, 0o700)
 		},
 	})

@@ -27,11 +27,7 @@ func TestKilledRollsResumeAndReplaceNoNodeTwice(t *testing.T) {
 	t.Parallel()
 	lab := labtest.Start(t, quickBoot, "--kubernetes=v1.33.4")
 	runPools(t, lab, "apply")
-	shop, err := filepath.Abs("testdata/fixtures/shop.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	inLab(t, lab, "sh", "-ec", `kubectl apply -f "$0"; kubectl rollout status deployment shop`, shop)
+	deployShop(t, lab)
 	three := []string{"lab-controlplane-01", "lab-controlplane-02", "lab-controlplane-03", "lab-worker-01", "lab-worker-02"}
 
 	for _, roll := range []struct {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/aws"
 )
@@ -86,15 +85,6 @@ func throttle(a amazon, args []string) error {
 		a.Throttle(percent)
 	}
 	return err
-}
-
-func staleListings(a amazon, args []string) error {
-	d, err := time.ParseDuration(args[0])
-	if err != nil || d <= 0 {
-		return fmt.Errorf("%q is not a duration such as 2s", args[0])
-	}
-	a.StaleListings(d)
-	return nil
 }
 
 func awsRepo(about description, _ settings) (providerRepo, error) {

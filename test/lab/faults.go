@@ -69,7 +69,7 @@ var faults = []fault{
 	{"host-online HOST", "let it back", on(func(p proxmox, a []string) error { return p.SetOffline(a[0], false) })},
 	{"revoke PRIVILEGE", "take a privilege from the lab's credentials", on(func(p proxmox, a []string) error { return p.Revoke(a[0]) })},
 	{"fail-requests PERCENT [SEED]", "fail provider requests, some after they took effect", on(failRequests)},
-	{"slow-tasks DURATION", "make each provider task take this long", on(slowTasks)},
+	{"slow-tasks DURATION", "make each provider task take this long", lasting(proxmox.SlowTasks)},
 	{"silent", "let the provider accept connections and never answer", simply(requestFaults.Silence)},
 	{"stage-sdn", "stage another administrator's vnet, unapplied", on(func(p proxmox, _ []string) error { return p.StageSDN() })},
 	{"firewall-off", "turn the datacenter's firewall off", simply(proxmox.FirewallOff)},
@@ -81,7 +81,7 @@ var faults = []fault{
 	{"outside", "leave clients only the floating IPs", on(func(p cloudFaults, _ []string) error { return p.Outside() })},
 	{"throttle PERCENT", "answer calls to EC2 with RequestLimitExceeded", on(throttle)},
 	{"no-capacity", "fail launches with InsufficientInstanceCapacity", simply(amazon.NoCapacity)},
-	{"stale-listings DURATION", "leave new instances out of DescribeInstances for this long", on(staleListings)},
+	{"stale-listings DURATION", "leave new instances out of DescribeInstances for this long", lasting(amazon.StaleListings)},
 	{"hold N before|after", "stop the N-th provider or Talos write from now, before or after it takes effect", hold},
 	{"clear", "lift all lasting faults", func(l *lab, _ []string) error {
 		defer l.gate.clear()
@@ -142,13 +142,16 @@ func attachVolume(p foreignVolumes, args []string) error {
 	return p.AttachVolume(args[0], len(args) > 1)
 }
 
-func slowTasks(p proxmox, args []string) error {
-	d, err := time.ParseDuration(args[0])
-	if err != nil || d <= 0 {
-		return fmt.Errorf("%q is not a duration such as 2s", args[0])
-	}
-	p.SlowTasks(d)
-	return nil
+// lasting is on, for a fault that takes a duration.
+func lasting[P any](inject func(P, time.Duration)) func(*lab, []string) error {
+	return on(func(p P, args []string) error {
+		d, err := time.ParseDuration(args[0])
+		if err != nil || d <= 0 {
+			return fmt.Errorf("%q is not a duration such as 2s", args[0])
+		}
+		inject(p, d)
+		return nil
+	})
 }
 
 func setQuota(p cloudFaults, args []string) error {

@@ -39,16 +39,6 @@ type providerRepo struct {
 	secrets map[string]string
 }
 
-// A machine is a row of inspect.
-type machine struct {
-	Name     string            `json:"name"`
-	ID       string            `json:"id"`
-	Host     string            `json:"host"`
-	Running  bool              `json:"running"`
-	Config   map[string]string `json:"config"`
-	Firewall any               `json:"firewall"`
-}
-
 // A hypervisor is a running provider. What only some can do is asked for by the faults that need it.
 type hypervisor interface {
 	// Inspect fills in the provider's part.

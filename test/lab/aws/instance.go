@@ -2,12 +2,12 @@ package aws
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/base64"
-	"fmt"
 	"log"
 	"net/netip"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
@@ -64,16 +64,10 @@ type instance struct {
 	on, hung, terminated bool
 }
 
-func newUUID() string {
-	var id [16]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	return fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
-}
-
 func (c *Cloud) newInstance(about record, subnet netip.Prefix, diskGiB int) *instance {
 	i := &instance{record: about, hardware: guest.Hardware{
 		// No call of the API reveals it.
-		UUID:    "ec2" + newUUID()[3:],
+		UUID:    "ec2" + uuid.NewString()[3:],
 		DiskGiB: diskGiB,
 		NICs:    []guest.NIC{{MAC: about.MAC, Lease: netip.PrefixFrom(about.Address, subnet.Bits()), Allows: func(netip.Addr) bool { return false }}},
 	}}

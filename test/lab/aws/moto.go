@@ -15,12 +15,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/google/uuid"
+
+	"github.com/kubectl-pools/kubectl-pools/test/lab/child"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
 )
 
@@ -47,7 +49,12 @@ func (c *Cloud) startMoto() error {
 		"MOTO_ENABLE_AMI_VALIDATION=true", "MOTO_ENABLE_KEYPAIR_VALIDATION=true", "MOTO_EC2_ENABLE_INSTANCE_TYPE_VALIDATION=true",
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	c.tasks.Go(func() { c.run(cmd) })
+	c.tasks.Go(func() {
+		if err := child.Run(cmd, filepath.Join(c.opts.Dir, "moto.log")); c.ctx.Err() == nil {
+			log.Printf("aws: moto has ended: %v", err)
+			c.end(fmt.Errorf("moto has ended: %w", err))
+		}
+	})
 
 	for kube.Sleep(c.ctx, 50*time.Millisecond) {
 		if conn, err := net.Dial("tcp4", c.moto().String()); err == nil {
@@ -55,26 +62,6 @@ func (c *Cloud) startMoto() error {
 		}
 	}
 	return context.Cause(c.ctx)
-}
-
-// run ends the cloud if moto ends.
-func (c *Cloud) run(cmd *exec.Cmd) {
-	// The signal for a parent's death comes when the thread that started the child ends.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	path := filepath.Join(c.opts.Dir, "moto.log")
-	output, err := os.Create(path)
-	if err == nil {
-		defer func() { _ = output.Close() }()
-		cmd.Stdout, cmd.Stderr = output, output
-		err = cmd.Run()
-	}
-	if c.ctx.Err() == nil {
-		text, _ := os.ReadFile(path)                                                   // The error stands without it.
-		err = fmt.Errorf("moto has ended: %v\n%s", err, text[max(0, len(text)-2000):]) //nolint:errorlint // It may be nil.
-		log.Printf("aws: %v", err)
-		c.end(err)
-	}
 }
 
 // A call is a request in the query protocol of EC2, IAM and STS.
@@ -117,7 +104,7 @@ func refusal(status int, code, format string, args ...any) answer {
 		Code      string   `xml:"Errors>Error>Code"`
 		Message   string   `xml:"Errors>Error>Message"`
 		RequestID string
-	}{Code: code, Message: fmt.Sprintf(format, args...), RequestID: newUUID()})
+	}{Code: code, Message: fmt.Sprintf(format, args...), RequestID: uuid.NewString()})
 	return answer{status, append([]byte(xml.Header), body...)}
 }
 

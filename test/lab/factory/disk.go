@@ -48,7 +48,7 @@ func qcow2(data []byte) []byte {
 	return file
 }
 
-// ReadDisk returns the Talos in one of the factory's OpenStack images.
+// ReadDisk returns the Talos in one of the factory's images. All but OpenStack's qcow2 are raw, whatever their name.
 // There is none if the file is still compressed, or is not in the format named.
 func ReadDisk(format string, file []byte) (image guest.Image, ok bool) {
 	switch {

@@ -1,4 +1,4 @@
-// Package flaky holds the faults of the way to a provider's API, for the proxies that stand in front of real services.
+// Package flaky holds the faults of the way to a provider's API.
 package flaky
 
 import (
@@ -6,8 +6,6 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
-
-	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
 )
 
 // A Link decides the fate of requests. The zero value lets all through.
@@ -19,29 +17,45 @@ type Link struct {
 	silence chan struct{}
 }
 
-// Delay holds a request up, and reports whether its client has waited.
-func (l *Link) Delay(ctx context.Context, latency time.Duration) bool {
+// StaySilent blocks while the link is silent, and reports whether it was.
+func (l *Link) StaySilent(ctx context.Context) bool {
 	l.mu.Lock()
 	silence := l.silence
 	l.mu.Unlock()
-	if silence != nil {
-		select {
-		case <-silence:
-		case <-ctx.Done():
-		}
+	if silence == nil {
+		return false
 	}
-	return kube.Sleep(ctx, latency) && ctx.Err() == nil
+	select {
+	case <-silence:
+	case <-ctx.Done():
+	}
+	return true
+}
+
+// Delay holds a request up, and reports whether its client has waited.
+func (l *Link) Delay(ctx context.Context, latency time.Duration) bool {
+	l.StaySilent(ctx)
+	select {
+	case <-time.After(latency):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Draw reports whether a request is to fail, and in which of so many ways.
+func (l *Link) Draw(ways int) (way int, fails bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failPercent == 0 || l.dice.IntN(100) >= l.failPercent {
+		return 0, false
+	}
+	return l.dice.IntN(ways), true
 }
 
 // Fails reports whether a request is to fail before or after it takes effect.
 func (l *Link) Fails() (before, after bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.failPercent == 0 || l.dice.IntN(100) >= l.failPercent {
-		return false, false
-	}
-	before = l.dice.IntN(2) == 0
-	return before, !before
+	way, fails := l.Draw(2)
+	return fails && way == 0, fails && way == 1
 }
 
 // FailRequests fails a share of all requests, some before and some after they took effect.

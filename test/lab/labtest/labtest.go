@@ -192,12 +192,6 @@ func (l *Lab) Fault(args ...string) {
 	l.mustRun("fault", args...)
 }
 
-// Pveum runs pools-lab pveum, and returns what it prints.
-func (l *Lab) Pveum(args ...string) string {
-	l.t.Helper()
-	return string(l.mustRun("pveum", args...))
-}
-
 // ExpectViolation permits the violations that contain substring. The test fails if there is none by its end.
 func (l *Lab) ExpectViolation(substring string) {
 	l.mu.Lock()
@@ -239,7 +233,7 @@ func (l *Lab) mustRun(verb string, args ...string) []byte {
 	cmd.Stderr = &stderr
 	output, err := cmd.Output()
 	if err != nil {
-		l.t.Fatal(fmt.Errorf("%s: %w\n%s", cmd, err, &stderr))
+		l.t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
 	}
 	return output
 }

@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"text/template"
@@ -23,6 +22,7 @@ import (
 
 	pki "github.com/siderolabs/crypto/x509"
 
+	"github.com/kubectl-pools/kubectl-pools/test/lab/child"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
 )
 
@@ -142,21 +142,9 @@ func (c *Cloud) command(program string, args ...string) *exec.Cmd {
 // run keeps a program going. If it ends, so does the cloud.
 func (c *Cloud) run(name, program string, args ...string) {
 	c.tasks.Go(func() {
-		// The signal for a parent's death comes when the thread that started the child ends.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		output, err := os.Create(c.path(name + ".log"))
-		if err == nil {
-			defer output.Close()
-			cmd := c.command(program, args...)
-			cmd.Stdout, cmd.Stderr = output, output
-			err = cmd.Run()
-		}
-		if c.ctx.Err() == nil {
-			text, _ := os.ReadFile(c.path(name + ".log"))                                      // The error stands without it.
-			err = fmt.Errorf("%s has ended: %v\n%s", name, err, text[max(0, len(text)-2000):]) //nolint:errorlint // It may be nil.
-			log.Printf("openstack: %v", err)
-			c.end(err)
+		if err := child.Run(c.command(program, args...), c.path(name+".log")); c.ctx.Err() == nil {
+			log.Printf("openstack: %s has ended: %v", name, err)
+			c.end(fmt.Errorf("%s has ended: %w", name, err))
 		}
 	})
 }

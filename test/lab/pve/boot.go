@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubectl-pools/kubectl-pools/test/lab/factory"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 )
 
@@ -51,7 +52,7 @@ func (s *Server) bootDisk(v *vm) (*volume, guest.Image) {
 	}
 	for _, key := range bootOrder(option) {
 		if vol := s.diskIn(v, key); vol != nil {
-			if image, ok := imageIn(vol.data); ok {
+			if image, ok := factory.ReadDisk("raw", vol.data); ok {
 				return vol, image
 			}
 		}

@@ -2,14 +2,13 @@ package pve
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
+	"github.com/kubectl-pools/kubectl-pools/test/lab/factory"
 )
 
 const (
@@ -33,12 +32,6 @@ func isCD(drive string) bool { return driveFormat.read(drive)["media"] == "cdrom
 func fileOf(drive string) string { return driveFormat.read(drive)["file"] }
 
 func hasMedium(file string) bool { return file != "none" && file != "cdrom" }
-
-// imageIn reads a disk image as the lab's Image Factory serves it.
-func imageIn(data []byte) (image guest.Image, ok bool) {
-	ok = json.Unmarshal(data, &image) == nil && image.Version != ""
-	return image, ok
-}
 
 const sizeUnits = "KMGT"
 
@@ -136,7 +129,7 @@ func (s *Server) allocate(v *vm, key string, drive properties) (volumeKey, error
 			return volumeKey{}, die("cannot import from '%s' - %v", source, err)
 		}
 		vol.data, vol.size = from.data, from.size
-		if _, ok := imageIn(from.data); ok {
+		if _, ok := factory.ReadDisk("raw", from.data); ok {
 			vol.size = max(vol.size, talosDiskSize)
 		}
 	case !slices.Contains(buses, family(key)):

@@ -2,7 +2,6 @@ package pve
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -13,15 +12,11 @@ import (
 type faults struct {
 	neverBoot   map[string]bool
 	revoked     map[string]bool
-	failPercent int
-	dice        *rand.Rand
 	taskTime    time.Duration
 	firewallOff bool
 	warnings    bool
 	// allocationTime is how long a storage's lock is held, and storageWait how long it is waited for.
 	allocationTime, storageWait time.Duration
-	// silence is closed when it ends.
-	silence chan struct{}
 }
 
 func noFaults() faults {
@@ -32,9 +27,7 @@ func noFaults() faults {
 func (s *Server) Clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.faults.silence != nil {
-		close(s.faults.silence)
-	}
+	s.Mend()
 	s.faults = noFaults()
 	if s.sdn.foreign[stagedVNet] && s.sdn.applied[stagedVNet] == nil {
 		delete(s.sdn.staged, stagedVNet)
@@ -179,27 +172,11 @@ func (s *Server) Revoke(privilege string) error {
 	return nil
 }
 
-// FailRequests fails a share of all requests, some before and some after they took effect.
-func (s *Server) FailRequests(percent int, seed uint64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.faults.failPercent, s.faults.dice = percent, rand.New(rand.NewPCG(seed, 0))
-}
-
 // SlowTasks sets how long a task takes.
 func (s *Server) SlowTasks(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults.taskTime = d
-}
-
-// Silence makes the server accept requests and never answer them.
-func (s *Server) Silence() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.faults.silence == nil {
-		s.faults.silence = make(chan struct{})
-	}
 }
 
 // FirewallOff turns the datacenter's firewall off.

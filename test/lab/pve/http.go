@@ -56,7 +56,7 @@ func (c *call) int(name string, absent int) int {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// net/http notices that a client has gone only once the body is read.
 	body, err := io.ReadAll(io.LimitReader(r.Body, maxFile+1))
-	if err != nil || s.staySilent(r.Context()) {
+	if err != nil || s.StaySilent(r.Context()) {
 		hangUp()
 	}
 	pause(r.Context(), s.opts.Latency)

@@ -1,7 +1,6 @@
 package pve
 
 import (
-	"context"
 	"log"
 	"net/http"
 )
@@ -21,12 +20,10 @@ var mishaps = []mishap{
 
 // drawMishap returns nil for a request that is to go well.
 func (s *Server) drawMishap() *mishap {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.faults.failPercent == 0 || s.faults.dice.IntN(100) >= s.faults.failPercent {
-		return nil
+	if way, fails := s.Draw(len(mishaps)); fails {
+		return &mishaps[way]
 	}
-	return &mishaps[s.faults.dice.IntN(len(mishaps))]
+	return nil
 }
 
 func (s *Server) strike(w http.ResponseWriter, c *call, m *mishap) {
@@ -41,19 +38,4 @@ func (s *Server) strike(w http.ResponseWriter, c *call, m *mishap) {
 	default:
 		hangUp()
 	}
-}
-
-// staySilent blocks while the server is silent, and reports whether it was.
-func (s *Server) staySilent(ctx context.Context) bool {
-	s.mu.Lock()
-	silence := s.faults.silence
-	s.mu.Unlock()
-	if silence == nil {
-		return false
-	}
-	select {
-	case <-silence:
-	case <-ctx.Done():
-	}
-	return true
 }

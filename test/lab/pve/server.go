@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kubectl-pools/kubectl-pools/test/lab/flaky"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 )
 
@@ -44,6 +45,7 @@ type Options struct {
 
 // A Server is a cluster of three hosts. Serve it over HTTP/1.1: errors need to hijack the connection.
 type Server struct {
+	flaky.Link
 	opts    Options
 	routes  []route
 	options map[string]option

@@ -103,10 +103,3 @@ func (n *node) judgeOwnership(method string) {
 		n.w.violateForGood("%s belongs to another cluster, and was sent %s", n.m.name, path.Base(method))
 	}
 }
-
-// violateForGood reports harm that not even the end of a cluster excuses.
-func (w *World) violateForGood(format string, args ...any) {
-	if w.opts.Violation != nil {
-		w.opts.Violation(fmt.Sprintf(format, args...))
-	}
-}

@@ -49,8 +49,8 @@ func (machineService) Bootstrap(ctx context.Context, in *machineapi.BootstrapReq
 		return nil, err
 	}
 	n.m.logf("bootstrap via API")
-	if len(others) > 0 && n.w.opts.Violation != nil {
-		n.w.opts.Violation(fmt.Sprintf("a second bootstrap succeeded on %s while etcd has members: %s", n.m.name, strings.Join(others, ", ")))
+	if len(others) > 0 {
+		n.w.violateForGood("a second bootstrap succeeded on %s while etcd has members: %s", n.m.name, strings.Join(others, ", "))
 	}
 	return &machineapi.BootstrapResponse{Messages: []*machineapi.Bootstrap{{}}}, nil
 }

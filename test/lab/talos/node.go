@@ -72,6 +72,13 @@ func newNode(m *machine, hardware guest.Hardware) *node {
 	return n
 }
 
+// current returns the network and the config, for those who do not hold the lock.
+func (n *node) current() (network, config.Provider) {
+	n.w.mu.Lock()
+	defer n.w.mu.Unlock()
+	return n.network, n.config
+}
+
 // progress is what the node's own loop has done so far.
 type progress struct {
 	config       config.Provider

@@ -37,6 +37,13 @@ func (w *World) Violations() []string {
 	return texts
 }
 
+// violateForGood reports harm that not even the end of a cluster excuses.
+func (w *World) violateForGood(format string, args ...any) {
+	if w.opts.Violation != nil {
+		w.opts.Violation(fmt.Sprintf(format, args...))
+	}
+}
+
 // The functions below need the lock.
 
 func (m *machine) violate(format string, args ...any) {

@@ -1,0 +1,44 @@
+package e2e
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-pools/kubectl-pools/test/lab/labtest"
+)
+
+var secretLine = regexp.MustCompile(`(?m)^\s*(?:key|secret|token|bootstraptoken|secretboxencryptionsecret): (\S+)$`)
+
+func secretsOf(t testing.TB, lab *labtest.Lab) []string {
+	secrets := []string{"AGE-SECRET-KEY-", "PRIVATE KEY"}
+	if lab.TokenSecret != "" {
+		secrets = append(secrets, lab.TokenSecret)
+	}
+	for _, match := range secretLine.FindAllStringSubmatch(inLab(t, lab, "sops", "decrypt", "secrets/talos.sops.yaml"), -1) {
+		secrets = append(secrets, match[1])
+	}
+	if len(secrets) < 11 {
+		t.Fatalf("found only %d secrets to search for", len(secrets))
+	}
+	return secrets
+}
+
+func (s *scenario) searchFor(secrets []string, lab *labtest.Lab) {
+	places := map[string]string{"the output": s.output.String(), "git": inLab(s.t, lab, "git", "log", "-p", "--all")}
+	_ = filepath.WalkDir(s.tempDir, func(path string, _ fs.DirEntry, _ error) error {
+		text, _ := os.ReadFile(path)
+		places[path] = string(text)
+		return nil
+	})
+	for place, text := range places {
+		for _, secret := range secrets {
+			if strings.Contains(text, secret) {
+				s.t.Errorf("%s holds the secret %.12s...", place, secret)
+			}
+		}
+	}
+}
