@@ -52,6 +52,11 @@ pip) [ -z "$PIP_FAILS" ] && shift 4 && printf %s "$*" >"${0%/*}/moto_server" && 
 esac
 `
 
+// fakeGo builds and fetches nothing: the provider that it installs holds what it was asked for.
+const fakeGo = `#!/bin/sh
+printf %s "$*" >"$GOBIN/terraform-provider-openstack"
+`
+
 // releases are files by host and path, laid out as their makers publish them.
 type releases map[string]string
 
@@ -75,6 +80,8 @@ func newReleases(t *testing.T) releases {
 	linter := "golangci-lint-2.12.2-linux-" + runtime.GOARCH
 	publish("/github.com/golangci/golangci-lint/releases/download/v2.12.2/"+linter+".tar.gz", "golangci-lint-2.12.2-checksums.txt",
 		archive(t, linter+"/golangci-lint", "golangci-lint 2.12.2"))
+	publish("/github.com/opentofu/opentofu/releases/download/v1.11.5/tofu_1.11.5_linux_"+runtime.GOARCH+".tar.gz", "tofu_1.11.5_SHA256SUMS",
+		archive(t, "tofu", "tofu 1.11.5"))
 	return files
 }
 
@@ -113,6 +120,7 @@ func toolsScript(t *testing.T, dir string, makers http.Handler) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), "./tools.sh", dir)
 	fakes := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(fakes, "python3"), []byte(fakePython), 0o755))
+	must(t, os.WriteFile(filepath.Join(fakes, "go"), []byte(fakeGo), 0o755))
 	cmd.Env = append(os.Environ(), "TOOLS_BASE_URL="+server.URL, "no_proxy=127.0.0.1", "PATH="+fakes+":"+os.Getenv("PATH"))
 	return cmd
 }
@@ -164,6 +172,22 @@ func TestToolsDownloadsOnlyWhatIsMissingOrStale(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, ".versions", "kubectl"), []byte("1.30.0\n"), 0o644))
 	if requests := installAll(t, dir); requests != 4 {
 		t.Errorf("two programs and their checksums took %d requests", requests)
+	}
+}
+
+func TestToolsProvidesThePeersAlone(t *testing.T) {
+	dir := t.TempDir()
+	cmd := toolsScript(t, dir, newReleases(t))
+	cmd.Args = append(cmd.Args, "peers")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	want := map[string]string{
+		"tofu":                         "tofu 1.11.5",
+		"terraform-provider-openstack": "install github.com/terraform-provider-openstack/terraform-provider-openstack/v3@v3.4.0",
+	}
+	if got := installed(t, dir); !maps.Equal(got, want) {
+		t.Errorf("installed %q, want %q", got, want)
 	}
 }
 
