@@ -68,6 +68,8 @@ type Platform struct {
 	Link string
 	// EtcdDisk is the device of a pool's etcd_volume.
 	EtcdDisk string
+	// BucketRegion is where a bucket for backups is taken to be, or empty if the provider has no say in that.
+	BucketRegion string
 	// AddressBlocks means that the network is ours and has no DHCP: each pool has a block of static addresses.
 	AddressBlocks bool
 	// Balanced means that a load balancer holds network.kubeapi_vip, and no control plane does.

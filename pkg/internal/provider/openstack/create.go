@@ -84,7 +84,7 @@ func (p *Provider) create(ctx context.Context, c *services, m cluster.Resolved, 
 
 // findCreated returns the id of any server with the mark, since one that has failed at once has a fault to report.
 func (c *services) findCreated(ctx context.Context, m cluster.Mark) (string, error) {
-	all, err := c.servers.fresh(ctx)
+	all, err := c.servers.Fresh(ctx)
 	for _, s := range all {
 		if s.Metadata.IsFor(m) {
 			return s.ID, nil
@@ -95,7 +95,7 @@ func (c *services) findCreated(ctx context.Context, m cluster.Mark) (string, err
 
 // clearPlace deletes the stillborn servers with the mark, and returns the id of another one if there is one.
 func (p *Provider) clearPlace(ctx context.Context, c *services, m cluster.Mark) (id string, err error) {
-	all, err := c.servers.fresh(ctx)
+	all, err := c.servers.Fresh(ctx)
 	if err != nil {
 		return "", err
 	}

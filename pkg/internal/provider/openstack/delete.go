@@ -75,7 +75,7 @@ func (c *services) awaitDeletion(ctx context.Context, id string) error {
 	// A delete that fails leaves the server listed, so it is read now and then all the same.
 	const pollsPerRead = 10
 	for polls := 1; ; polls++ {
-		ids, err := c.present.poll(ctx)
+		ids, err := c.present.Poll(ctx)
 		if err != nil {
 			return err
 		}
@@ -135,7 +135,7 @@ func (p *Provider) Prune(ctx context.Context, keep []cluster.Resolved) error {
 	defer p.building.Unlock()
 	defer p.shared.Clear()
 
-	all, err := c.servers.fresh(ctx)
+	all, err := c.servers.Fresh(ctx)
 	if err != nil {
 		return err
 	}
@@ -154,9 +154,12 @@ func (p *Provider) Prune(ctx context.Context, keep []cluster.Resolved) error {
 
 	existing := p.marksAmong(all)
 	needed := existing
+	if len(keep) > 0 {
+		needed = p.withNetwork(existing)
+	}
 	var images []cluster.Image
 	for _, m := range keep {
-		needed, images = p.withNetwork(existing), append(images, m.Image)
+		images = append(images, m.Image)
 	}
 	deletes.Go(func() error { return c.network.Prune(ctx, needed) })
 	deletes.Go(func() error { return p.pruneGroups(ctx, c) })

@@ -19,7 +19,7 @@ func (p *Provider) Prepare(ctx context.Context, want []cluster.Resolved) error {
 	if err != nil {
 		return err
 	}
-	all, err := c.servers.fresh(ctx)
+	all, err := c.servers.Fresh(ctx)
 	existing := p.marksAmong(all)
 	if err != nil || len(existing)+len(want) == 0 {
 		return err
@@ -119,7 +119,7 @@ func (p *Provider) build(ctx context.Context, c *services, m cluster.Resolved, m
 func (p *Provider) awaitBuild(ctx context.Context, c *services, id string, building bool) (*server, error) {
 	for {
 		for building {
-			ids, err := c.building.poll(ctx)
+			ids, err := c.building.Poll(ctx)
 			if err != nil {
 				return nil, fmt.Errorf("wait for server %s to be built: %w", id, err)
 			}
@@ -137,7 +137,7 @@ func (p *Provider) awaitBuild(ctx context.Context, c *services, id string, build
 func (p *Provider) update(ctx context.Context, c *services, s *server, m cluster.Resolved) (*parts, error) {
 	var have parts
 	var err error
-	if have.volumes, err = c.volumes.fresh(ctx); err != nil {
+	if have.volumes, err = c.volumes.Fresh(ctx); err != nil {
 		return nil, err
 	}
 	tags := p.cloudTags(m.Pool)

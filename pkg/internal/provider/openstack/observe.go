@@ -41,7 +41,7 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	var state *network.State
 	reads, reading := errgroup.WithContext(ctx)
 	reads.Go(func() (err error) { all, err = c.listWith(reading, known); return err })
-	reads.Go(func() (err error) { s.volumes, err = c.volumes.fresh(reading); return err })
+	reads.Go(func() (err error) { s.volumes, err = c.volumes.Fresh(reading); return err })
 	reads.Go(func() (err error) { s.groups, err = p.listGroups(reading, c); return err })
 	reads.Go(func() (err error) { state, err = c.network.Survey(reading); return err })
 	s.read(reading, c, reads)
@@ -92,7 +92,7 @@ func (p *Provider) withNetwork(marks []cluster.Mark) []cluster.Mark {
 
 // listWith asks for each known server that the listing lacks: Nova leaves out those of a cell that is down.
 func (c *services) listWith(ctx context.Context, known []cluster.Ref) ([]*server, error) {
-	all, err := c.servers.fresh(ctx)
+	all, err := c.servers.Fresh(ctx)
 	if err != nil {
 		return nil, err
 	}

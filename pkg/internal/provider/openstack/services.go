@@ -3,12 +3,17 @@ package openstack
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
+
+// shortestPause lies between two polls of a listing.
+const shortestPause = 250 * time.Millisecond
 
 // services are the clients of the cluster's own account, and the listings that concurrent callers share.
 type services struct {
@@ -17,10 +22,10 @@ type services struct {
 	cinder  *gophercloud.ServiceClient
 	network *network.Network
 
-	servers *listing[[]*server]
-	volumes *listing[[]*volume]
+	servers *wait.Shared[[]*server]
+	volumes *wait.Shared[[]*volume]
 	// present and building have only the ids of servers.
-	present, building *listing[[]string]
+	present, building *wait.Shared[[]string]
 }
 
 func (p *Provider) connect(ctx context.Context) (*services, error) {
@@ -47,10 +52,10 @@ func (p *Provider) connect(ctx context.Context) (*services, error) {
 		return nil, err
 	}
 	c.network = network.New(p.cluster, p.owner, clients)
-	c.servers = newListing(c.listServers)
-	c.volumes = newListing(func(ctx context.Context) ([]*volume, error) { return p.listVolumes(ctx, c) })
-	c.present = newListing(func(ctx context.Context) ([]string, error) { return c.listServerIDs(ctx, "") })
-	c.building = newListing(func(ctx context.Context) ([]string, error) { return c.listServerIDs(ctx, statusBuild) })
+	c.servers = wait.NewShared(shortestPause, c.listServers)
+	c.volumes = wait.NewShared(shortestPause, func(ctx context.Context) ([]*volume, error) { return p.listVolumes(ctx, c) })
+	c.present = wait.NewShared(shortestPause, func(ctx context.Context) ([]string, error) { return c.listServerIDs(ctx, "") })
+	c.building = wait.NewShared(shortestPause, func(ctx context.Context) ([]string, error) { return c.listServerIDs(ctx, statusBuild) })
 	p.services = c
 	return c, nil
 }

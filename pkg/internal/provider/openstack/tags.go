@@ -33,7 +33,7 @@ type metadata = tagset.Set
 
 const metadataLimit = 255
 
-var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]{1,255}$`)
+var metadataKey = regexp.MustCompile(`^[a-zA-Z0-9_:. -]+$`)
 
 func (p *Provider) cloudTags(pool *api.Pool) metadata {
 	return tagset.OfCloudTags(p.cluster.CloudTags, pool.CloudTags)
@@ -45,7 +45,7 @@ func (p *Provider) checkCloudTags(pool *api.Pool) (reasons []string) {
 			switch {
 			case strings.HasPrefix(strings.ToLower(key), tagset.Prefix):
 				reasons = append(reasons, fmt.Sprintf("cloud_tags: keys that begin with %q hold the ownership mark; rename %q", tagset.Prefix, key))
-			case !metadataKey.MatchString(key) || strings.Trim(key, ". ") == "":
+			case !metadataKey.MatchString(key) || len(key) > 255 || strings.Trim(key, ". ") == "":
 				reasons = append(reasons, fmt.Sprintf("cloud_tags: Nova does not take the key %q; use only letters, digits, spaces and -_:.", key))
 			case len([]rune(tags[key])) > metadataLimit:
 				reasons = append(reasons, fmt.Sprintf("cloud_tags: the value of %q has more than %d characters; shorten it", key, metadataLimit))

@@ -33,7 +33,7 @@ func (p *Provider) createVolumes(ctx context.Context, c *services, m cluster.Res
 		}
 		v, err := cloud.Create(ctx, func() (*volume, error) { return volumes.Create(ctx, cinder, opts, nil).Extract() },
 			func() (*volume, bool, error) {
-				all, err := c.volumes.fresh(ctx)
+				all, err := c.volumes.Fresh(ctx)
 				for _, v := range all {
 					if looseFor(m.Mark)(v) && v.Metadata[keyRole] == d.role {
 						return v, true, nil
@@ -51,7 +51,7 @@ func (p *Provider) createVolumes(ctx context.Context, c *services, m cluster.Res
 
 func (c *services) awaitVolumes(ctx context.Context, made []*volume) error {
 	for available := 0; available < len(made); {
-		all, err := c.volumes.poll(ctx)
+		all, err := c.volumes.Poll(ctx)
 		if err != nil {
 			return fmt.Errorf("wait for its volumes: %w", err)
 		}
@@ -85,7 +85,7 @@ func (c *services) deleteVolumes(ctx context.Context, chosen func(*volume) bool)
 	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
 	refused, awaited := map[string]bool{}, "volumes"
-	for list := c.volumes.fresh; ; list = c.volumes.poll {
+	for list := c.volumes.Fresh; ; list = c.volumes.Poll {
 		all, err := list(ctx)
 		if err != nil {
 			return fmt.Errorf("wait for %s to be deleted: %w", awaited, err)

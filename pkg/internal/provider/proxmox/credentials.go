@@ -16,6 +16,11 @@ func withAccount(ctx context.Context, name string) context.Context {
 	return context.WithValue(ctx, accountKey{}, name)
 }
 
+func accountOf(ctx context.Context) string {
+	name, _ := ctx.Value(accountKey{}).(string)
+	return name
+}
+
 // actingFor has requests made with a pool's token. For a pool that cluster.yaml no longer has, that is the cluster's.
 func (p *Provider) actingFor(ctx context.Context, pool string) context.Context {
 	for _, candidate := range p.pools {
@@ -29,7 +34,7 @@ func (p *Provider) actingFor(ctx context.Context, pool string) context.Context {
 // connection returns the connection with the token that the context asks for.
 func (c *client) connection(ctx context.Context) (*connection, error) {
 	conn, err := c.connect()
-	name, _ := ctx.Value(accountKey{}).(string)
+	name := accountOf(ctx)
 	if err != nil || name == "" {
 		return conn, err
 	}

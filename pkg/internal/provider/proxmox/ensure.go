@@ -73,7 +73,7 @@ func (p *Provider) find(ctx context.Context, spec cluster.Spec) (ref cluster.Ref
 		return cluster.Ref{}, false, err
 	}
 	for _, guest := range l.guests {
-		if s, marked := guest.stamp(); marked && s.Identity == p.owner.Identity && s.Pool == spec.Mark.Pool && s.Number == spec.Mark.Number {
+		if s := guest.mark; guest.marked && s.Identity == p.owner.Identity && s.Pool == spec.Mark.Pool && s.Number == spec.Mark.Number {
 			return s.ref(), true, nil
 		}
 	}

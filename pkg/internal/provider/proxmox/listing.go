@@ -9,6 +9,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 )
 
 // A resource is a row of cluster/resources. Type, VMID, Node, Tags and Lock are current. A guest's other
@@ -18,16 +20,13 @@ type resource struct {
 	VMID, Tags, Name         scalar
 	Template                 scalar
 	MaxCPU, MaxMem, Mem      scalar
+
+	// mark is that in a VM's tags, if it is marked.
+	mark   stamp
+	marked bool
 }
 
 func (r resource) id() int64 { return r.VMID.int() }
-
-func (r resource) stamp() (stamp, bool) {
-	if r.Type != "qemu" {
-		return stamp{}, false
-	}
-	return parseStamp(string(r.Tags), r.id())
-}
 
 // A listing is every host and guest of the Proxmox cluster.
 type listing struct {
@@ -43,10 +42,7 @@ func (l *listing) withID(id int64) (resource, bool) {
 }
 
 func (l *listing) withUUID(uuid string) (resource, bool) {
-	return l.find(func(r resource) bool {
-		s, marked := r.stamp()
-		return marked && s.uuid == uuid
-	})
+	return l.find(func(r resource) bool { return r.marked && r.mark.uuid == uuid })
 }
 
 func (l *listing) find(match func(resource) bool) (resource, bool) {
@@ -59,8 +55,14 @@ func (l *listing) find(match func(resource) bool) (resource, bool) {
 var errBlind = errors.New("list the Proxmox VMs: the API token lacks VM.Audit on /vms and below, so it would not see them all\n" +
 	"hint: grant it to the token and to its user (`pveum acl modify`); a new token has no privileges of its own")
 
-// list also checks the token's rights each time, because Proxmox silently leaves out what it may not see.
+// list returns a listing that was begun after the call. Callers share it, or a wave's work would grow with its square.
 func (p *Provider) list(ctx context.Context) (*listing, error) {
+	shared, _ := p.listings.LoadOrStore(accountOf(ctx), wait.NewShared(0, p.readListing))
+	return shared.(*wait.Shared[*listing]).Poll(ctx)
+}
+
+// readListing also checks the token's rights each time, because Proxmox silently leaves out what it may not see.
+func (p *Provider) readListing(ctx context.Context) (*listing, error) {
 	var (
 		rights map[string]map[string]scalar
 		rows   []resource
@@ -80,6 +82,9 @@ func (p *Provider) list(ctx context.Context) (*listing, error) {
 		case "node":
 			l.hosts[row.Node] = row
 		case "qemu", "lxc":
+			if row.Type == "qemu" {
+				row.mark, row.marked = parseStamp(string(row.Tags), row.id())
+			}
 			if f := markFields(string(row.Tags)); f["identity"] == p.owner.Identity && f["mark"] != "" && f["mark"] != markFormat {
 				return nil, fmt.Errorf("VM %d has a mark of format %s, which a newer release wrote\nhint: upgrade kubectl pools", row.id(), f["mark"])
 			}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	parallelReads = 16
+	parallelReads = 32
 	// parallelAgents is wider, because a dead agent holds its slot until the deadline.
 	parallelAgents = 128
 )
@@ -39,11 +39,14 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	if err := p.learnZones(ctx); err != nil {
 		return cluster.Inventory{}, err
 	}
-	r, err := p.readRights(ctx)
-	if err != nil {
+	var r rights
+	// A fault in reading the rights is the more telling one, and ends the other reads.
+	asking, reading := errgroup.WithContext(ctx)
+	asking.Go(func() (err error) { r, err = p.readRights(ctx); return err })
+	inventory, err := p.takeInventory(reading, known)
+	if err := asking.Wait(); err != nil {
 		return cluster.Inventory{}, err
 	}
-	inventory, err := p.takeInventory(ctx, known)
 	if err != nil {
 		return cluster.Inventory{}, p.explainDenial(err, r)
 	}
@@ -83,7 +86,7 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 		if name := cmp.Or(s.hosts[guest.Node].names[guest.id()], string(guest.Name)); name != "" {
 			inventory.Foreign = append(inventory.Foreign, name)
 		}
-		if mark, marked := guest.stamp(); marked && mark.Cluster == p.owner.Cluster && mark.Identity != p.owner.Identity && !guest.Template.bool() {
+		if mark := guest.mark; guest.marked && mark.Cluster == p.owner.Cluster && mark.Identity != p.owner.Identity && !guest.Template.bool() {
 			inventory.Namesakes = append(inventory.Namesakes, cluster.Machine{Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node})
 		}
 	}
@@ -143,7 +146,7 @@ func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Re
 		if s.hosts[guest.Node] == nil {
 			s.hosts[guest.Node] = &host{trouble: "host " + guest.Node + " has left the Proxmox cluster"}
 		}
-		if mark, marked := guest.stamp(); !marked || mark.Identity != p.owner.Identity {
+		if mark := guest.mark; !guest.marked || mark.Identity != p.owner.Identity {
 			continue
 		}
 		if trouble := s.hosts[guest.Node].trouble; trouble != "" {
@@ -178,7 +181,7 @@ func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Re
 		case r.vm != nil:
 			s.vms[r.vm.uuid] = r.vm
 		case r.trouble != "":
-			mark, _ := guest.stamp()
+			mark := guest.mark
 			s.unread = append(s.unread, cluster.Machine{Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node, Zone: guest.Node, Address: mark.Address, Trouble: r.trouble})
 		default:
 			s.others = append(s.others, guest)

@@ -37,6 +37,8 @@ type Provider struct {
 	cloudTags map[string]string
 
 	turns wait.Turns
+	// listings holds a shared read of the listing for each account.
+	listings sync.Map
 	// creating holds the VM id of each create in flight, by the new VM's UUID.
 	creating sync.Map
 	// zones holds the zone of each VNet that the token may see, by the VNet's name.

@@ -122,7 +122,7 @@ func (s *sdnState) find(kind, id string) *sdnObject {
 func (p *Provider) readSDN(ctx context.Context, l *listing) (*sdnState, error) {
 	s := &sdnState{settings: p.settings, network: p.network, owner: p.owner, hosts: slices.Sorted(maps.Keys(l.hosts))}
 	for _, guest := range l.guests {
-		if mark, marked := guest.stamp(); marked && mark.Identity == p.owner.Identity && !slices.Contains(s.occupied, guest.Node) {
+		if mark := guest.mark; guest.marked && mark.Identity == p.owner.Identity && !slices.Contains(s.occupied, guest.Node) {
 			s.occupied = append(s.occupied, guest.Node)
 		}
 	}

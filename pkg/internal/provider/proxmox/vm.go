@@ -131,7 +131,7 @@ func (p *Provider) locate(ctx context.Context, ref cluster.Ref) (*vm, error) {
 		if guest, listed = l.withID(id); !listed {
 			return nil, cmp.Or(p.confirmUnlisted(ctx, ref.Name, id), errGone)
 		}
-		if other, marked := guest.stamp(); guest.Type != "qemu" || marked && other.uuid != ref.UUID {
+		if guest.Type != "qemu" || guest.marked && guest.mark.uuid != ref.UUID {
 			return nil, errGone
 		}
 	}
