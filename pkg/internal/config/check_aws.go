@@ -24,8 +24,8 @@ var (
 	awsRegion       = regexp.MustCompile(`^[a-z]{2,}(-[a-z]+)+-[0-9]+$`)
 	awsProfile      = regexp.MustCompile(`^[^\s\[\]]([^\n\[\]]*[^\s\[\]])?$`)
 	instanceType    = regexp.MustCompile(`^[a-z][a-z0-9-]*\.[a-z0-9-]+$`)
-	keyPairName     = regexp.MustCompile(`^[ -~]{1,255}$`)
-	instanceProfile = regexp.MustCompile(`^(arn:[a-z-]+:iam::[0-9]{12}:instance-profile/([!-~]+/)?)?[\w+=,.@-]{1,128}$`)
+	keyPairName     = lazyRegexp(`^[ -~]{1,255}$`)
+	instanceProfile = lazyRegexp(`^(arn:[a-z-]+:iam::[0-9]{12}:instance-profile/([!-~]+/)?)?[\w+=,.@-]{1,128}$`)
 	kmsKey          = regexp.MustCompile(`^(?:arn:[a-z-]+:kms:([a-z0-9-]+):[0-9]{12}:(?:key|alias)/[\w/-]+|alias/[\w/-]+|[0-9a-f-]{36}|mrk-[0-9a-f]{32})$`)
 	ec2ID           = regexp.MustCompile(`^([a-z]+)-([0-9a-f]{8}|[0-9a-f]{17})$`)
 )
@@ -69,8 +69,8 @@ func (r *report) checkOnAWS(c *api.Cluster, pools []placedPool, top *place) {
 		for i, id := range pool.SecurityGroupIDs {
 			r.checkEC2ID(id, pool.at("security_group_ids").item(i), "sg", "a security group")
 		}
-		r.checkSpelling(pool.KeyName, pool.at("key_name"), keyPairName, "the name of a key pair", "admin")
-		r.checkSpelling(pool.IAMInstanceProfile, pool.at("iam_instance_profile"), instanceProfile, "the name or ARN of an instance profile", "nodes")
+		r.checkSpelling(pool.KeyName, pool.at("key_name"), keyPairName(), "the name of a key pair", "admin")
+		r.checkSpelling(pool.IAMInstanceProfile, pool.at("iam_instance_profile"), instanceProfile(), "the name or ARN of an instance profile", "nodes")
 		r.require(pool.at("disk"), "40")
 		r.checkRootVolume(pool)
 		r.checkKMSKey(pool.Volume.KMSKey, pool.at("volume", "kms_key"), c.AWS.Region, section.at("region"))

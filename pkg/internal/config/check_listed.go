@@ -12,7 +12,7 @@ import (
 
 var (
 	devicePath = regexp.MustCompile(`^/dev(/[^/\s.][^/\s]*)+$`)
-	linkName   = regexp.MustCompile(`^[\w.-]{1,127}$`)
+	linkName   = lazyRegexp(`^[\w.-]{1,127}$`)
 	// madeNodeName splits CLUSTER-POOL-NN.
 	madeNodeName = regexp.MustCompile(`^(.+)-[0-9]{2,}$`)
 )
@@ -143,7 +143,7 @@ func (r *report) checkInterfaces(m *api.Machine, machine *place, taken *roster) 
 	for i, link := range m.Interfaces {
 		item := machine.at("interfaces").item(i)
 		if at := item.at("interface"); r.require(at, "eth0") {
-			if !linkName.MatchString(link.Name) {
+			if !linkName().MatchString(link.Name) {
 				r.fail(at, "%s is not the name of a link; write it as in eth0 or enp1s0", quote(link.Name))
 			} else if named[link.Name] {
 				r.fail(at, "%s is listed twice; merge the two items", quote(link.Name))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -20,7 +19,7 @@ const (
 )
 
 var (
-	metadataKey         = regexp.MustCompile(`^[\w:.-]([\w:. -]{0,253}[\w:.-])?$`)
+	metadataKey         = lazyRegexp(`^[\w:.-]([\w:. -]{0,253}[\w:.-])?$`)
 	serverGroupPolicies = []string{"soft-anti-affinity", "anti-affinity", "soft-affinity", "affinity"}
 )
 
@@ -184,7 +183,7 @@ func (r *report) checkMetadata(tags map[string]string, mapping *place) {
 		switch at := mapping.at(key); {
 		case strings.HasPrefix(strings.ToLower(key), "pools"):
 			r.fail(at, "keys that start with pools are set by the plugin; use another key")
-		case !metadataKey.MatchString(key):
+		case !metadataKey().MatchString(key):
 			r.fail(at, "%s cannot be a metadata key in Nova; use at most %d letters, digits, inner spaces and - _ : .", quote(key), longestOpenStackName)
 		case !isOpenStackText(tags[key]):
 			r.fail(at, "%s cannot be a metadata value in Nova; use at most %d characters on one line, and no emoji", quote(tags[key]), longestOpenStackName)

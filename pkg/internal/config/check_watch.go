@@ -1,7 +1,6 @@
 package config
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
@@ -15,7 +14,7 @@ const (
 	defaultBackupsKept      = 7
 )
 
-var bucketURL = regexp.MustCompile(`^s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?$`)
+var bucketURL = lazyRegexp(`^s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/.*)?$`)
 
 // largest returns the most nodes that the pool can be asked for.
 func (p placedPool) largest() int {
@@ -98,7 +97,7 @@ func (r *report) checkEtcdBackup(c *api.Cluster, section *place) {
 		r.fail(at, "%d would keep no backup; use 1 or more", b.Keep)
 	}
 	b.Destination = strings.TrimSpace(b.Destination)
-	if at := section.at("destination"); strings.Contains(b.Destination, "://") && !bucketURL.MatchString(b.Destination) {
+	if at := section.at("destination"); strings.Contains(b.Destination, "://") && !bucketURL().MatchString(b.Destination) {
 		r.fail(at, "not a directory or a bucket; write a path or s3://BUCKET/PREFIX, and store keys and an endpoint with `kubectl pools secrets set`")
 	} else if strings.HasPrefix(b.Destination, "~") {
 		r.fail(at, "~ is not expanded; write the whole path")

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"net/netip"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,7 +16,7 @@ import (
 var (
 	knownPorts = map[string]int{"kubernetes": 6443, "talos": 50000, "http": 80, "https": 443}
 	// Names and labels become comments in a firewall, which end at a line break.
-	ruleLabel = regexp.MustCompile(`^\PC{1,100}$`)
+	ruleLabel = lazyRegexp(`^\PC{1,100}$`)
 )
 
 // A source is a network that may be written as a bare address.
@@ -68,7 +67,7 @@ func isLongRule(n *yaml.Node) bool {
 }
 
 func (r *report) checkRuleLabel(label string, at *place) {
-	if strings.TrimSpace(label) == "" || !ruleLabel.MatchString(label) {
+	if strings.TrimSpace(label) == "" || !ruleLabel().MatchString(label) {
 		r.fail(at, "%s cannot be a name; use 1 to 100 characters on one line", quote(label))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"regexp"
 	"sort"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -49,4 +50,9 @@ func (t *text) offset(p position) int {
 func (t *text) position(offset int) position {
 	line := sort.SearchInts(t.starts, offset+1)
 	return position{line, utf8.RuneCount(t.source[t.starts[line-1]:offset]) + 1}
+}
+
+// lazyRegexp is for patterns with long counted repeats, each of which would add milliseconds to every start.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
