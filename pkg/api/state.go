@@ -111,4 +111,6 @@ type Target struct {
 	PowerOff bool `json:"power_off,omitempty"`
 	// DeleteLocalData is the user's consent to losing the volumes that are bound to it.
 	DeleteLocalData bool `json:"delete_local_data,omitempty"`
+	// Registered is when a listed machine's Node was created. The machine keeps its UUID, so a newer Node shows that it has been replaced.
+	Registered time.Time `json:"registered,omitzero"`
 }

@@ -58,7 +58,9 @@ func (w *Workspace) chooseToRemove(wish *Wish, name string, v *View) error {
 	}
 	seats, roster := w.occupied(v)
 	seat, found := seats[name]
-	if !found {
+	if pool := w.Cluster().Pool(name); !found && pool != nil && !pool.IsListed() {
+		return fmt.Errorf("unknown node %q, which is a pool\nhint: name its nodes, or empty it with kubectl pools scale %[1]s=0", name)
+	} else if !found {
 		return Unknown("node", name, slices.Sorted(maps.Keys(seats)))
 	}
 	pool := seat.Pool
@@ -115,7 +117,11 @@ func (w *Workspace) chooseToReplace(wish *Wish, name string, v *View) error {
 			switch {
 			case seat.Machine == nil:
 			case wholePool && seat.Pool.Name == pool && !seat.Surge && !slices.ContainsFunc(o.Replace, named(seat.Name)), seat.Name == name:
-				o.Replace = append(slices.DeleteFunc(o.Replace, named(seat.Name)), api.Target{Name: seat.Name, UUID: seat.UUID})
+				target := api.Target{Name: seat.Name, UUID: seat.UUID}
+				if seat.Listed != nil {
+					target.Registered = v.Kubernetes.Nodes[seat.Name].Created.UTC()
+				}
+				o.Replace = append(slices.DeleteFunc(o.Replace, named(seat.Name)), target)
 			}
 		}
 	})

@@ -49,8 +49,9 @@ func enrolListed(in *Input, r *PoolRoster, before choices, occupied map[string]S
 		listed := &r.Pool.Machines[i]
 		seat := occupied[listed.NodeName()]
 		seat.Name, seat.Pool, seat.Listed = listed.NodeName(), r.Pool, listed
-		_, replaced := before.replace.find(seat)
-		seat.Replace = replaced && seat.Machine != nil
+		target, chosen := before.replace.find(seat)
+		rejoined := !target.Registered.IsZero() && in.Observed.Kubernetes.Nodes[seat.Name].Created.After(target.Registered)
+		seat.Replace = chosen && seat.Machine != nil && !rejoined
 		r.Members = append(r.Members, seat)
 		delete(occupied, seat.Name)
 	}
