@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 func (a *app) renderCommand() *cobra.Command {
@@ -32,16 +31,11 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 			if err != nil {
 				return err
 			}
-			configs, err := w.Render(nodes)
+			configs, err := w.Render(nodes, showSecrets)
 			if err != nil {
 				return err
 			}
 			for i, config := range configs {
-				if !showSecrets {
-					if config.Text, err = talos.Redact(config.Text); err != nil {
-						return err
-					}
-				}
 				if err := a.writeConfig(config, outputDir, i == 0); err != nil {
 					return err
 				}

@@ -12,7 +12,7 @@ func (a *app) validateCommand() *cobra.Command {
 		Short:   "Check cluster.yaml and every machine config, offline",
 		Long:    "Check cluster.yaml and every machine config. It needs no key, network or git.",
 		Example: "  kubectl pools validate -C clusters/prod",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.offline = true
 			w, err := a.open(cmd.Context())

@@ -76,20 +76,3 @@ func (d *Draft) addonDiffs() []string {
 	}
 	return diffs
 }
-
-// summarizeAddons returns a part of a commit's subject, if any step concerns an add-on.
-func summarizeAddons(steps []plan.Step) []string {
-	var names []string
-	for _, step := range steps {
-		if step.IsAddon() && !slices.Contains(names, step.Addon.Name) {
-			names = append(names, step.Addon.Name)
-		}
-	}
-	switch len(names) {
-	case 0:
-		return nil
-	case 1:
-		return []string{"update " + names[0]}
-	}
-	return []string{"update add-ons"}
-}

@@ -1,7 +1,6 @@
 package converge
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -69,15 +68,17 @@ func (w *Workspace) Check() ([]string, error) {
 			}
 			note(&faults, fmt.Sprintf("%s: %v; choose versions from Talos's support matrix", position, err))
 		}
-		for _, seat := range samplesOf(pool) {
+		doubts, errs := onAllCores(samplesOf(pool), func(seat plan.Seat) ([]string, error) {
 			sample := w.spec(seat, image, w.Snapshot.Contract)
-			doubts, err := w.redacted.Warnings(cluster.Resolved{Spec: sample}, cluster.ComponentsAt(kubernetes, pool), w.endpoint(nil))
+			return w.redacted.Warnings(cluster.Resolved{Spec: sample}, cluster.ComponentsAt(kubernetes, pool), w.endpoint(nil))
+		})
+		for i, err := range errs {
 			if err != nil {
 				for line := range strings.SplitSeq(err.Error(), "\n") {
 					note(&faults, line)
 				}
 			}
-			for _, doubt := range doubts {
+			for _, doubt := range doubts[i] {
 				note(&warnings, "machine config: "+doubt)
 			}
 		}
@@ -97,49 +98,4 @@ func samplesOf(pool *api.Pool) (seats []plan.Seat) {
 		seats = append(seats, plan.Seat{Pool: pool, Number: 1})
 	}
 	return seats
-}
-
-// A MachineConfig is one node's.
-type MachineConfig struct {
-	Node string
-	Text []byte
-}
-
-// Render returns the config that each named node, or every node, has once the cluster has converged.
-// The secrets are masks unless the workspace is unsealed.
-func (w *Workspace) Render(names []string) ([]MachineConfig, error) {
-	if _, err := w.Check(); err != nil {
-		return nil, err
-	}
-	if w.isExternal() && w.external.Cluster == nil {
-		return nil, errors.New("the control plane is external, and " + unrecorded + "\nhint: run kubectl pools apply first, which records them even if every pool is empty")
-	}
-	d := w.enrol(w.Recall(), Wish{})
-	var all []string
-	var configs []MachineConfig
-	for _, seat := range d.roster.Members() {
-		if all = append(all, seat.Name); len(names) > 0 && !slices.Contains(names, seat.Name) {
-			continue
-		}
-		versions := cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), seat.Pool), seat.Pool)
-		text, err := w.renderer.Render(d.findings.Resolved[seat.Name], versions, d.endpoint)
-		if err != nil {
-			return nil, err
-		}
-		configs = append(configs, MachineConfig{seat.Name, text})
-	}
-	for _, name := range names {
-		if !slices.Contains(all, name) {
-			return nil, Unknown("node", name, all)
-		}
-	}
-	return configs, nil
-}
-
-// Unknown returns the error for a name that the cluster does not have.
-func Unknown(kind, name string, known []string) error {
-	if nearest := config.Nearest(name, known); nearest != "" {
-		return fmt.Errorf("unknown %s %q\nhint: did you mean %s?", kind, name, nearest)
-	}
-	return fmt.Errorf("unknown %s %q\nhint: this cluster has %s", kind, name, cmp.Or(plan.Shorten(known), "none yet"))
 }

@@ -25,7 +25,12 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 			continue
 		}
 		group.Go(func() error {
-			want, err := w.renderer.Render(d.findings.Resolved[seat.Name], running.Kubernetes, d.endpoint)
+			versions := running.Kubernetes
+			if versions.Kubelet == "" {
+				// A config that we did not make may leave the image to Talos.
+				versions = d.input.Components(seat)
+			}
+			want, err := w.renderer.Render(d.findings.Resolved[seat.Name], versions, d.endpoint)
 			if err != nil {
 				return err
 			}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -22,13 +21,6 @@ type outcome struct {
 	// state is empty for a step that was done.
 	state string
 }
-
-var pastTense = map[api.Action]string{
-	api.Create: "ready", api.Update: "updated", api.Reboot: "rebooted", api.Upgrade: "upgraded", api.Replace: "replaced", api.Remove: "deleted",
-}
-
-// errFounderFailed ends the steps that wait for a control plane which will not come.
-var errFounderFailed = errors.New("a control plane has failed")
 
 // execute runs the waves in order. After a failure it lets the steps under way end, and starts no others.
 func (r *run) execute(ctx context.Context, d *Draft) error {
@@ -86,7 +78,7 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 	l := &lifecycle.Lifecycle{
 		Cluster: r.Cluster(), Provider: r.provider, Talos: r.talos.Through(fleet.ControlPlanes), Renderer: r.renderer,
 		Observed: &d.View.Observed, Fleet: fleet,
-		Guard: r.guard, Progress: r.Report.Progress, ReadyTimeout: r.options.ReadyTimeout, Healing: r.options.Unattended != nil,
+		Guard: r.guard, Progress: r.Report.Progress, Warn: r.Report.Warn, ReadyTimeout: r.options.ReadyTimeout, Healing: r.options.Unattended != nil,
 	}
 	if d.Operation.CreateManifests {
 		l.Manifests = r.Cluster().Kubernetes.Manifests
@@ -115,50 +107,6 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 		return r.kube, err
 	}
 	return l
-}
-
-func (r *run) executeWave(ctx context.Context, l *lifecycle.Lifecycle, wave []plan.Step, outcomes []outcome) error {
-	waveCtx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	errs := make([]error, len(wave))
-	var group sync.WaitGroup
-	for i, step := range wave {
-		group.Go(func() {
-			began := time.Now()
-			err := l.Run(waveCtx, step)
-			r.Report.Idle(step.Node)
-			switch {
-			case err == nil:
-				outcomes[i].state = ""
-				r.Report.Result(fmt.Sprintf("%s %s (%s)", subjectOf(step), pastTense[step.Action], time.Since(began).Round(time.Second)))
-			case waveCtx.Err() != nil:
-				outcomes[i].state = "interrupted"
-			default:
-				outcomes[i].state = "failed"
-				errs[i] = fmt.Errorf("%s %s: %w", step.Action, step.Node, err)
-				if step.Settings.IsControlPlane() && step.Work == plan.Join {
-					cancel(errFounderFailed)
-				}
-			}
-		})
-	}
-	group.Wait()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
-	const shown = 3
-	if more := len(errs) - shown; more > 0 {
-		errs = append(errs[:shown], fmt.Errorf("%d more nodes have failed", more))
-	}
-	return errors.Join(errs...)
-}
-
-func subjectOf(step plan.Step) string {
-	if step.Work == plan.Share || step.IsAddon() {
-		return step.Node
-	}
-	return "node/" + step.Node
 }
 
 // prune deletes our leftovers, once no step can be in the middle of making them.

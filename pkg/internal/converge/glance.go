@@ -18,15 +18,9 @@ const (
 
 // list returns the provider's machines, or with a warning the snapshot's, all taken to run so that they are asked.
 func (w *Workspace) list(ctx context.Context) (inventory cluster.Inventory, live bool, err error) {
-	known := machinesOf(w.Snapshot)
-	var refs []cluster.Ref
-	for _, m := range known {
-		refs = append(refs, m.Ref)
-	}
 	brief, cancel := context.WithTimeout(ctx, providerPatience)
 	defer cancel()
-	if inventory, err = w.provider.Observe(brief, refs); err == nil {
-		fillIn(inventory.Machines, known)
+	if inventory, err = w.takeInventory(brief, nil); err == nil {
 		return inventory, true, nil
 	}
 	if ctx.Err() != nil {
@@ -37,7 +31,7 @@ func (w *Workspace) list(ctx context.Context) (inventory cluster.Inventory, live
 		why = fmt.Sprintf("no answer within %s", providerPatience)
 	}
 	w.Report.Warn(fmt.Sprintf("the provider cannot be read (%s), so the machines are those in %s", why, snapshotFile))
-	return cluster.Inventory{Machines: known, PublicAPI: w.Snapshot.PublicAPI}, false, nil
+	return cluster.Inventory{Machines: machinesOf(w.Snapshot), PublicAPI: w.Snapshot.PublicAPI}, false, nil
 }
 
 // glance is Observe for commands that change nothing: it is prompt, and does without the provider.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -264,28 +263,4 @@ func (r *run) addContext() string {
 		r.Report.Note(fmt.Sprintf("Saved context %s in your kubeconfig", name))
 	}
 	return name
-}
-
-// summarize counts steps by action, as in "apply (create 3 nodes, remove lab-gpu-01)".
-func summarize(command string, steps []plan.Step) string {
-	var parts []string
-	for _, action := range []api.Action{api.Create, api.Update, api.Reboot, api.Upgrade, api.Replace, api.Remove} {
-		var nodes []string
-		for _, step := range steps {
-			if step.Action == action && step.Work != plan.SyncManifests && !step.IsAddon() {
-				nodes = append(nodes, step.Node)
-			}
-		}
-		nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
-		if len(nodes) == 1 {
-			parts = append(parts, fmt.Sprintf("%s %s", action, nodes[0]))
-		} else if len(nodes) > 1 {
-			parts = append(parts, fmt.Sprintf("%s %d nodes", action, len(nodes)))
-		}
-	}
-	if parts = append(parts, summarizeAddons(steps)...); len(parts) == 0 {
-		parts = []string{"no change to machines"}
-	}
-	verb, _, _ := strings.Cut(command, " ")
-	return strings.TrimSpace(verb + " (" + strings.Join(parts, ", ") + ")")
 }

@@ -55,11 +55,7 @@ func (w *Workspace) backupStore(ctx context.Context, folder string) (backups.Sto
 		dir, err := filepath.Abs(folder)
 		return backups.Dir(dir), err
 	}
-	region := ""
-	if aws := w.Cluster().AWS; aws != nil {
-		region = aws.Region
-	}
-	return backups.OpenBucket(ctx, folder, w.credentials, region)
+	return backups.OpenBucket(ctx, folder, w.credentials, w.renderer.Platform.BucketRegion)
 }
 
 // backupFile returns where the file at a path or URL is kept.

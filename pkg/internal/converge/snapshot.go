@@ -66,7 +66,7 @@ func (w *Workspace) snapshot(d *Draft, machines []cluster.Machine, bootstrapped 
 // configHash returns "" unless the node is known to run the wanted config.
 func (d *Draft) configHash(w *Workspace, name string, versions cluster.Components) string {
 	want, member := d.findings.Resolved[name]
-	if _, differs := d.findings.Configs[name]; !member || differs || want.Existing == nil {
+	if _, differs := d.findings.Configs[name]; !member || differs || want.Existing == nil || versions.Kubelet == "" {
 		return ""
 	}
 	text, err := w.redacted.Render(want, versions, d.endpoint)

@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -62,29 +61,6 @@ type Resize struct {
 	Pool     string
 	Count    int
 	Relative bool
-}
-
-func (w *Workspace) poolNames() []string {
-	var names []string
-	for _, pool := range w.Cluster().Pools() {
-		names = append(names, pool.Name)
-	}
-	return names
-}
-
-// activePool returns a pool that a command names.
-func (w *Workspace) activePool(name string) (*api.Pool, error) {
-	pool := w.Cluster().Pool(name)
-	if pool == nil {
-		return nil, Unknown("pool", name, w.poolNames())
-	}
-	if pool.External {
-		return nil, errors.New("the control plane is external, so it is not ours to change\nhint: nothing was changed; use the tool that made it")
-	}
-	if pool.Paused {
-		return nil, fmt.Errorf("pool %s is paused\nhint: run kubectl pools resume %[1]s first", name)
-	}
-	return pool, nil
 }
 
 func (w *Workspace) resumes(wish *Wish) bool {

@@ -79,7 +79,7 @@ func (l *Lifecycle) ensure(ctx context.Context, step plan.Step) (cluster.Machine
 	m, err := l.Provider.Ensure(ctx, want, machineConfig)
 	if err != nil {
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-			err = fmt.Errorf("%w: %w", context.Cause(ctx), err)
+			err = fmt.Errorf("%w: the provider has not got the machine running with an address", context.Cause(ctx))
 		}
 		return m, err
 	}

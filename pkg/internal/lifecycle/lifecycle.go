@@ -33,6 +33,7 @@ type Lifecycle struct {
 	// Guard returns why nothing more may be disrupted.
 	Guard    func(ctx context.Context) error
 	Progress func(node, text string)
+	Warn     func(text string)
 	// Backup hands the snapshot of a restore to use.
 	Backup func(use func(snapshot io.Reader) error) error
 	// ReadyTimeout limits each wait for a node to come up.
@@ -99,7 +100,7 @@ func (l *Lifecycle) render(step plan.Step) ([]byte, error) {
 }
 
 func (l *Lifecycle) withReadyTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, l.ReadyTimeout, fmt.Errorf("timed out after %s", l.ReadyTimeout))
+	return context.WithTimeoutCause(ctx, l.ReadyTimeout, fmt.Errorf("timed out after %s (--ready-timeout)", l.ReadyTimeout))
 }
 
 // A stop ends a poll with its error.

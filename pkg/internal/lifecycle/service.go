@@ -47,7 +47,7 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client *kube.Client, s
 	err = client.Drain(ctx, m.Name, settings.Timeout, func(text string) { l.Progress(m.Name, text) })
 	if _, blocked := errors.AsType[*kube.BlockedError](err); blocked {
 		if settings.OnTimeout == api.OnTimeoutDelete {
-			l.Progress(m.Name, fmt.Sprintf("going on, as drain.on_timeout says: drain %v", err))
+			l.Warn(fmt.Sprintf("%s: going on, as drain.on_timeout says: drain %v", m.Name, err))
 			return nil
 		}
 		return fmt.Errorf("%w\nhint: add a replica or relax the budget, then run the same command to resume", l.putBack(ctx, client, m, fmt.Errorf("drain %w", err)))

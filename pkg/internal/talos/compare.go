@@ -111,15 +111,3 @@ func flatten(text []byte) (map[string]any, error) {
 		}
 	}
 }
-
-// runningImages returns the images by path. It does without machinery's strict decoder, which a newer Talos's config would fail.
-func runningImages(text []byte) (map[string]string, error) {
-	leaves, err := flatten(text)
-	images := map[string]string{}
-	for path, value := range leaves {
-		if image, ok := value.(string); ok && strings.HasSuffix(path, ".image") {
-			images[strings.TrimSuffix(path, ".image")] = image
-		}
-	}
-	return images, err
-}

@@ -69,12 +69,7 @@ func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 	if bytes.Equal(t.NextConfig, t.Config) {
 		t.NextConfig = nil
 	}
-	images, err := runningImages(t.Config)
-	t.Kubernetes = cluster.Components{
-		APIServer:   imageVersion(images["cluster.apiServer"]),
-		Controllers: cluster.Oldest(imageVersion(images["cluster.controllerManager"]), imageVersion(images["cluster.scheduler"])),
-		Kubelet:     imageVersion(images["machine.kubelet"]),
-	}
+	t.Kubernetes, err = n.client.versions.read(t.Config)
 	return t, err
 }
 

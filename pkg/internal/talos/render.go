@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
@@ -162,21 +161,4 @@ func (validationMode) InContainer() bool       { return false }
 func Hash(text []byte) string {
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:])
-}
-
-// imageVersion returns the version in an image's tag, without a suffix such as -slim.
-func imageVersion(image string) api.Version {
-	image, _, _ = strings.Cut(image, "@")
-	tag := image[strings.LastIndexByte(image, ':')+1:]
-	return api.Version(strings.TrimSuffix(strings.TrimSuffix(tag, "-fat"), "-slim"))
-}
-
-func componentsOf(cfg config.Config) cluster.Components {
-	components := cluster.Components{Kubelet: imageVersion(cfg.Machine().Kubelet().Image())}
-	if cfg.Machine().Type().IsControlPlane() {
-		components.APIServer = imageVersion(cfg.Cluster().APIServer().Image())
-		components.Controllers = cluster.Oldest(
-			imageVersion(cfg.Cluster().ControllerManager().Image()), imageVersion(cfg.Cluster().Scheduler().Image()))
-	}
-	return components
 }

@@ -1,0 +1,68 @@
+package converge
+
+import (
+	"cmp"
+	"errors"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// A MachineConfig is one node's.
+type MachineConfig struct {
+	Node string
+	Text []byte
+}
+
+// Render returns the config that each named node, or every node, has once the cluster has converged.
+// With showSecrets the workspace must be unsealed.
+func (w *Workspace) Render(names []string, showSecrets bool) ([]MachineConfig, error) {
+	if _, err := w.Check(); err != nil {
+		return nil, err
+	}
+	if w.isExternal() && w.external.Cluster == nil {
+		return nil, errors.New("the control plane is external, and " + unrecorded + "\nhint: run kubectl pools apply first, which records them even if every pool is empty")
+	}
+	d := w.enrol(w.Recall(), Wish{})
+	var all []string
+	var seats []plan.Seat
+	for _, seat := range d.roster.Members() {
+		if all = append(all, seat.Name); len(names) == 0 || slices.Contains(names, seat.Name) {
+			seats = append(seats, seat)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(all, name) {
+			return nil, Unknown("node", name, all)
+		}
+	}
+	configs, errs := onAllCores(seats, func(seat plan.Seat) (MachineConfig, error) {
+		versions := cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), seat.Pool), seat.Pool)
+		text, err := w.renderer.Render(d.findings.Resolved[seat.Name], versions, d.endpoint)
+		if err == nil && !showSecrets {
+			text, err = talos.Redact(text)
+		}
+		return MachineConfig{seat.Name, text}, err
+	})
+	return configs, cmp.Or(errs...)
+}
+
+// onAllCores makes a result for each seat, in their order. A node with a config of its own takes milliseconds.
+func onAllCores[T any](seats []plan.Seat, work func(plan.Seat) (T, error)) ([]T, []error) {
+	results, errs := make([]T, len(seats)), make([]error, len(seats))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, seat := range seats {
+		group.Go(func() error {
+			results[i], errs[i] = work(seat)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return results, errs
+}
