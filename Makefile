@@ -1,11 +1,14 @@
 export CGO_ENABLED := 0
 export AWS_EC2_METADATA_DISABLED := true
+# In a git hook, these would point the tests at this repository.
+unexport GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 
 TAG := $(shell git describe --tags --dirty 2>/dev/null)
 STAMP := $(if $(TAG),-X github.com/kubectl-pools/kubectl-pools/pkg/cmd.version=$(TAG))
 BINDIR = $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 OPENSTACK_TAGS := openstack
+BENCH := .
 WITH_TOOLS := PATH="$(CURDIR)/bin/tools:$(CURDIR)/bin:$$PATH"
 
 .PHONY: build install dist cross tools release-tools lint-release test test-install test-crash test-openstack test-openstack-thorough test-proxmox lint demo bench clean help
@@ -64,8 +67,9 @@ lint-release: release-tools ## Check the release workflow with actionlint
 demo: build ## Create and scale a cluster in the lab
 	$(WITH_TOOLS) test/demo.sh
 
-bench: build ## Run the benchmarks in the lab
-	$(WITH_TOOLS) go test ./test/bench -run '^$$' -bench . -benchtime 1x -timeout 2h
+bench: build ## Run the benchmarks, or those that BENCH matches, after test/lab/openstack/install.sh
+	@test/tools.sh bin/tools peers
+	$(WITH_TOOLS) go test -tags openstack ./test/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h
 
 clean: ## Remove what was built and fetched
 	rm -rf bin dist

@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Puts the outside programs that the lab, the tests and the linter need into bin/tools, or into DIR.
 #
-#   test/tools.sh [DIR [release]]
+#   test/tools.sh [DIR [release|peers]]
 #
 # They come from conda-forge if micromamba, mamba or conda is installed, and otherwise from their makers'
 # releases. With TOOLS_BASE_URL set they are always downloaded, and https://HOST/PATH is read from
 # $TOOLS_BASE_URL/HOST/PATH. Without conda, moto needs python3 with its venv module, and comes through pip.
 # With release, it provides only what checks a release: actionlint, and krew and its validator, which Go builds.
+# With peers, it provides only what a benchmark compares with: OpenTofu and its provider for OpenStack.
 set -euo pipefail
 
 kubernetes=1.34.3
@@ -19,6 +20,8 @@ flask=3.1.3
 flask_cors=6.0.2
 krew=0.4.3
 actionlint=1.7.12
+tofu=1.11.5
+tofu_openstack=3.4.0
 
 dir=${1:-$(dirname "$0")/../bin/tools}
 stage=
@@ -96,16 +99,20 @@ from_maker() {
 		fetch_checked "github.com/rhysd/actionlint/releases/download/v$2" "actionlint_$2_${os}_$arch.tar.gz" "actionlint_$2_checksums.txt" "$stage/archive"
 		tar -xzOf "$stage/archive" actionlint >"$stage/program"
 		;;
+	tofu)
+		fetch_checked "github.com/opentofu/opentofu/releases/download/v$2" "tofu_$2_${os}_$arch.tar.gz" "tofu_$2_SHA256SUMS" "$stage/archive"
+		tar -xzOf "$stage/archive" tofu >"$stage/program"
+		;;
 	esac
 }
 
-# from_go PROGRAM VERSION MODULE leaves the program at $stage/program.
+# from_go PROGRAM VERSION PACKAGE leaves the program at $stage/program.
 from_go() {
-	GOBIN=$stage go install "$3/cmd/$1@v$2" || fail "build $1 $2" "check the network and that Go is installed, then run this again"
+	GOBIN=$stage go install "$3@v$2" || fail "build $1 $2" "check the network and that Go is installed, then run this again"
 	mv "$stage/$1" "$stage/program"
 }
 
-# provide PATH VERSION PACKAGE, where a PACKAGE with a slash is a Go module.
+# provide PATH VERSION PACKAGE, where a PACKAGE with a slash is a Go package.
 # The program arrives by a rename, and its version is noted only after
 # that, so a run that is cut short leaves nothing half done and disturbs no test that is using it.
 provide() {
@@ -155,11 +162,15 @@ provide_moto() {
 
 if [[ ${2:-} == release ]]; then
 	provide actionlint "$actionlint" actionlint
-	provide krew "$krew" sigs.k8s.io/krew
-	provide validate-krew-manifest "$krew" sigs.k8s.io/krew
+	provide krew "$krew" sigs.k8s.io/krew/cmd/krew
+	provide validate-krew-manifest "$krew" sigs.k8s.io/krew/cmd/validate-krew-manifest
+	exit
+elif [[ ${2:-} == peers ]]; then
+	provide tofu "$tofu" opentofu
+	provide terraform-provider-openstack "$tofu_openstack" github.com/terraform-provider-openstack/terraform-provider-openstack/v3
 	exit
 elif (($# > 1)); then
-	fail "there is no set of tools named $2" "leave it out, or say release"
+	fail "there is no set of tools named $2" "leave it out, or say release or peers"
 fi
 
 provide kubectl "$kubernetes" kubernetes-client

@@ -10,7 +10,7 @@ import (
 
 // BenchmarkContention makes fifty VMs at once on one shared storage, whose lock times out under load.
 func BenchmarkContention(b *testing.B) {
-	const firstMachines, added = 3, 50
+	const added = 50
 	for b.Loop() {
 		lab := labtest.Start(b)
 		// The new pool has an image of its own, so that its download is part of the run.

@@ -5,10 +5,8 @@ package bench
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -16,19 +14,9 @@ import (
 // offline runs the built plugin beside a cluster.yaml. What it prints must hold want.
 func offline(b *testing.B, dir, want string, args ...string) cost {
 	b.Helper()
-	plugin, err := filepath.Abs("../../bin/kubectl-pools")
-	if err != nil {
-		b.Fatal(err)
-	}
-	cmd := exec.CommandContext(b.Context(), plugin, args...)
+	cmd := built(b, "kubectl-pools", args...)
 	cmd.Dir = dir
-	start := time.Now()
-	output, err := cmd.CombinedOutput()
-	wall := time.Since(start)
-	if !strings.Contains(string(output), want) {
-		b.Fatalf("kubectl pools %s does not say %q: %v\n%.1000s", strings.Join(args, " "), want, err, output)
-	}
-	return cost{wall, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss) * 1024 / 1e6}
+	return measure(b, cmd, want)
 }
 
 func directoryWith(b *testing.B, source string) string {
@@ -59,7 +47,7 @@ func BenchmarkRefusal(b *testing.B) {
 				var worst cost
 				for b.Loop() {
 					run := offline(b, file.dir, file.want, args...)
-					worst = cost{max(worst.wall, run.wall), max(worst.residentMB, run.residentMB)}
+					worst = cost{wall: max(worst.wall, run.wall), residentMB: max(worst.residentMB, run.residentMB)}
 				}
 				b.ReportMetric(0, "ns/op")
 				reportGoal(b, worst.wall.Seconds(), 1, "s")

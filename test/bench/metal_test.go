@@ -15,7 +15,6 @@ import (
 
 // BenchmarkMetalInstall shows that listed machines install side by side: ten take little longer than one.
 func BenchmarkMetalInstall(b *testing.B) {
-	const firstMachines = 3
 	var one, ten time.Duration
 	for b.Loop() {
 		// Only a new lab has empty disks.

@@ -3,34 +3,64 @@
 package bench
 
 import (
+	"fmt"
 	"testing"
-	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/labtest"
 )
 
-// BenchmarkScaleUp shows that machines boot side by side: twenty take little longer than one.
-func BenchmarkScaleUp(b *testing.B) {
-	const firstMachines = 3
-	lab := labtest.Start(b, "--boot-time", "20s")
-	pools(b, lab, "apply")
+// firstMachines is how many the lab's repository starts with.
+const firstMachines = 3
 
-	var one, twenty time.Duration
-	var peakMB float64
+// BenchmarkScaleUp shows that machines boot side by side: fifty take little longer than one.
+func BenchmarkScaleUp(b *testing.B) {
+	lab := labtest.Start(b, "--boot-time", "20s", "--latency", "10ms")
+	pools(b, lab, "apply")
 	for b.Loop() {
-		small := pools(b, lab, "scale", "gpu=1")
+		one := pools(b, lab, "scale", "gpu=1")
 		expectRunning(b, lab, firstMachines+1)
-		large := pools(b, lab, "scale", "gpu=21")
-		expectRunning(b, lab, firstMachines+21)
+		fifty := pools(b, lab, "scale", "gpu=51")
+		expectRunning(b, lab, firstMachines+51)
 		pools(b, lab, "scale", "gpu=0", "--yes")
 
-		one += small.wall
-		twenty += large.wall
-		peakMB = max(peakMB, small.residentMB, large.residentMB)
+		reportRatio(b, "add-50/add-1", fifty, one, 1.3)
+		reportGoal(b, fifty.residentMB, 250, "peak-MB")
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(one.Seconds()/float64(b.N), "s/add-1")
-	b.ReportMetric(twenty.Seconds()/float64(b.N), "s/add-20")
-	reportGoal(b, twenty.Seconds()/one.Seconds(), 1.5, "add-20/add-1")
-	reportGoal(b, peakMB, 250, "peak-MB")
+}
+
+// rareHeartbeats leaves the cores to the plugin. At the lab's own pace, 1,000 kubelets would keep them busy with their leases.
+const rareHeartbeats = `
+talos:
+  config_patches:
+    - machine: {kubelet: {extraConfig: {nodeLeaseDurationSeconds: 480}}}
+      cluster: {controllerManager: {extraArgs: {node-monitor-grace-period: 8m}}}
+`
+
+// BenchmarkThousand shows that ten times the nodes cost about ten times as much, at most.
+func BenchmarkThousand(b *testing.B) {
+	type costs struct{ create, plan, apply cost }
+	var bySize []costs
+	for _, nodes := range []int{100, 1000} {
+		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
+			lab := labtest.Start(b, "--latency", "10ms")
+			editCluster(b, lab, "\ntalos:\n", rareHeartbeats, "\nkubernetes:\n", "\nkubernetes:\n  pod_cidr: 10.128.0.0/13\n",
+				"  worker:\n    count: 2\n", fmt.Sprintf("  worker:\n    count: %d\n", nodes-1))
+			create := pools(b, lab, "apply")
+			expectRunning(b, lab, nodes)
+			// Until then, Kubernetes is still busy with the new nodes.
+			shell(b, lab, "kubectl rollout status --namespace kube-system daemonset")
+			idle := medians(5,
+				func() cost { return noOpPlan(b, lab) },
+				func() cost { return measure(b, inLab(b, lab, "kubectl-pools", "apply"), "no changes") })
+			bySize = append(bySize, costs{create, idle[0], idle[1]})
+			if b.ReportMetric(0, "ns/op"); len(bySize) < 2 {
+				return
+			}
+			small, large := bySize[0], bySize[1]
+			reportRatio(b, "first-apply-1000/100", large.create, small.create, 12)
+			reportRatio(b, "plan-1000/100", large.plan, small.plan, 12)
+			reportRatio(b, "apply-1000/100", large.apply, small.apply, 12)
+			reportGoal(b, max(large.create.residentMB, large.plan.residentMB, large.apply.residentMB), 400, "peak-MB")
+		})
+	}
 }

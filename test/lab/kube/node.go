@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,7 +25,9 @@ type kubeletSettings struct {
 	MaxPods            int64          `json:"maxPods"`
 	ProviderID         string         `json:"providerID"`
 	RegisterWithTaints []corev1.Taint `json:"registerWithTaints"`
-	labels             map[string]string
+	// NodeLeaseDurationSeconds is 0 unless the config sets it.
+	NodeLeaseDurationSeconds int32 `json:"nodeLeaseDurationSeconds"`
+	labels                   map[string]string
 }
 
 func (h Host) kubeletSettings() (kubeletSettings, error) {
@@ -212,7 +215,11 @@ func (s *session) renewLease(ctx context.Context) error {
 	if time.Now().Before(s.renewAt) {
 		return nil
 	}
-	lease, err := s.lease, error(nil)
+	settings, err := s.host.kubeletSettings()
+	if err != nil {
+		return err
+	}
+	lease := s.lease
 	s.lease = nil
 	if lease == nil {
 		lease, err = s.leases.Get(ctx, s.host.Name, metav1.GetOptions{})
@@ -221,16 +228,18 @@ func (s *session) renewLease(ctx context.Context) error {
 		lease.Spec.RenewTime = new(metav1.NowMicro())
 		lease, err = s.leases.Update(ctx, lease, metav1.UpdateOptions{})
 	} else if apierrors.IsNotFound(err) {
-		lease, err = s.createLease(ctx)
+		lease, err = s.createLease(ctx, cmp.Or(settings.NodeLeaseDurationSeconds, 40))
 	}
 	if err == nil {
-		s.lease, s.renewAt = lease, time.Now().Add(leaseInterval)
+		// A kubelet renews four times in the life of its lease.
+		interval := cmp.Or(time.Duration(settings.NodeLeaseDurationSeconds)*time.Second/4, leaseInterval)
+		s.lease, s.renewAt = lease, time.Now().Add(interval)
 	}
 	return err
 }
 
 // createLease returns nil when there is no Node to own the lease.
-func (s *session) createLease(ctx context.Context) (*coordinationv1.Lease, error) {
+func (s *session) createLease(ctx context.Context, seconds int32) (*coordinationv1.Lease, error) {
 	node, err := s.core.Nodes().Get(ctx, s.host.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -242,6 +251,6 @@ func (s *session) createLease(ctx context.Context) (*coordinationv1.Lease, error
 			Name:            node.Name,
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}},
 		},
-		Spec: coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())},
+		Spec: coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: &seconds, RenewTime: new(metav1.NowMicro())},
 	}, metav1.CreateOptions{})
 }
