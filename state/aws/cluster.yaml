@@ -16,7 +16,7 @@ aws:
   region: eu-west-1
   # profile: default
 
-# Who may connect to the two APIs.
+# Without this, anyone can connect to the Kubernetes and Talos APIs.
 # security:
 #   kubernetes: {office: 198.51.100.0/24}
 #   talos: {office: 198.51.100.0/24}
@@ -40,5 +40,5 @@ workers:
     instance_type: g5.xlarge
     subnet_id: *subnet
     disk: 200
-    tags:
+    tags: # Node labels
       workload: gpu

@@ -13,11 +13,11 @@ network:
 openstack:
   url: https://keystone.example:5000/v3 # or `cloud: NAME`, an entry of clouds.yaml
   # region: RegionOne # if the cloud has several
-  # external_net: public # likewise
+  # external_net: public # if the cloud has several
   # cloud_controller: # Services of type LoadBalancer
   # cinder_csi: # persistent volumes
 
-# Without this, anyone can connect to the two APIs.
+# Without this, anyone can connect to the Kubernetes and Talos APIs.
 # security:
 #   kubernetes: {office: 198.51.100.0/24}
 #   talos: {office: 198.51.100.0/24}
@@ -38,5 +38,5 @@ workers:
     count: 0
     flavor: g1.large
     disk: 200
-    tags:
+    tags: # Node labels
       workload: gpu

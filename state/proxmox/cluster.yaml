@@ -39,5 +39,5 @@ workers:
     memory: 64
     disk: 200
     # pci_devices: [a100] # resource mappings in Proxmox
-    tags:
+    tags: # Node labels
       workload: gpu
