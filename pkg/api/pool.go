@@ -64,7 +64,7 @@ type Pool struct {
 	// The name of a [proxy](configuration.md#proxies) in the secrets.
 	Proxy string `json:"proxy,omitempty"`
 
-	// The name of another Proxmox token or OpenStack application credential, under `credentials` in the secrets.
+	// The name of another Proxmox token, OpenStack application credential or AWS access key, under `credentials` in the secrets.
 	// Default: the cluster's.
 	Credentials string `json:"credentials,omitempty"`
 	// Added to the cluster's.

@@ -96,6 +96,9 @@ func (l *lab) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if _, err := os.Stat(filepath.Join(bin, "tools", "kube-apiserver")); err != nil {
+		return fmt.Errorf("%w\nhint: run make build, and leave pools-lab beside its folder of tools", err)
+	}
 	if l.net, l.claim, err = claimNet(); err != nil {
 		return err
 	}

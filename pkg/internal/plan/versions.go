@@ -110,7 +110,7 @@ func (b *builder) checkVersions() {
 				b.checkSkew(seat, b.components[seat.Name].Kubelet, b.liveAPI)
 			}
 			if isNew && b.liveAPI == "" && b.bootstrapped && !b.controlPlaneLost() && (seat.Kept() == nil || !r.Pool.IsControlPlane()) {
-				b.refuse("new nodes need the control plane's Kubernetes version, and no control plane answers; repair it first")
+				b.refuse("new nodes need the control plane's Kubernetes version, and no control plane answers; repair it first, with kubectl pools apply --pool controlplane if it is only off")
 			}
 			// Talos changes first, so it must support the Kubernetes from before.
 			if err := b.Supports(talos, b.components[seat.Name].Kubelet); err != nil {
