@@ -39,10 +39,15 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	if err := p.learnZones(ctx); err != nil {
 		return cluster.Inventory{}, err
 	}
+	// One request goes first, so that a wrong token is not tried many times.
+	major, err := p.majorVersion(ctx)
+	if err != nil {
+		return cluster.Inventory{}, err
+	}
 	var r rights
 	// A fault in reading the rights is the more telling one, and ends the other reads.
 	asking, reading := errgroup.WithContext(ctx)
-	asking.Go(func() (err error) { r, err = p.readRights(ctx); return err })
+	asking.Go(func() (err error) { r, err = p.readRights(ctx, major); return err })
 	inventory, err := p.takeInventory(reading, known)
 	if err := asking.Wait(); err != nil {
 		return cluster.Inventory{}, err

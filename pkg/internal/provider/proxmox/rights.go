@@ -101,11 +101,7 @@ func (p *Provider) majorVersion(ctx context.Context) (int, error) {
 	return major, nil
 }
 
-func (p *Provider) readRights(ctx context.Context) (rights, error) {
-	major, err := p.majorVersion(ctx)
-	if err != nil {
-		return rights{}, err
-	}
+func (p *Provider) readRights(ctx context.Context, major int) (rights, error) {
 	r := rights{major: major, accounts: map[string]*account{"": nil}}
 	for _, pool := range p.pools {
 		r.accounts[pool.Credentials] = nil
