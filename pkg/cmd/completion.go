@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 )
 
 // completionScript is kubectl_complete-pools, which kubectl runs with the words typed so far.
@@ -81,22 +83,12 @@ func (a *app) localNames(ctx context.Context, kind nameKind) []string {
 	if os.Setenv("GIT_NO_LAZY_FETCH", "1") != nil {
 		return nil
 	}
-	w, err := a.open(ctx)
+	env, err := a.env()
 	if err != nil {
 		return nil
 	}
-	var names []string
-	if kind&poolNames != 0 {
-		for _, pool := range w.Cluster().Pools() {
-			names = append(names, pool.Name)
-		}
-	}
-	if kind&nodeNames != 0 {
-		for _, machine := range w.Snapshot.Machines {
-			names = append(names, machine.Name)
-		}
-	}
-	return names
+	pools, nodes := converge.Names(ctx, env)
+	return map[nameKind][]string{poolNames: pools, nodeNames: nodes, poolNames | nodeNames: slices.Concat(pools, nodes)}[kind]
 }
 
 // offer keeps the words that start as typed and are not among the arguments yet.

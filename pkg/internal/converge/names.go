@@ -2,13 +2,39 @@ package converge
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
+
+// Names returns those of the pools in cluster.yaml and of the nodes in the snapshot, as far as they can be read.
+// It loads nothing else, since completion runs at every Tab.
+func Names(ctx context.Context, env Env) (pools, nodes []string) {
+	w := &Workspace{Env: env}
+	w.Repo, _ = OpenRepo(ctx, env)
+	var group sync.WaitGroup
+	group.Go(func() {
+		if file, err := config.Load(env.Dir, w.root()); err == nil {
+			w.wanted = file.Cluster
+			pools = w.poolNames()
+		}
+	})
+	var snapshot struct{ Machines []struct{ Name string } }
+	if text, err := w.stateText(snapshotFile); err == nil && yaml.Unmarshal(text, &snapshot) == nil {
+		for _, m := range snapshot.Machines {
+			nodes = append(nodes, m.Name)
+		}
+	}
+	group.Wait()
+	return pools, nodes
+}
 
 // Unknown returns the error for a name that the cluster does not have.
 func Unknown(kind, name string, known []string) error {

@@ -30,12 +30,15 @@ func (w *Workspace) readState() error {
 	return w.readStateFile(operationFile, &w.Operation, &w.Operation.Format)
 }
 
-func (w *Workspace) readStateFile(name string, into any, format *int) error {
-	read := func(name string) ([]byte, error) { return os.ReadFile(filepath.Join(w.Dir, name)) }
-	if w.Repo != nil {
-		read = w.Repo.ReadState
+func (w *Workspace) stateText(name string) ([]byte, error) {
+	if w.Repo == nil {
+		return os.ReadFile(filepath.Join(w.Dir, name))
 	}
-	text, err := read(name)
+	return w.Repo.ReadState(name)
+}
+
+func (w *Workspace) readStateFile(name string, into any, format *int) error {
+	text, err := w.stateText(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -6,16 +6,18 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/google/shlex"
 )
 
+// keyPattern takes a millisecond to compile, which is put off until it is needed.
 const keyPattern = `([a-z][a-z0-9_.-]{0,254})[ \t]*=`
 
 var (
 	// labelStart ends the value before it, so a comma that no key follows is part of a value.
-	labelStart = regexp.MustCompile(`(?:^|[,;])[ \t]*` + keyPattern)
-	labelList  = regexp.MustCompile(`^\s*(#.*\n\s*)*["']?` + keyPattern)
+	labelStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:^|[,;])[ \t]*` + keyPattern) })
+	labelList  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*(#.*\n\s*)*["']?` + keyPattern) })
 	command    = regexp.MustCompile(`^\s*(#.*\n\s*)*(openstack\s(?s:.*))?--labels[\s=]`)
 	continued  = regexp.MustCompile(`\\[ \t]*\n`)
 	comment    = regexp.MustCompile(`(^|\s)#.*`)
@@ -50,7 +52,7 @@ func readLabels(text string) (labels []*label, others []string, err error) {
 		if line = unquote(line); line == "" {
 			continue
 		}
-		starts := append(labelStart.FindAllStringSubmatchIndex(line, -1), []int{len(line)})
+		starts := append(labelStart().FindAllStringSubmatchIndex(line, -1), []int{len(line)})
 		if rest := cleanValue(line[:starts[0][0]]); rest != "" {
 			if !open || last == nil {
 				return nil, nil, fmt.Errorf("line %d is not key=value\nhint: write labels as in kube_tag=v1.34.3,boot_volume_size=40", number)
@@ -81,7 +83,7 @@ func labelArguments(text string) (lists, others []string, err error) {
 			lists = append(lists, value)
 		case strings.HasPrefix(option, "--"):
 			others = append(others, option)
-		case i > 0 && words[i-1] == "--labels" || labelList.MatchString(word):
+		case i > 0 && words[i-1] == "--labels" || labelList().MatchString(word):
 			lists = append(lists, word)
 		}
 	}

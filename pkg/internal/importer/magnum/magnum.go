@@ -23,7 +23,7 @@ func isShown(f *convert.File) bool {
 
 func isLabelText(f *convert.File) bool {
 	text := plainText(f.Text)
-	return labelList.MatchString(text) || command.MatchString(text)
+	return labelList().MatchString(text) || command.MatchString(text)
 }
 
 // A cluster is the source. Shown is absent if there are only labels.
