@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
@@ -168,15 +171,14 @@ func (c *Cloud) followServers() (pending bool, err error) {
 			i.on = false
 		}
 	}
-	for id, i := range c.instances {
-		if !listed[id] {
-			i.destroy(guest.Client)
-			delete(c.instances, id)
-			c.wiringStale.Store(true)
-		}
-	}
+	unlisted := slices.DeleteFunc(slices.Collect(maps.Keys(c.instances)), func(id string) bool { return listed[id] })
 	c.mu.Unlock()
 
+	for _, id := range unlisted {
+		if err := c.dropIfDeleted(id); err != nil {
+			return false, err
+		}
+	}
 	if len(starting) > 0 {
 		if err := c.followWiring(); err != nil {
 			return false, err
@@ -186,6 +188,20 @@ func (c *Cloud) followServers() (pending bool, err error) {
 		err = errors.Join(err, c.powerOn(s))
 	}
 	return pending, err
+}
+
+// dropIfDeleted asks for the server itself, because a listing can end early while Nova schedules another.
+func (c *Cloud) dropIfDeleted(id string) error {
+	if err := c.admin.call(http.MethodGet, nova, "/servers/"+id, nil, nil); !gophercloud.ResponseCodeIs(err, http.StatusNotFound) {
+		c.serversStale.Store(true)
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.instances[id].destroy(guest.Client)
+	delete(c.instances, id)
+	c.wiringStale.Store(true)
+	return nil
 }
 
 // reportShutdowns stops the servers whose guests have switched themselves off, as Nova does when its hypervisor tells it.
