@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
-	"github.com/gophercloud/gophercloud/v2/pagination"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -130,28 +129,6 @@ func (c *services) server(ctx context.Context, id string) (*server, error) {
 		return nil, fmt.Errorf("read server %s: %w", id, err)
 	}
 	return &s, nil
-}
-
-func (c *services) listServers(ctx context.Context) ([]*server, error) {
-	found, err := cloud.List(ctx, servers.List(c.nova, nil), func(page pagination.Page) ([]*server, error) {
-		var all []*server
-		err := servers.ExtractServersInto(page, &all)
-		return all, err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list the servers: %w", err)
-	}
-	return found, nil
-}
-
-// listServerIDs costs Nova a fraction of a listing with details.
-func (c *services) listServerIDs(ctx context.Context, status string) ([]string, error) {
-	found, err := cloud.List(ctx, servers.ListSimple(c.nova, servers.ListOpts{Status: status}), servers.ExtractServers)
-	ids := make([]string, len(found))
-	for i, s := range found {
-		ids[i] = s.ID
-	}
-	return ids, err
 }
 
 // ownServer reads a server anew and checks its mark.
