@@ -7,11 +7,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// controlPlaneKeys have their effect through the control planes' machine configs, or at bootstrap.
-var controlPlaneKeys = map[string][]string{
-	"kubernetes": {"oidc", "audit_log", "cni", "kube_proxy", "manifests", "cert_sans", "api_server_tls_cipher_suites"},
-	"openstack":  {"api", "cloud_controller", "cinder_csi", "manila_csi"},
-}
+// controlPlaneKeys of the kubernetes section have their effect through the control planes' machine configs, or at bootstrap.
+var controlPlaneKeys = []string{"oidc", "audit_log", "cni", "kube_proxy", "manifests", "cert_sans", "api_server_tls_cipher_suites"}
 
 // isExternal also holds where the key is mistyped, so that the pool is not then asked for a count and sizes.
 func (p placedPool) isExternal() bool {
@@ -52,11 +49,15 @@ func (r *report) checkExternal(pool placedPool, top *place) {
 		}
 	}
 	*pool.Pool = api.Pool{Name: pool.Name, External: true, Endpoints: pool.Endpoints}
-	for section, keys := range controlPlaneKeys {
+	refuse := func(section string, keys []string) {
 		for _, key := range keys {
 			if at := top.at(section, key); at.present {
 				r.fail(at, "it takes effect through the control planes, and these are external; remove it, and set it where they are managed")
 			}
 		}
+	}
+	refuse("kubernetes", controlPlaneKeys)
+	for _, p := range providers {
+		refuse(p.section, p.controlPlaneKeys)
 	}
 }

@@ -25,13 +25,14 @@ var (
 
 var openStackRules = providerRules{
 	section: "openstack", title: "OpenStack",
-	example:     "{cloud: mycloud}",
-	examplePool: "{count: 3, flavor: m1.medium, disk: 40}",
-	poolKeys:    []string{"flavor", "availability_zone", "server_group_policy"},
-	nicKeys:     []string{"network"},
-	defaultsVIP: true,
-	checkTags:   (*report).checkMetadata,
-	check:       (*report).checkOnOpenStack,
+	example:          "{cloud: mycloud}",
+	examplePool:      "{count: 3, flavor: m1.medium, disk: 40}",
+	poolKeys:         []string{"flavor", "availability_zone", "server_group_policy"},
+	nicKeys:          []string{"network"},
+	defaultsVIP:      true,
+	controlPlaneKeys: []string{"api", "cloud_controller", "cinder_csi", "manila_csi"},
+	checkTags:        (*report).checkMetadata,
+	check:            (*report).checkOnOpenStack,
 }
 
 func (r *report) checkOnOpenStack(c *api.Cluster, pools []placedPool, top *place) {

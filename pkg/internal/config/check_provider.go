@@ -14,6 +14,10 @@ type providerRules struct {
 	example, examplePool string
 	// A key of network, of a pool, of its volume or of an item of its networks that some provider lists is only for those that do.
 	networkKeys, poolKeys, volumeKeys, nicKeys []string
+	// controlPlaneKeys are those of its section that take effect through the control planes.
+	controlPlaneKeys []string
+	// managedNetwork is the path of a key with which it checks the pools' addresses itself.
+	managedNetwork []string
 	// defaultsVIP means that control planes made here get a network.kubeapi_vip unasked.
 	defaultsVIP bool
 	// apiAddressRemedy says how control planes get one address, if not in the usual ways.

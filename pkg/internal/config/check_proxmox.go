@@ -23,13 +23,14 @@ const (
 
 var proxmoxRules = providerRules{
 	section: "proxmox", title: "Proxmox",
-	example:     "{url: https://pve1.example:8006, storage: local-lvm, iso_storage: local, network: {bridge: vmbr0}}",
-	examplePool: "{count: 3, cores: 4, memory: 8, disk: 40}",
-	networkKeys: []string{"vlan"},
-	poolKeys:    []string{"cores", "memory", "node", "pci_devices", "addresses"},
-	nicKeys:     []string{"bridge", "vnet", "vlan"},
-	checkTags:   (*report).checkProxmoxTags,
-	check:       (*report).checkOnProxmox,
+	example:        "{url: https://pve1.example:8006, storage: local-lvm, iso_storage: local, network: {bridge: vmbr0}}",
+	examplePool:    "{count: 3, cores: 4, memory: 8, disk: 40}",
+	networkKeys:    []string{"vlan"},
+	poolKeys:       []string{"cores", "memory", "node", "pci_devices", "addresses"},
+	nicKeys:        []string{"bridge", "vnet", "vlan"},
+	managedNetwork: []string{"proxmox", "network", "sdn"},
+	checkTags:      (*report).checkProxmoxTags,
+	check:          (*report).checkOnProxmox,
 }
 
 func (r *report) checkOnProxmox(c *api.Cluster, pools []placedPool, top *place) {
