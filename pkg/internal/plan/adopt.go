@@ -53,6 +53,7 @@ func (b *builder) adopt() bool {
 func (b *builder) mayAdopt(seat Seat) bool {
 	running, answers := b.Observed.Talos[seat.Name]
 	node, config := b.Observed.Kubernetes.Nodes[seat.Name], b.findings.Configs[seat.Name]
+	twin := slices.IndexFunc(b.Observed.Machines, func(m cluster.Machine) bool { return m.UUID == seat.UUID && m.Name != seat.Name })
 	switch {
 	case seat.Machine.Power != cluster.Running:
 		b.refuse("%s is not running, so it cannot show that it is of this cluster; start it", seat.Name)
@@ -64,6 +65,8 @@ func (b *builder) mayAdopt(seat Seat) bool {
 		b.refuse("Kubernetes does not answer: %s; check kubernetes.endpoint and network.kubeapi_vip", b.Observed.Kubernetes.Trouble)
 	case node.UUID != seat.UUID:
 		b.refuse("the cluster has no Node %s that is this machine; adopting renames no node, so use the name that kubectl get nodes shows", seat.Name)
+	case twin >= 0:
+		b.refuse("%s has the UUID %s, as %s does, so one could be taken for the other; give it a UUID of its own", seat.Name, seat.UUID, b.Observed.Machines[twin].Name)
 	case seat.Pool.IsControlPlane() != (running.Kubernetes.APIServer != ""):
 		b.refuse("%s cannot change between control plane and worker; put it in a pool of its kind", seat.Name)
 	case len(config.Fixed) > 0:

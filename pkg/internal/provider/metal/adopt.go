@@ -15,7 +15,10 @@ func isUnmarked(s talos.Sighting) bool { return s.Presence == talos.Configured &
 
 // Find implements provider.Adopter.
 func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, error) {
-	all := p.look(ctx, p.addressesOf(m.Listed), isUnmarked)
+	return p.adoptee(m, p.look(ctx, p.addressesOf(m.Listed), isUnmarked))
+}
+
+func (p *Provider) adoptee(m cluster.Spec, all sightings) (cluster.Machine, error) {
 	s, found := all.find(isUnmarked)
 	if !found {
 		_, reason := p.candidate(m, all, cluster.Machine{})
@@ -23,6 +26,9 @@ func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, e
 			reason = "it is in maintenance mode, with nothing to take over; kubectl pools apply installs it"
 		}
 		return cluster.Machine{}, errors.New(reason)
+	}
+	if !hasUUID(s) {
+		return cluster.Machine{}, errors.New(needsUUID)
 	}
 	if faults := slices.Concat(diskFaults(m, s), linkFaults(m, s)); len(faults) > 0 {
 		return cluster.Machine{}, errors.New(strings.Join(faults, "\n"))

@@ -16,6 +16,7 @@ type target string
 
 const (
 	noUUID     = "00000000-0000-0000-0000-000000000000"
+	needsUUID  = "it has no SMBIOS UUID to be told from other machines by; set one in its firmware"
 	wipeRemedy = "wipe that disk and boot Talos's ISO again"
 )
 
@@ -87,11 +88,13 @@ func (p *Provider) candidate(spec cluster.Spec, all sightings, replaced cluster.
 	switch {
 	case waiting.Presence != talos.Maintenance:
 		return waiting, fmt.Sprintf("no answer at %s (%s); boot it into Talos's maintenance mode, or correct its address", spec.Listed.Address, waiting.Trouble)
-	case waiting.UUID == "" || waiting.UUID == noUUID:
-		return waiting, "it has no SMBIOS UUID to be told from other machines by; set one in its firmware"
+	case !hasUUID(waiting):
+		return waiting, needsUUID
 	}
 	return waiting, ""
 }
+
+func hasUUID(s talos.Sighting) bool { return s.UUID != "" && s.UUID != noUUID }
 
 // compare prices the differences of a running machine, and returns those that cannot be made at all.
 func (p *Provider) compare(r *cluster.Resolved, all sightings) []string {
