@@ -69,7 +69,7 @@ func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running c
 	}
 	change := &plan.ConfigChange{
 		Summary: "config of " + plan.Shorten(difference.Paths),
-		Fixed:   difference.Fixed, Manifests: difference.Proxy, Endpoint: difference.Endpoint && !seat.Machine.Unfinished,
+		Fixed:   difference.Fixed, Manifests: difference.Manifests, Endpoint: difference.Endpoint && !seat.Machine.Unfinished,
 		Replacement: difference.Replacement,
 	}
 	// Even a dry run would cancel the undoing of a config that someone has on trial. An upgrade reboots anyway.

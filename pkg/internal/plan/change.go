@@ -124,12 +124,6 @@ func (b *builder) adjust(r PoolRoster) {
 	}
 }
 
-func (b *builder) noteManifests(seat Seat) {
-	if b.findings.Configs[seat.Name].Manifests {
-		b.plan.Operation.Manifests = true
-	}
-}
-
 func (b *builder) refuseImmutable(seat Seat, d drift) {
 	if len(d.replacement) > 0 && b.mayChange(seat, api.Replace) {
 		b.refuse("%s: %s needs a new machine; undo that, or rebuild it with kubectl pools replace %s",

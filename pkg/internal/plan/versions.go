@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -222,12 +221,4 @@ func (b *builder) upgradeSteps(r PoolRoster, what string, next func(cluster.Comp
 		steps = append(steps, step)
 	}
 	return steps
-}
-
-func (b *builder) syncManifests() {
-	members := b.roster[0].Members
-	i := slices.IndexFunc(members, b.inService)
-	if b.plan.Operation.Manifests && i >= 0 && b.mayChange(members[i], api.Update) {
-		b.wave(b.step(members[i], api.Update, SyncManifests, "bring kube-proxy, CoreDNS and the other bootstrap manifests up to date"))
-	}
 }

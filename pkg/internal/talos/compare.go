@@ -22,8 +22,8 @@ type Difference struct {
 	Fixed []string
 	// Replacement names the changes that take effect only on a new machine.
 	Replacement []string
-	// Endpoint means that the API's URL changes, and Proxy that kube-proxy's settings do.
-	Endpoint, Proxy bool
+	// Endpoint means that the API's URL changes, and Manifests that Talos's bootstrap manifests do.
+	Endpoint, Manifests bool
 }
 
 const endpointPath = "cluster.controlPlane.endpoint"
@@ -69,6 +69,7 @@ func Compare(have, want []byte) (Difference, error) {
 		if key, fixed := fixedSettings[path]; fixed && !reflect.DeepEqual(cmp.Or(before[path], implied[path]), cmp.Or(after[path], implied[path])) {
 			d.Fixed = append(d.Fixed, key)
 		}
+		d.Manifests = d.Manifests || feedsManifests(path)
 		d.Replacement = append(d.Replacement, provisionedOnce(path, before[path], after[path])...)
 		if vip, is := strings.CutPrefix(path, "Layer2VIPConfig/"); is && after[path] == nil && before[endpointPath] == "https://"+vip+":6443" {
 			d.Fixed = append(d.Fixed, "network.kubeapi_vip, while it is the API's endpoint,")
@@ -77,7 +78,6 @@ func Compare(have, want []byte) (Difference, error) {
 	d.Paths, d.Fixed = slices.Compact(d.Paths), slices.Compact(d.Fixed)
 	d.Replacement = slices.Compact(slices.Sorted(slices.Values(d.Replacement)))
 	d.Endpoint = before[endpointPath] != after[endpointPath]
-	d.Proxy = slices.Contains(d.Paths, "cluster.proxy")
 	return d, nil
 }
 

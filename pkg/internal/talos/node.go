@@ -17,7 +17,6 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/client"
 	"github.com/siderolabs/talos/pkg/machinery/proto"
 	"github.com/siderolabs/talos/pkg/machinery/resources/config"
-	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
@@ -172,22 +171,4 @@ func (n Node) Upgrade(ctx context.Context, installer string) error {
 		_, err = c.UpgradeWithOptions(ctx, client.WithUpgradeImage(installer)) //nolint:staticcheck // the only upgrade that Talos 1.12 has
 		return err
 	})
-}
-
-// Manifests returns the objects that Talos itself puts into a cluster. The user's, which other tools take over
-// after the bootstrap, are left out.
-func (n Node) Manifests(ctx context.Context) (objects []map[string]any, err error) {
-	err = n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) error {
-		manifests, err := safe.StateListAll[*k8s.Manifest](ctx, c.COSI)
-		for manifest := range manifests.All() {
-			if id := manifest.Metadata().ID(); strings.HasPrefix(id, "99-") || strings.Contains(id, "://") {
-				continue
-			}
-			for _, item := range manifest.TypedSpec().Items {
-				objects = append(objects, item.Object)
-			}
-		}
-		return err
-	})
-	return objects, err
 }
