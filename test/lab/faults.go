@@ -64,7 +64,7 @@ var faults = []fault{
 		return nil
 	})},
 	{"foreign-vm NAME", "add somebody else's machine", on(func(p foreignMachines, a []string) error { return p.AddForeignVM(a[0]) })},
-	{"foreign-config NAME", "configure a bare machine for somebody else's cluster", onRack(rackMachine.giveAway, notBare)},
+	{"foreign-config NAME", "configure a bare machine for somebody else's cluster", onRack(simulated(giveAway), notBare)},
 	{"host-offline HOST", "cut a host off from the API; its machines run on", on(func(p proxmox, a []string) error { return p.SetOffline(a[0], true) })},
 	{"host-online HOST", "let it back", on(func(p proxmox, a []string) error { return p.SetOffline(a[0], false) })},
 	{"revoke PRIVILEGE", "take a privilege from the lab's credentials", on(func(p proxmox, a []string) error { return p.Revoke(a[0]) })},

@@ -26,8 +26,28 @@ const (
 type rack []rackMachine
 
 type rackMachine struct {
-	*talos.BareMachine
+	bareMachine
 	name, uuid string
+}
+
+// A bareMachine is a *talos.BareMachine, or real Talos in QEMU.
+type bareMachine interface {
+	Start()
+	Await(context.Context) error
+	PowerOff(by guest.Actor)
+	Hang(hung bool)
+	Running() bool
+	State() talos.BareState
+}
+
+// simulated makes a fault that a real machine does not have.
+func simulated(inject func(*talos.BareMachine) error) func(rackMachine) error {
+	return func(m rackMachine) error {
+		if b, ok := m.bareMachine.(*talos.BareMachine); ok {
+			return inject(b)
+		}
+		return fmt.Errorf("%s runs real Talos, and only a simulated machine has this fault", m.name)
+	}
 }
 
 // startRack returns once all machines wait in maintenance mode, and adds their addresses to the description.
@@ -35,7 +55,7 @@ func startRack(ctx context.Context, l *lab, about *description) (rack, error) {
 	var names []string
 	spares := l.Metal
 	if l.Provider == "metal" {
-		names, spares = slices.Clone(listedMachines), spares+1
+		names, spares = l.listedMachines(), spares+1
 	}
 	for i := range spares {
 		names = append(names, fmt.Sprintf("lab-spare-%02d", i+1))
@@ -50,7 +70,7 @@ func startRack(ctx context.Context, l *lab, about *description) (rack, error) {
 	for i, name := range names {
 		address := rackAddress(cidr, byte(i))
 		hardware := bareHardware(i, netip.PrefixFrom(address, cidr.Bits()))
-		r = append(r, rackMachine{l.world.NewBareMachine(name, iso, hardware), name, hardware.UUID})
+		r = append(r, rackMachine{l.newBareMachine(name, iso, hardware), name, hardware.UUID})
 		r[i].Start()
 		about.Metal[name] = address.String()
 	}
@@ -140,7 +160,7 @@ func (m rackMachine) hang() error {
 	return nil
 }
 
-func (m rackMachine) giveAway() error {
+func giveAway(m *talos.BareMachine) error {
 	if err := m.GiveAway(); err != nil {
 		return err
 	}
