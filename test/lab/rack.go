@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -119,7 +120,7 @@ func (r rack) inspect(seen *inspection) {
 		if state.Configured {
 			mode = "configured"
 		}
-		seen.Machines = append(seen.Machines, machine{Name: m.name, ID: m.uuid, Running: m.Running(), Config: map[string]string{
+		seen.Machines = append(seen.Machines, machine{Name: m.name, ID: cmp.Or(state.UUID, m.uuid), Running: m.Running(), Config: map[string]string{
 			"address": state.Address.String(), "mode": mode, "version": state.Version, "install_disk": state.SystemDisk,
 			"installs": strconv.Itoa(state.Installs), "resets": strconv.Itoa(state.Resets), "wiped": strings.Join(state.Wiped, ","),
 		}})
@@ -164,7 +165,30 @@ func giveAway(m *talos.BareMachine) error {
 	if err := m.GiveAway(); err != nil {
 		return err
 	}
+	return awaitBoot(m)
+}
+
+func awaitBoot(m *talos.BareMachine) error {
 	ctx, cancel := context.WithTimeout(context.Background(), controlTimeout)
 	defer cancel()
 	return m.Await(ctx)
+}
+
+// inFirmware makes a fault that changes a setting of a bare machine, and reboots it.
+func inFirmware(set func(h *guest.Hardware, args []string)) func(*lab, []string) error {
+	return func(l *lab, args []string) error {
+		return onRack(simulated(func(m *talos.BareMachine) error {
+			m.Rewire(func(h *guest.Hardware) { set(h, args) })
+			return awaitBoot(m)
+		}), notBare)(l, args)
+	}
+}
+
+func secureBoot(h *guest.Hardware, _ []string) { h.SecureBoot = true }
+func netboot(h *guest.Hardware, _ []string)    { h.Netboot = true }
+func setUUID(h *guest.Hardware, args []string) { h.UUID = args[1] }
+
+func failInstall(m *talos.BareMachine) error {
+	m.FailInstall()
+	return nil
 }

@@ -56,6 +56,7 @@ func (s *Server) Installer(ref string) (guest.Image, error) {
 	if err != nil {
 		return guest.Image{}, fmt.Errorf("failed to pull image %q: %w", ref, err)
 	}
+	image.Signed = strings.Contains(ref, "installer-secureboot/")
 	return image, nil
 }
 

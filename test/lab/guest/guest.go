@@ -13,6 +13,8 @@ type Image struct {
 	Schematic  string   `json:"schematic"`
 	Extensions []string `json:"extensions"`
 	KernelArgs []string `json:"kernelArgs"`
+	// Signed means that firmware with Secure Boot accepts it.
+	Signed bool `json:"signed,omitempty"`
 }
 
 // Hardware is a machine as it is when powered on.
@@ -24,6 +26,8 @@ type Hardware struct {
 	NICs      []NIC
 	// Disks are a bare machine's. Without them there is one disk of DiskGiB, which holds Talos.
 	Disks []Disk
+	// SecureBoot and Netboot are set in a bare machine's firmware. With Netboot the network takes the place of the ISO.
+	SecureBoot, Netboot bool
 	// CDs returns the images that are in the drives at the moment.
 	CDs func() [][]byte
 	// Metadata is asked once in each boot, by the platforms that have a metadata service. It may be nil.

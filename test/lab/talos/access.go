@@ -47,7 +47,7 @@ func (n *node) authorize(ctx context.Context, method string) error {
 	}
 	if _, cfg := n.current(); cfg == nil {
 		switch {
-		case call == "ApplyConfiguration":
+		case call == "ApplyConfiguration" || call == "BlockDeviceWipe":
 			return nil
 		case modern || strings.HasPrefix(service, "cosi."):
 		case call == "Version" || call == "Upgrade" || call == "Reset" || call == "MetaWrite" || call == "MetaDelete":
@@ -68,7 +68,7 @@ func isWrite(method string, request any) bool {
 		return false
 	}
 	switch path.Base(method) {
-	case "ApplyConfiguration", "Bootstrap", "Reboot", "Shutdown", "Reset", "Upgrade", "ServiceRestart", "MetaWrite", "MetaDelete",
+	case "ApplyConfiguration", "Bootstrap", "Reboot", "Shutdown", "Reset", "Upgrade", "ServiceRestart", "MetaWrite", "MetaDelete", "BlockDeviceWipe",
 		"EtcdForfeitLeadership", "EtcdLeaveCluster", "EtcdRemoveMemberByID", "EtcdRecover", "EtcdAlarmDisarm", "EtcdDefragment":
 		return true
 	}

@@ -13,6 +13,7 @@ import (
 	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
 	pki "github.com/siderolabs/crypto/x509"
 	machineapi "github.com/siderolabs/talos/pkg/machinery/api/machine"
+	storageapi "github.com/siderolabs/talos/pkg/machinery/api/storage"
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"google.golang.org/grpc"
@@ -32,6 +33,7 @@ func (n *node) newServer() *grpc.Server {
 	machineapi.RegisterMachineServiceServer(server, machineService{})
 	machineapi.RegisterImageServiceServer(server, imageService{})
 	machineapi.RegisterLifecycleServiceServer(server, lifecycleService{})
+	storageapi.RegisterStorageServiceServer(server, storageService{})
 	cosiapi.RegisterStateServer(server, stateService{})
 	return server
 }

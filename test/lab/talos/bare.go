@@ -28,11 +28,12 @@ type BareMachine struct {
 type BareState struct {
 	// Address is the one that it had last.
 	Address    netip.Addr
+	UUID       string
 	Configured bool
 	// Version is what it boots next. SystemDisk is empty until Talos is installed.
 	Version, SystemDisk string
 	Installs, Resets    int
-	// Wiped names the disks that a reset erased whole.
+	// Wiped names the disks that were erased whole, and the partitions that were wiped on their own.
 	Wiped []string
 }
 
@@ -44,7 +45,23 @@ func (w *World) NewBareMachine(name string, iso guest.Image, hardware guest.Hard
 }
 
 // Start powers the machine on, unless it runs.
-func (b *BareMachine) Start() { b.PowerOn(b.hardware) }
+func (b *BareMachine) Start() {
+	var hardware guest.Hardware
+	b.w.locked(func() { hardware = b.hardware })
+	b.PowerOn(hardware)
+}
+
+// Rewire changes the machine, and starts it afresh.
+func (b *BareMachine) Rewire(change func(*guest.Hardware)) {
+	b.w.mu.Lock()
+	defer b.w.mu.Unlock()
+	change(&b.hardware)
+	b.halt()
+	b.boot(b.hardware)
+}
+
+// FailInstall makes the next install fail once it has partitioned the disk.
+func (b *BareMachine) FailInstall() { b.w.locked(func() { b.failsInstall = true }) }
 
 // Await returns once the machine's API listens.
 func (b *BareMachine) Await(ctx context.Context) error {
@@ -65,7 +82,7 @@ func (b *BareMachine) State() BareState {
 	b.w.mu.Lock()
 	defer b.w.mu.Unlock()
 	return BareState{
-		Address: b.address, Configured: b.saved != nil, Version: b.image.Version, SystemDisk: b.systemDisk,
+		Address: b.address, UUID: b.hardware.UUID, Configured: b.saved != nil, Version: b.image.Version, SystemDisk: b.systemDisk,
 		Installs: b.installs, Resets: b.resets, Wiped: slices.Clone(b.wiped),
 	}
 }

@@ -46,6 +46,7 @@ func (n *node) newResources() state.State {
 		&k8s.AdmissionControlConfig{}, &k8s.AuditPolicyConfig{}, &k8s.ConfigStatus{}, &k8s.SecretsStatus{},
 		&etcd.Member{}, &hardware.SystemInformation{}, &networkres.HostnameStatus{}, &networkres.NodeAddress{},
 		&networkres.LinkStatus{}, &block.Disk{}, &block.SystemDisk{}, &runtime.MetaKey{}, &runtime.SecurityState{},
+		&block.DiscoveredVolume{}, &block.VolumeStatus{}, &runtime.KernelCmdline{}, &runtime.BootedEntry{},
 	} {
 		errs = append(errs, kinds.Register(n.ctx, kind))
 	}

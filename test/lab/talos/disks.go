@@ -8,16 +8,29 @@ import (
 	"slices"
 
 	machineapi "github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 )
 
+const defaultDiskGiB = 20
+
+// drives is what a machine's disks hold beside Talos's files, and how it boots from them.
+type drives struct {
+	tables []*gpt
+	// noBootloader is what an install leaves that fails half-way, as the next one will with failsInstall.
+	noBootloader, failsInstall bool
+	// kexec means that the running kernel has loaded the next.
+	kexec  bool
+	loader loader
+}
+
 // disks returns the block devices, among them the loop device of Talos's own root file system.
 func (n *node) disks() []guest.Disk {
 	disks := slices.Clone(n.hardware.Disks)
 	if disks == nil {
-		disks = []guest.Disk{{Path: n.systemDisk(), Bytes: uint64(n.hardware.DiskGiB) << 30}}
+		disks = []guest.Disk{{Path: n.systemDisk(), Bytes: uint64(cmp.Or(n.hardware.DiskGiB, defaultDiskGiB)) << 30}}
 	}
 	return append(disks, guest.Disk{Path: "/dev/loop0", Bytes: 75_345_920, ReadOnly: true})
 }
@@ -31,21 +44,37 @@ func (n *node) systemDisk() (disk string) {
 	return disk
 }
 
+func diskResource(d guest.Disk) *block.Disk {
+	disk := block.NewDisk(block.NamespaceName, path.Base(d.Path))
+	*disk.TypedSpec() = block.DiskSpec{
+		DevPath: d.Path, IOSize: 512, SectorSize: 512, Readonly: d.ReadOnly, CDROM: d.CD, SubSystem: "/sys/class/block",
+		Model: d.Model, Serial: d.Serial, Transport: d.Transport, Rotational: d.Rotational, Symlinks: d.Symlinks,
+	}
+	disk.TypedSpec().SetSize(d.Bytes)
+	return disk
+}
+
 func (n *node) publishDisks() {
 	for _, d := range n.disks() {
-		disk := block.NewDisk(block.NamespaceName, path.Base(d.Path))
-		*disk.TypedSpec() = block.DiskSpec{
-			DevPath: d.Path, IOSize: 512, SectorSize: 512, Readonly: d.ReadOnly, CDROM: d.CD, SubSystem: "/sys/class/block",
-			Model: d.Model, Serial: d.Serial, Transport: d.Transport, Rotational: d.Rotational, Symlinks: d.Symlinks,
-		}
-		disk.TypedSpec().SetSize(d.Bytes)
-		n.put(disk)
+		n.put(diskResource(d))
 	}
-	if device := n.systemDisk(); device != "" {
-		system := block.NewSystemDisk(block.NamespaceName, block.SystemDiskID)
-		*system.TypedSpec() = block.SystemDiskSpec{DiskID: path.Base(device), DevPath: device}
-		n.put(system)
+	if system := n.systemDisk(); system != "" {
+		disks := n.disks()
+		disk := disks[slices.IndexFunc(disks, func(d guest.Disk) bool { return d.Path == system })]
+		n.w.locked(func() { n.m.layOutSystemDisk(disk, n.hardware.SecureBoot) })
 	}
+	n.publishPartitions()
+	n.publishBoot()
+}
+
+// layOutSystemDisk gives a disk that has just got Talos its partitions, and follows one that has grown. It needs the lock.
+func (m *machine) layOutSystemDisk(disk guest.Disk, uki bool) {
+	if t, _ := m.partitionLabelled(constants.MetaPartitionLabel); t != nil {
+		t.bytes = disk.Bytes
+		return
+	}
+	m.dropTable(disk.Path)
+	m.tables = append(m.tables, installedGPT(disk.Path, disk.Bytes, uki))
 }
 
 func (n *node) checkUserDisks(in *machineapi.ResetRequest) error {
@@ -70,7 +99,8 @@ func (n *node) checkUserDisks(in *machineapi.ResetRequest) error {
 func (m *machine) wipeSystemDisk() {
 	m.wipeEphemeral()
 	m.wipeState()
-	m.meta = nil
+	m.dropTable(m.systemDisk)
+	m.meta, m.noBootloader = nil, false
 	if m.erased = m.iso == nil; m.systemDisk != "" {
 		m.wiped = append(m.wiped, m.systemDisk)
 		m.image, m.systemDisk = *m.iso, ""
@@ -80,6 +110,7 @@ func (m *machine) wipeSystemDisk() {
 func (m *machine) wipeUserDisks(devices []string) {
 	for _, device := range devices {
 		m.wiped = append(m.wiped, device)
+		m.dropTable(device)
 		m.w.violateForGood("the user disk %s of %s was wiped", device, m.name)
 	}
 }

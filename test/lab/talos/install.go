@@ -7,8 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/block/blockhelpers"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
@@ -18,9 +21,13 @@ import (
 // stockInstaller is what talosctl writes into a config, and what Talos takes if a config names none.
 const stockInstaller = "ghcr.io/siderolabs/installer:"
 
-func (n *node) installed() (installed bool) {
-	n.w.locked(func() { installed = n.m.iso == nil || n.m.systemDisk != "" })
-	return installed
+// installed goes by the status of META, which outlasts a wipe of the disk.
+func (n *node) installed() bool {
+	if n.m.iso == nil {
+		return true
+	}
+	meta, err := safe.StateGetByID[*block.VolumeStatus](n.ctx, n.resources, constants.MetaPartitionLabel)
+	return err == nil && meta.TypedSpec().Phase == block.VolumePhaseReady
 }
 
 // requiresInstall reports whether a config must have an install section. Before 1.13, maintenance mode does not look at the disk.
@@ -46,7 +53,7 @@ func (n *node) installDisk(cfg config.Provider) (string, error) {
 }
 
 // beginInstall follows the first config of a machine that runs from its ISO. No API is served meanwhile.
-// A failure is told to nobody: the config is lost with the reboot, and the ISO is back in maintenance mode.
+// A failure is told to nobody, and the config is lost with the reboot.
 func (n *node) beginInstall(call context.Context, cfg config.Provider) {
 	n.w.mu.Lock()
 	defer n.w.mu.Unlock()
@@ -68,11 +75,16 @@ func (n *node) beginInstall(call context.Context, cfg config.Provider) {
 		if n.m.node != n {
 			return
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			n.m.logf("install failed: %v", err)
-		} else {
+		case n.m.failsInstall:
+			// The installer writes the partitions first.
+			n.m.logf("install failed: failed to install bootloader: input/output error")
+			n.m.systemDisk, n.m.noBootloader, n.m.failsInstall = disk, true, false
+		default:
 			n.m.logf("Talos %s is installed on %s", image.Version, disk)
-			n.m.image, n.m.systemDisk, n.m.saved = image, disk, cfg
+			n.m.image, n.m.systemDisk, n.m.saved, n.m.kexec = image, disk, cfg, true
 			n.m.installs++
 		}
 		n.m.halt()
@@ -96,6 +108,6 @@ func (n *node) resolveInstall(cfg config.Provider) (disk string, image guest.Ima
 	if version, stock := strings.CutPrefix(ref, stockInstaller); stock && atLeast(version, "1.0.0") && !atLeast(version, "1.14.0") {
 		return disks[i].Path, guest.Image{Version: version, Platform: "metal"}, nil
 	}
-	image, err = n.resolveInstaller(ref)
+	image, err = n.pullInstaller(cfg, ref)
 	return disks[i].Path, image, err
 }

@@ -31,6 +31,7 @@ type machine struct {
 	cluster  *cluster
 	// meta is the META partition.
 	meta map[uint8]string
+	drives
 
 	// iso is set on a bare machine, whose systemDisk is empty until Talos is installed.
 	iso        *guest.Image
@@ -122,6 +123,7 @@ func (m *machine) Interfaces() ([]guest.Interface, bool) {
 func (m *machine) live() bool { return m.node != nil && !m.pause.Paused() }
 
 func (m *machine) boot(hardware guest.Hardware) {
+	m.chooseLoader(hardware.SecureBoot, hardware.Netboot)
 	n, previous, ended := newNode(m, hardware), m.ended, make(chan struct{})
 	m.node, m.ended, m.parked = n, ended, false
 	m.w.spawn(func() {

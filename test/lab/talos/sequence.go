@@ -86,6 +86,7 @@ func (n *node) runSequence(call context.Context, s sequence, actor string, kubel
 		s.finish()
 	}
 	if s.reboot {
+		n.m.kexec = true
 		n.m.boot(n.hardware)
 	}
 }
@@ -135,9 +136,11 @@ func (machineService) Reset(ctx context.Context, in *machineapi.ResetRequest) (*
 		}
 		if wipe[constants.EphemeralPartitionLabel] {
 			n.m.wipeEphemeral()
+			n.m.dropPartition(constants.EphemeralPartitionLabel)
 		}
 		if wipe[constants.StatePartitionLabel] {
 			n.m.wipeState()
+			n.m.dropPartition(constants.StatePartitionLabel)
 		}
 		if wipe[constants.MetaPartitionLabel] {
 			n.m.meta = nil
