@@ -162,6 +162,7 @@ func (n *node) configure(cfg config.Provider, platform platformData, done *progr
 		}
 	})
 	n.publishNetwork()
+	n.publishVolumes(cfg)
 	if cfg == nil {
 		return
 	}

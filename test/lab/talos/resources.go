@@ -24,7 +24,7 @@ func (n *node) publishMachine() {
 	n.put(version)
 
 	system := hardware.NewSystemInformation(hardware.SystemInformationID)
-	*system.TypedSpec() = hardware.SystemInformationSpec{Manufacturer: "QEMU", UUID: n.hardware.UUID, WakeUpType: "Power Switch"}
+	*system.TypedSpec() = hardware.SystemInformationSpec{Manufacturer: "QEMU", UUID: n.systemUUID(), WakeUpType: "Power Switch"}
 	n.put(system)
 
 	platform := runtime.NewPlatformMetadataSpec(runtime.NamespaceName, runtime.PlatformMetadataID)
@@ -33,7 +33,6 @@ func (n *node) publishMachine() {
 	told.about.Platform, told.about.Hostname = n.image.Platform, told.hostname
 	*platform.TypedSpec() = told.about
 	n.put(platform)
-	n.put(runtime.NewSecurityStateSpec(runtime.NamespaceName))
 
 	extensions := extensionsOf(n.image)
 	for i, name := range slices.Sorted(maps.Keys(extensions)) {
