@@ -74,6 +74,8 @@ type Platform struct {
 	AddressBlocks bool
 	// Balanced means that a load balancer holds network.kubeapi_vip, and no control plane does.
 	Balanced bool
+	// MetadataService means that machines ask 169.254.169.254 about themselves.
+	MetadataService bool
 	// CloudController means that an add-on initializes the Nodes.
 	CloudController bool
 	// CheckConfig says why a new machine could not be given a config, and what to do. It is nil if any will do.

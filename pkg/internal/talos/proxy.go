@@ -17,6 +17,8 @@ const (
 	httpProxy  = "http_proxy"
 	httpsProxy = "https_proxy"
 	noProxy    = "no_proxy"
+
+	metadataAddress = "169.254.169.254"
 )
 
 // CheckProxies returns what is wrong with the proxy entries that pools name. It quotes no value.
@@ -37,6 +39,10 @@ func (r *Renderer) proxyVariables(pool *api.Pool, n *v1alpha1.ClusterNetworkConf
 		return nil, err
 	}
 	direct := slices.Concat([]string{"localhost", "127.0.0.1", r.Cluster.Network.CIDR.String()}, n.PodSubnet, n.ServiceSubnet, []string{".svc", "." + n.DNSDomain})
+	if r.PlatformOf(pool).MetadataService {
+		// Talos asks it at each boot, and a proxy would answer for itself.
+		direct = append(direct, metadataAddress)
+	}
 	if own := variables[noProxy]; own != "" {
 		direct = append(direct, own)
 	}

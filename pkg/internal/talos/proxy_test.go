@@ -30,6 +30,12 @@ func TestProxyIsTheEnvironment(t *testing.T) {
 	}
 }
 
+func TestTheMetadataServiceIsAskedDirectly(t *testing.T) {
+	f := behindProxy("office", map[string]string{"proxies.office.http_proxy": "http://proxy.example"})
+	f.Platform.MetadataService = true
+	expectEqual(t, f.config(t).Machine().Env()["no_proxy"], "localhost,127.0.0.1,192.0.2.0/24,10.244.0.0/16,10.96.0.0/12,.svc,.cluster.local,169.254.169.254")
+}
+
 func TestWithoutCredentialsOnlyTheProxysNameCounts(t *testing.T) {
 	hashes := map[string]bool{}
 	for _, name := range []string{"", "office", "home"} {

@@ -38,8 +38,9 @@ func New(c *api.Cluster, owner cluster.Owner, secret provider.Credentials) *Prov
 // Platform describes the machines that this provider makes.
 func (p *Provider) Platform() provider.Platform {
 	return provider.Platform{
-		Name:       "aws",
-		Extensions: []string{officialExtension},
+		Name:            "aws",
+		Extensions:      []string{officialExtension},
+		MetadataService: true,
 		// A disk image is installed already, and Talos upgrades the disk that it runs from, whatever its name.
 		InstallDisk:  "/dev/xvda",
 		Link:         "eth0",
