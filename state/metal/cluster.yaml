@@ -17,15 +17,15 @@ controlplane:
     - name: cp-1
       address: 192.0.2.11
       install_disk: /dev/sda
-      interfaces: [{interface: eth0, dhcp: true}]
+      interfaces: [{interface: eno1, dhcp: true}]
     - name: cp-2
       address: 192.0.2.12
       install_disk: /dev/sda
-      interfaces: [{interface: eth0, dhcp: true}]
+      interfaces: [{interface: eno1, dhcp: true}]
     - name: cp-3
       address: 192.0.2.13
       install_disk: /dev/sda
-      interfaces: [{interface: eth0, dhcp: true}]
+      interfaces: [{interface: eno1, dhcp: true}]
 
 # A machine that is taken off its list is drained, and goes back to maintenance mode.
 workers:
