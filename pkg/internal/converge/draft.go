@@ -66,6 +66,7 @@ func (w *Workspace) survey(ctx context.Context, v *View, wish Wish) (*Draft, err
 	}
 	d.findings.Addons = w.wantedAddons(d)
 	d.Plan = plan.Make(d.input, d.roster, d.findings)
+	w.fitVolumes(d)
 	return d, d.checkNICAddresses()
 }
 

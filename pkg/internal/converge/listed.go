@@ -1,11 +1,13 @@
 package converge
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/metal"
 )
 
 func (w *Workspace) isFenced(name string) bool {
@@ -22,6 +24,29 @@ func (w *Workspace) withoutRelisted(recorded []cluster.Machine) []cluster.Machin
 		mark, listed := plan.MarkFor(w.Cluster(), m.Name)
 		return listed && mark.Number == 0
 	})
+}
+
+// fitVolumes refuses the listed machines that would not get the volumes of their config, or adds to their step what
+// that costs. A reset keeps their user volumes.
+func (w *Workspace) fitVolumes(d *Draft) {
+	for _, wave := range d.Waves {
+		for i := range wave {
+			step := &wave[i]
+			if step.Want.Listed == nil || step.Want.Existing != nil {
+				continue
+			}
+			var loss string
+			machineConfig, err := w.redacted.Render(step.Want, cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), step.Want.Pool), step.Want.Pool), d.endpoint)
+			if err == nil {
+				loss, err = metal.FitVolumes(&step.Want, machineConfig, d.input.DeleteLocalData)
+			}
+			if err != nil {
+				d.Refusals = append(d.Refusals, fmt.Sprintf("%s: %v", step.Node, err))
+			} else if loss != "" {
+				step.Reason += ", deleting the data on " + loss
+			}
+		}
+	}
 }
 
 // needsMoreConsent allows for the upgrade of listed machines that have just joined with the Talos that they had.

@@ -56,7 +56,9 @@ func (s Schematic) ID() string {
 
 // Installer returns the reference of the image that installs and upgrades a machine.
 func Installer(image cluster.Image, platform string) string {
-	_, host, _ := strings.Cut(image.Factory, "://")
+	_, address, _ := strings.Cut(image.Factory, "://")
+	// A registry's path belongs in a mirror.
+	host, _, _ := strings.Cut(address, "/")
 	return fmt.Sprintf("%s/%s-installer/%s:%s", host, platform, image.Schematic, image.Version)
 }
 

@@ -7,13 +7,30 @@ import (
 	"net/netip"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/api/storage"
 	"github.com/siderolabs/talos/pkg/machinery/client"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 )
 
 // Install gives the machine with that UUID its first config, and returns before it has installed Talos.
-// Without a client certificate, it cannot reach a machine that has left maintenance mode.
 func Install(ctx context.Context, address netip.Addr, uuid string, machineConfig []byte) error {
+	return inMaintenance(ctx, address, uuid, func(ctx context.Context, c *client.Client) error {
+		_, err := c.ApplyConfiguration(ctx, &machine.ApplyConfigurationRequest{Data: machineConfig, Mode: machine.ApplyConfigurationRequest_AUTO})
+		return withoutValues(err)
+	})
+}
+
+// DropPartitions deletes partitions of the machine with that UUID, which is in maintenance mode.
+func DropPartitions(ctx context.Context, address netip.Addr, uuid string, partitions []Partition) error {
+	var request storage.BlockDeviceWipeRequest
+	for _, p := range partitions {
+		request.Devices = append(request.Devices, &storage.BlockDeviceWipeDescriptor{Device: p.Device, DropPartition: true})
+	}
+	return inMaintenance(ctx, address, uuid, func(ctx context.Context, c *client.Client) error { return c.BlockDeviceWipe(ctx, &request) })
+}
+
+// inMaintenance has no client certificate, so it cannot reach a machine that has left maintenance mode.
+func inMaintenance(ctx context.Context, address netip.Addr, uuid string, call func(context.Context, *client.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	// Nobody vouches for the certificate of maintenance mode.
@@ -28,11 +45,10 @@ func Install(ctx context.Context, address netip.Addr, uuid string, machineConfig
 	} else if found != uuid {
 		return fmt.Errorf("%s: %w", address, ErrOtherMachine)
 	}
-	_, err = c.ApplyConfiguration(ctx, &machine.ApplyConfigurationRequest{Data: machineConfig, Mode: machine.ApplyConfigurationRequest_AUTO})
-	return plain(withoutValues(err))
+	return plain(call(ctx, c))
 }
 
-// Reset erases the node's config and its EPHEMERAL volume, and nothing else, and reboots it into maintenance mode.
+// Reset drops the partitions STATE and EPHEMERAL, and nothing else, and reboots it into maintenance mode.
 // It returns before the node goes down, and neither drains it nor takes it out of etcd.
 func (n Node) Reset(ctx context.Context) error {
 	return n.call(ctx, writeTimeout, func(ctx context.Context, c *client.Client) error {

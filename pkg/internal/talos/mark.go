@@ -13,8 +13,6 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/meta"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"go.yaml.in/yaml/v4"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
@@ -109,12 +107,9 @@ func (n Node) NoteJoined(ctx context.Context, owner cluster.Owner) error {
 	})
 }
 
-// ForgetJoined undoes NoteJoined.
+// ForgetJoined undoes NoteJoined. The key stays, to show after a reset that the install was finished.
 func (n Node) ForgetJoined(ctx context.Context) error {
 	return n.call(ctx, writeTimeout, func(ctx context.Context, c *client.Client) error {
-		if err := c.MetaDelete(ctx, joinedKey); status.Code(err) != codes.NotFound {
-			return err
-		}
-		return nil
+		return c.MetaWrite(ctx, joinedKey, []byte("kubectl-pools installed"))
 	})
 }

@@ -1,12 +1,14 @@
 package talos
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"sync/atomic"
 
@@ -14,6 +16,8 @@ import (
 	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/siderolabs/talos/pkg/machinery/client"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	metakeys "github.com/siderolabs/talos/pkg/machinery/meta"
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/config"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
@@ -44,12 +48,21 @@ type Sighting struct {
 	Presence Presence
 	Trouble  string
 
-	UUID    string
-	Version api.Version
+	UUID string
+	// UUIDOverride means that the UUID is from META. The kubelet reports the firmware's.
+	UUIDOverride bool
+	SecureBoot   bool
+	Version      api.Version
 	// Disks are those that can be written to.
 	Disks []Disk
-	// SystemDisk is the path of the one that holds Talos, or empty while it runs from an ISO or the network.
+	// SystemDisk is the path of the one with a META partition, or empty. Talos installs nothing while it has one.
 	SystemDisk string
+	// Partitions are those of the system disk, in the order of their offsets.
+	Partitions []Partition
+	// Installed is what Talos believes. It outlasts a wipe of the system disk, until the next boot.
+	Installed bool
+	// Boots means that the system disk is known to: Talos was loaded from it, or a node has run on it.
+	Boots bool
 	// Links has every name of every link, and NICs one name of each physical link.
 	Links, NICs []string
 
@@ -66,6 +79,13 @@ type Disk struct {
 	Path, Model string
 	Bytes       uint64
 	Symlinks    []string
+}
+
+// A Partition is a part of a Disk.
+type Partition struct {
+	// Device is a name such as "sda5". Content is one such as "xfs" or "luks", or empty.
+	Device, Label, Content string
+	Offset, Bytes          uint64
 }
 
 // Disk returns the disk that a path leads to.
@@ -126,6 +146,8 @@ func (c *Client) Look(ctx context.Context, address netip.Addr) Sighting {
 		return Sighting{Address: address, Presence: Foreign, Trouble: errStranger.Error()}
 	case g.asked.Load() && err == nil:
 		s.Presence, err = Configured, s.readConfig(ctx, connection)
+	case err == nil:
+		err = s.readInstall(ctx, connection)
 	}
 	if err != nil {
 		return Sighting{Address: address, Trouble: plain(err).Error()}
@@ -140,8 +162,12 @@ func (s *Sighting) readMachine(ctx context.Context, c *client.Client) error {
 	group.Go(func() error {
 		return readIfThere(ctx, c, "version", func(v *runtime.Version) { s.Version = api.Version(v.TypedSpec().Version) })
 	})
+	group.Go(func() error { return s.readSystemDisk(ctx, c) })
 	group.Go(func() error {
-		return readIfThere(ctx, c, block.SystemDiskID, func(d *block.SystemDisk) { s.SystemDisk = d.TypedSpec().DevPath })
+		return readIfThere(ctx, c, runtime.MetaKeyTagToID(metakeys.UUIDOverride), func(key *runtime.MetaKey) { s.UUIDOverride = key.TypedSpec().Value != "" })
+	})
+	group.Go(func() error {
+		return readIfThere(ctx, c, runtime.SecurityStateID, func(v *runtime.SecurityState) { s.SecureBoot = v.TypedSpec().SecureBoot })
 	})
 	group.Go(func() error {
 		var stage runtime.MachineStage
@@ -171,6 +197,35 @@ func (s *Sighting) readMachine(ctx context.Context, c *client.Client) error {
 	})
 	return group.Wait()
 }
+
+func (s *Sighting) readSystemDisk(ctx context.Context, c *client.Client) error {
+	volumes, err := safe.StateListAll[*block.DiscoveredVolume](ctx, c.COSI)
+	if err == nil {
+		err = readIfThere(ctx, c, block.SystemDiskID, func(d *block.SystemDisk) { s.SystemDisk = d.TypedSpec().DevPath })
+	}
+	for volume := range volumes.All() {
+		if v := volume.TypedSpec(); v.ParentDevPath == s.SystemDisk && s.SystemDisk != "" {
+			s.Partitions = append(s.Partitions, Partition{volume.Metadata().ID(), v.PartitionLabel, v.Name, v.Offset, v.Size})
+		}
+	}
+	slices.SortFunc(s.Partitions, func(a, b Partition) int { return cmp.Compare(a.Offset, b.Offset) })
+	return err
+}
+
+// readInstall tells a finished install from one that has failed after it wrote the partitions, which Talos cannot.
+func (s *Sighting) readInstall(ctx context.Context, c *client.Client) error {
+	s.Boots = slices.ContainsFunc(s.Partitions, Partition.isVolume)
+	return errors.Join(
+		readIfThere(ctx, c, constants.MetaPartitionLabel, func(v *block.VolumeStatus) { s.Installed = v.TypedSpec().Phase == block.VolumePhaseReady }),
+		// The installer empties META.
+		readIfThere(ctx, c, runtime.MetaKeyTagToID(joinedKey), func(*runtime.MetaKey) { s.Boots = true }),
+		readIfThere(ctx, c, runtime.BootedEntryID, func(e *runtime.BootedEntry) { s.Boots = s.Boots || e.TypedSpec().BootedEntry != "" }),
+		readIfThere(ctx, c, runtime.KernelCmdlineID, func(k *runtime.KernelCmdline) { s.Boots = s.Boots || fromGRUB.MatchString(k.TypedSpec().Cmdline) }),
+	)
+}
+
+// fromGRUB matches the command line of a kernel in one of the two slots of the BOOT partition.
+var fromGRUB = regexp.MustCompile(`BOOT_IMAGE=\S*/[AB]/` + constants.KernelAsset)
 
 func (s *Sighting) readConfig(ctx context.Context, c *client.Client) error {
 	if s.SystemDisk == "" {

@@ -27,8 +27,8 @@ func (p *Provider) adoptee(m cluster.Spec, all sightings) (cluster.Machine, erro
 		}
 		return cluster.Machine{}, errors.New(reason)
 	}
-	if !hasUUID(s) {
-		return cluster.Machine{}, errors.New(needsUUID)
+	if fault := uuidFault(s); fault != "" {
+		return cluster.Machine{}, errors.New(fault)
 	}
 	if faults := slices.Concat(diskFaults(m, s), linkFaults(m, s)); len(faults) > 0 {
 		return cluster.Machine{}, errors.New(strings.Join(faults, "\n"))

@@ -18,6 +18,7 @@ func TestWhatCanBeAdopted(t *testing.T) {
 		"an unmarked node": {func(*talos.Sighting) {}, ""},
 		"no UUID":          {func(s *talos.Sighting) { s.UUID = "" }, "no SMBIOS UUID"},
 		"a UUID of zeros":  {func(s *talos.Sighting) { s.UUID = noUUID }, "no SMBIOS UUID"},
+		"a UUID from META": {func(s *talos.Sighting) { s.UUIDOverride = true }, "META key 0x0f"},
 		"Talos elsewhere":  {func(s *talos.Sighting) { s.SystemDisk = "/dev/sdb" }, "Talos is installed on /dev/sdb"},
 		"not installed":    {func(s *talos.Sighting) { s.Presence = talos.Maintenance }, "nothing to take over"},
 		"another's mark":   {func(s *talos.Sighting) { s.Name, s.Mark.Cluster = "a", "other" }, "belongs to another cluster"},

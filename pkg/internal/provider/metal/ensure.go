@@ -1,6 +1,7 @@
 package metal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,11 +38,11 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 		}
 		return machineOf(s, m.Listed.Address), err
 	}
-	uuid, planned := m.Detail.(target)
+	t, planned := m.Detail.(target)
 	if !planned {
 		return cluster.Machine{}, errors.New("the plan has not seen the machine\nhint: run the same command again")
 	}
-	s, installed, err := p.install(ctx, m, string(uuid), machineConfig)
+	s, installed, err := p.install(ctx, m, t, machineConfig)
 	if err != nil {
 		return cluster.Machine{}, err
 	}
@@ -54,11 +55,11 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 }
 
 // install returns the machine once it runs with our mark, and whether this call gave it its config.
-func (p *Provider) install(ctx context.Context, m cluster.Resolved, uuid string, machineConfig []byte) (_ talos.Sighting, applied bool, _ error) {
+func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, machineConfig []byte) (_ talos.Sighting, applied bool, _ error) {
 	var left bool
 	var silence string
 	for {
-		s, all, found := p.lookFor(ctx, p.addressesOf(m.Listed), uuid)
+		s, all, found := p.lookFor(ctx, p.addressesOf(m.Listed), t.seen.UUID)
 		if ctx.Err() == nil {
 			silence = all.absence()
 		}
@@ -72,27 +73,56 @@ func (p *Provider) install(ctx context.Context, m cluster.Resolved, uuid string,
 			return s, applied, nil
 		case s.Presence != talos.Maintenance:
 			return s, false, errors.New("someone else has configured it since the plan was made\nhint: run the same command again")
+		case applied && s.SystemDisk != "" && !s.Boots:
+			return s, false, fmt.Errorf("the install has failed half-way, and Talos would not try again\n"+
+				"hint: see its console for the cause; then run `%s`, reboot it, and run the same command again", wipeCommand(s))
 		case left:
 			return s, false, fmt.Errorf("it is back in maintenance mode, so the install has failed or it has booted its ISO again\n"+
 				"hint: see its console; it must reach %s, and boot from %s first", m.Image.Factory, m.Listed.InstallDisk)
 		case applied:
 			silence = "it stays in maintenance mode"
 		default:
-			if faults := diskFaults(m.Spec, s); len(faults) > 0 || summary(m.Spec, s) != m.Summary {
-				return s, false, errors.New("its disks are not as the plan showed them, and were left alone\nhint: run the same command again")
+			var err error
+			if silence, err = t.configure(ctx, m, s, machineConfig); err != nil {
+				return s, false, err
 			}
-			err := talos.Install(ctx, s.Address, uuid, machineConfig)
-			if talos.Rejected(err) {
-				return s, false, fmt.Errorf("its Talos %s does not accept the machine config: %w\nhint: correct the config, or boot the ISO of %s", s.Version, err, m.Image.Version)
-			}
-			if applied = err == nil; !applied {
-				silence = "send the machine config: " + err.Error()
-			}
+			applied = silence == ""
 		}
-		if err := pause(ctx, silence); err != nil {
-			return s, false, fmt.Errorf("%w\nhint: see its console, and run the same command once it answers; if DHCP gave it another address, correct that in cluster.yaml", err)
+		if err := pause(ctx, cmp.Or(silence, "it has just been sent its config")); err != nil {
+			return s, false, fmt.Errorf("%w\nhint: see its console, and run the same command once it answers; if DHCP gave it another address, correct that in cluster.yaml; %s", err, haltRemedy)
 		}
 	}
+}
+
+// configure sends a machine in maintenance mode its config, or says why it should be called again.
+func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Sighting, machineConfig []byte) (again string, _ error) {
+	layout, err := talos.LayoutOf(machineConfig)
+	if err != nil {
+		return "", err
+	}
+	drop, named := t.inTheWay(layout, s)
+	if !named || len(diskFaults(m.Spec, s))+len(installFaults(s)) > 0 || summary(m.Spec, s) != m.Summary {
+		return "", errors.New("its disks are not as the plan showed them, and were left alone\nhint: run the same command again")
+	}
+	if len(drop) > 0 {
+		if err := talos.DropPartitions(ctx, s.Address, s.UUID, drop); err != nil {
+			return "delete its old volumes: " + err.Error(), nil
+		}
+		// Talos would take them up again, until it has seen them go.
+		return "it still shows its old volumes", nil
+	}
+	if s.SystemDisk == "" {
+		if machineConfig, err = talos.ForInstall(machineConfig, m.Image, s.SecureBoot); err != nil {
+			return "", err
+		}
+	}
+	switch err := talos.Install(ctx, s.Address, s.UUID, machineConfig); {
+	case talos.Rejected(err):
+		return "", fmt.Errorf("its Talos %s does not accept the machine config: %w\nhint: correct the config, or boot the ISO of %s", s.Version, err, m.Image.Version)
+	case err != nil:
+		return "send the machine config: " + err.Error(), nil
+	}
+	return "", nil
 }
 
 // reach returns a machine that is ours or in maintenance mode.
@@ -129,9 +159,7 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 		return err
 	}
 	node := p.talos.Node(machineOf(s, s.Address))
-	if s.Joined {
-		err = node.ForgetJoined(ctx)
-	}
+	err = node.ForgetJoined(ctx)
 	if err == nil {
 		err = node.Reset(ctx)
 	}

@@ -82,7 +82,7 @@ func (r *rack) checkAdoption(t *testing.T) {
 			unmarked.WriteString(line)
 		}
 	}
-	c.Must(talos.Install(ctx, planned.Listed.Address, string(planned.Detail.(target)), []byte(unmarked.String())))
+	c.Must(talos.Install(ctx, planned.Listed.Address, planned.Detail.(target).seen.UUID, must(talos.ForInstall([]byte(unmarked.String()), planned.Image, false))))
 	for !isUnmarked(p.talos.Look(ctx, planned.Listed.Address)) {
 		c.Must(pause(ctx, "not installed"))
 	}

@@ -3,6 +3,7 @@ package metal
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,13 +12,21 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
-// A target is the Detail of a machine to install: the UUID of the one whose disk the plan names.
-type target string
+// A target is the Detail of a machine to install.
+type target struct {
+	// seen is the machine whose disk the plan names.
+	seen talos.Sighting
+	// drop holds the volumes that the plan gives up.
+	drop []talos.Partition
+}
 
 const (
-	noUUID     = "00000000-0000-0000-0000-000000000000"
-	needsUUID  = "it has no SMBIOS UUID to be told from other machines by; set one in its firmware"
+	noUUID = "00000000-0000-0000-0000-000000000000"
+	// unsetUUID counts as none to Linux too, so the kubelet reports another.
+	unsetUUID  = "ffffffff-ffff-ffff-ffff-ffffffffffff"
 	wipeRemedy = "wipe that disk and boot Talos's ISO again"
+	// haltRemedy is for what an install leaves that fails half-way.
+	haltRemedy = "if its console says that Talos is already installed and the disk does not boot, wipe that disk from any live system"
 )
 
 // oldestTalos is the first that reads the documents of our configs.
@@ -55,8 +64,8 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 				reasons = []string{reason}
 				break
 			}
-			holders[s.UUID], r.Detail, r.Summary = spec.Name, target(s.UUID), summary(spec, s)
-			reasons = slices.Concat(diskFaults(spec, s), linkFaults(spec, s), versionFaults(spec, s))
+			holders[s.UUID], r.Detail, r.Summary = spec.Name, target{seen: s}, summary(spec, s)
+			reasons = slices.Concat(diskFaults(spec, s), linkFaults(spec, s), installFaults(s), versionFaults(spec, s))
 		}
 		for _, reason := range reasons {
 			refusals = append(refusals, cluster.Refusal{Pool: spec.Mark.Pool, Node: spec.Name, Reason: spec.Name + ": " + reason})
@@ -85,16 +94,40 @@ func (p *Provider) candidate(spec cluster.Spec, all sightings, replaced cluster.
 			return s, fmt.Sprintf("another machine has its address %s; choose one that is free", s.Address)
 		}
 	}
-	switch {
-	case waiting.Presence != talos.Maintenance:
-		return waiting, fmt.Sprintf("no answer at %s (%s); boot it into Talos's maintenance mode, or correct its address", spec.Listed.Address, waiting.Trouble)
-	case !hasUUID(waiting):
-		return waiting, needsUUID
+	if waiting.Presence != talos.Maintenance {
+		return waiting, fmt.Sprintf("no answer at %s (%s); boot it into Talos's maintenance mode, or correct its address; %s", spec.Listed.Address, waiting.Trouble, haltRemedy)
 	}
-	return waiting, ""
+	return waiting, uuidFault(waiting)
 }
 
-func hasUUID(s talos.Sighting) bool { return s.UUID != "" && s.UUID != noUUID }
+// uuidFault says why a machine could not be matched with its Node, or returns "".
+func uuidFault(s talos.Sighting) string {
+	switch {
+	case s.UUIDOverride:
+		return "the META key 0x0f overrides its UUID, and its Node would report the firmware's; wipe its disk, and boot an image of Talos that does not set that key"
+	case s.UUID == "" || s.UUID == noUUID || s.UUID == unsetUUID:
+		return "it has no SMBIOS UUID to be told from other machines by; set one in its firmware"
+	}
+	return ""
+}
+
+// wipeCommand empties the system disk of a machine in maintenance mode, which has its META in use.
+func wipeCommand(s talos.Sighting) string {
+	return fmt.Sprintf("talosctl wipe disk %s --skip-volume-check --insecure --nodes %s", path.Base(s.SystemDisk), s.Address)
+}
+
+// installFaults finds the machines that Talos would take for installed, and that would not survive a reboot.
+func installFaults(s talos.Sighting) []string {
+	switch {
+	case s.Presence != talos.Maintenance:
+	case s.SystemDisk == "" && s.Installed:
+		return []string{"its system disk has been wiped since it booted, so it would install nothing; reboot it"}
+	case s.SystemDisk != "" && !s.Boots:
+		return []string{fmt.Sprintf("%s has Talos's partitions, and the machine has not booted from it, as after an install that failed half-way; "+
+			"reboot it from that disk, or if that fails, run `%s` and reboot it", s.SystemDisk, wipeCommand(s))}
+	}
+	return nil
+}
 
 // compare prices the differences of a running machine, and returns those that cannot be made at all.
 func (p *Provider) compare(r *cluster.Resolved, all sightings) []string {

@@ -25,6 +25,10 @@ func (s *scene) install(name, pool string) {
 	s.shows.Name, s.shows.Mark = name, cluster.Mark{Owner: owner, Pool: pool}
 }
 
+func (s *scene) reset(disk string) {
+	s.shows.SystemDisk, s.shows.Installed, s.shows.Boots = disk, true, true
+}
+
 func (s *scene) know() {
 	s.known = []cluster.Ref{{Name: "b", UUID: "b-uuid", ProviderID: "metal://192.0.2.12"}}
 }
@@ -65,11 +69,16 @@ func TestRefusals(t *testing.T) {
 		"too much to hold": {func(s *scene) { s.SystemDiskSize, s.UserDisks = 200, []api.UserDisk{{Size: 50}} }, "take 250 GiB"},
 		"one machine":      {func(s *scene) { s.shows.UUID = "a-uuid" }, "as a does"},
 		"no UUID":          {func(s *scene) { s.shows.UUID = noUUID }, "no SMBIOS UUID"},
+		"a UUID of ones":   {func(s *scene) { s.shows.UUID = unsetUUID }, "no SMBIOS UUID"},
+		"a UUID from META": {func(s *scene) { s.shows.UUIDOverride = true }, "META key 0x0f"},
+		"a reset machine":  {func(s *scene) { s.reset("/dev/sda") }, ""},
+		"half an install":  {func(s *scene) { s.shows.SystemDisk = "/dev/sda" }, "talosctl wipe disk sda"},
+		"a wiped install":  {func(s *scene) { s.shows.Installed = true }, "reboot it"},
 		"silent":           {func(s *scene) { *s.shows = talos.Sighting{Address: s.Address} }, "no answer at 192.0.2.12"},
 		"an old ISO":       {func(s *scene) { s.shows.Version = "v1.11.5" }, "older than v1.12"},
 		"a newer ISO":      {func(s *scene) { s.shows.Version = "v1.13.9" }, ""},
-		"a newer install":  {func(s *scene) { s.shows.Version, s.shows.SystemDisk = "v1.13.9", "/dev/sda" }, "newer than v1.12.6"},
-		"Talos elsewhere":  {func(s *scene) { s.shows.SystemDisk = "/dev/sdb" }, "Talos is installed on /dev/sdb"},
+		"a newer install":  {func(s *scene) { s.reset("/dev/sda"); s.shows.Version = "v1.13.9" }, "newer than v1.12.6"},
+		"Talos elsewhere":  {func(s *scene) { s.reset("/dev/sdb") }, "Talos is installed on /dev/sdb"},
 		"another name":     {func(s *scene) { s.install("c", "gpu") }, "is c of this cluster"},
 		"another pool":     {func(s *scene) { s.install("b", "cpu") }, "b is in pool cpu"},
 		"another identity": {func(s *scene) { s.install("b", "gpu"); s.shows.Mark.Identity = "other" }, "belongs to another cluster"},
