@@ -149,7 +149,11 @@ func (l *Lifecycle) install(ctx context.Context, step plan.Step, m cluster.Machi
 		return err
 	}
 	// A killed run may have started the same upgrade.
-	if running, err := l.awaitTalos(asking, m); err != nil || installed(running) {
+	running, err := l.awaitTalos(asking, m)
+	if err != nil || installed(running) {
+		return err
+	}
+	if err := poll(asking, func() error { return l.Talos.Node(m).ReachFactory(asking, image, running) }); err != nil {
 		return err
 	}
 	if err := l.checkRestart(ctx, step); err != nil {
@@ -167,7 +171,7 @@ func (l *Lifecycle) install(ctx context.Context, step plan.Step, m cluster.Machi
 	if _, err := l.awaitBoot(ctx, m, before); err != nil {
 		return fmt.Errorf("upgrade Talos: %w", cmp.Or(refusal, err))
 	}
-	running, err := l.awaitTalos(ctx, m)
+	running, err = l.awaitTalos(ctx, m)
 	if err == nil && !installed(running) {
 		return fmt.Errorf("the upgrade failed: it came back with Talos %s and schematic %.8s", running.Version, running.Schematic)
 	}

@@ -34,10 +34,8 @@ func (machineService) Upgrade(ctx context.Context, in *machineapi.UpgradeRequest
 }
 
 func (n *node) resolveInstaller(ref string) (guest.Image, error) {
-	if n.w.opts.Installer == nil {
-		return guest.Image{}, errors.New("no registry has it")
-	}
-	return n.w.opts.Installer(ref)
+	_, cfg := n.current()
+	return n.pullInstaller(cfg, ref)
 }
 
 // install writes the image that the next boot runs, after the installer's own check of the versions.
