@@ -66,14 +66,22 @@ func injectFault(ctx context.Context, dir labDir, words []string) error {
 	return control(ctx, dir, "/fault", words)
 }
 
-// control calls the daemon and prints its answer.
-func control(ctx context.Context, dir labDir, path string, words []string) error {
+func runningDaemon(dir labDir) (daemonRecord, error) {
 	var daemon daemonRecord
 	if err := dir.readJSON(daemonFile, &daemon); err != nil {
-		return err
+		return daemon, err
 	}
 	if !daemon.alive() {
-		return fmt.Errorf("the lab in %s is not running\nhint: if it was not taken down, see %s", dir, dir.path(logFile))
+		return daemon, fmt.Errorf("the lab in %s is not running\nhint: if it was not taken down, see %s", dir, dir.path(logFile))
+	}
+	return daemon, nil
+}
+
+// control calls the daemon and prints its answer.
+func control(ctx context.Context, dir labDir, path string, words []string) error {
+	daemon, err := runningDaemon(dir)
+	if err != nil {
+		return err
 	}
 	body, err := json.Marshal(words)
 	if err != nil {
@@ -83,7 +91,7 @@ func control(ctx context.Context, dir labDir, path string, words []string) error
 	if err != nil {
 		return err
 	}
-	response, err := (&http.Client{Timeout: controlTimeout}).Do(request)
+	response, err := (&http.Client{Timeout: controlTimeout, Transport: &http.Transport{DialContext: daemon.dial}}).Do(request)
 	if err != nil {
 		return fmt.Errorf("the lab does not answer: %w", err)
 	}

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/factory"
+	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
+	"github.com/kubectl-pools/kubectl-pools/test/lab/qemu"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/talos"
 )
 
@@ -34,6 +36,8 @@ type daemonRecord struct {
 	process
 	// Control has a random path, so that a later lab on the same address does not answer for this one.
 	Control string `json:"control"`
+	// Isolated means that the process has a network namespace of its own.
+	Isolated bool `json:"isolated,omitempty"`
 }
 
 // A lab is the running data centre.
@@ -42,8 +46,10 @@ type lab struct {
 	dir labDir
 	net netip.Prefix
 	// claim is where the provider's API listens.
-	claim      net.Listener
-	world      *talos.World
+	claim net.Listener
+	world *talos.World
+	// qemu is nil unless there are real nodes.
+	qemu       *qemu.Host
 	hypervisor hypervisor
 	rack       rack
 	gate       gate
@@ -70,6 +76,9 @@ func serve(ctx context.Context, dir labDir, args []string) error {
 	}
 	defer l.world.Close()
 	defer l.hypervisor.Close()
+	if l.qemu != nil {
+		defer l.qemu.Close()
+	}
 	if _, err := tell.WriteString(readyWord); err != nil {
 		return fmt.Errorf("up has gone: %w", err)
 	}
@@ -99,7 +108,7 @@ func (l *lab) start(ctx context.Context) error {
 	if _, err := os.Stat(filepath.Join(bin, "tools", "kube-apiserver")); err != nil {
 		return fmt.Errorf("%w\nhint: run make build, and leave pools-lab beside its folder of tools", err)
 	}
-	if l.net, l.claim, err = claimNet(); err != nil {
+	if l.net, l.claim, err = l.claimNet(ctx); err != nil {
 		return err
 	}
 	factoryListener, err := l.listen()
@@ -107,9 +116,7 @@ func (l *lab) start(ctx context.Context) error {
 		return err
 	}
 	images := factory.New(factoryListener.Addr().String())
-	go serveHTTP(factoryListener, images)
-
-	l.world = talos.NewWorld(talos.Options{
+	options := talos.Options{
 		Dir:       l.dir.path(worldDir),
 		Tools:     filepath.Join(bin, "tools"),
 		Net:       l.net,
@@ -118,7 +125,11 @@ func (l *lab) start(ctx context.Context) error {
 		Violation: l.violate,
 		Installer: images.Installer,
 		Write:     l.talosWrite,
-	})
+	}
+	if l.isolated() {
+		options.Claim = qemu.AddAddress
+	}
+	l.world = talos.NewWorld(options)
 	cidr := networks[l.Network].cidr(l.net)
 	about := description{
 		Provider:   l.Provider,
@@ -127,6 +138,13 @@ func (l *lab) start(ctx context.Context) error {
 		VIP:        lowAddress(cidr, vipOffset).String(),
 		Env:        l.dir.env(bin),
 	}
+	var served http.Handler = images
+	if l.isolated() {
+		if served, err = l.startRealNodes(ctx, images, about); err != nil {
+			return err
+		}
+	}
+	go serveHTTP(factoryListener, served)
 	if l.hypervisor, err = p.start(ctx, l, &about); err != nil {
 		return err
 	}
@@ -142,14 +160,21 @@ func (l *lab) start(ctx context.Context) error {
 	go serveHTTP(controlListener, http.StripPrefix(prefix, l.controlAPI()))
 	log.Printf("lab: %s on %s", l.Provider, l.net)
 	return errors.Join(
-		l.dir.writeJSON(daemonFile, daemonRecord{identify(os.Getpid()), "http://" + controlListener.Addr().String() + prefix}),
+		l.dir.writeJSON(daemonFile, daemonRecord{identify(os.Getpid()), "http://" + controlListener.Addr().String() + prefix, l.isolated()}),
 		l.dir.writeJSON(descriptionFile, about),
 		os.WriteFile(l.dir.path(envFile), shellScript(about.Env), 0o644),
 	)
 }
 
 // claimNet tries the networks in random order, so that a lab seldom gets one that another has just left.
-func claimNet() (netip.Prefix, net.Listener, error) {
+func (l *lab) claimNet(ctx context.Context) (netip.Prefix, net.Listener, error) {
+	if l.isolated() {
+		if err := qemu.MakeBridge(ctx); err != nil {
+			return netip.Prefix{}, nil, err
+		}
+		listener, err := net.Listen("tcp4", netip.AddrPortFrom(lowAddress(guest.IsolatedNet, 1), claimPort).String())
+		return guest.IsolatedNet, listener, err
+	}
 	var last error
 	for _, i := range mathrand.Perm(lastNet - firstNet + 1) {
 		network := netip.PrefixFrom(netip.AddrFrom4([4]byte{127, byte(firstNet + i), 0, 0}), 16)

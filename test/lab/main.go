@@ -1,4 +1,4 @@
-// Command pools-lab runs a simulated data centre on loopback, for the demo, the tests and the benchmarks.
+// Command pools-lab runs a simulated data centre on this machine, for the demo, the tests and the benchmarks.
 package main
 
 import (
@@ -25,7 +25,7 @@ func main() {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:               "pools-lab",
-		Short:             "Run a simulated data centre on loopback",
+		Short:             "Run a simulated data centre on this machine",
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -34,8 +34,15 @@ func newRootCommand() *cobra.Command {
 	var s settings
 	upCommand := onDir("up DIR", "Start a lab and leave it running", cobra.ExactArgs(1),
 		func(ctx context.Context, dir labDir, _ []string) error { return up(ctx, dir, s) })
+	upCommand.PreRun = func(cmd *cobra.Command, _ []string) {
+		if !cmd.Flags().Changed("workers") {
+			s.Workers = s.defaultWorkers()
+		}
+	}
 	flags := upCommand.Flags()
 	flags.StringVar(&s.Provider, "provider", "proxmox", "what hosts the machines: proxmox, openstack, aws or metal")
+	flags.StringVar(&s.Nodes, "nodes", simulatedNodes, "which nodes are real Talos in QEMU: simulated (none), real-workers or real (all)")
+	flags.IntVar(&s.Workers, "workers", 0, "workers in the repository (default 2; with real nodes 0, or 1 on metal with real-workers)")
 	flags.DurationVar(&s.BootTime, "boot-time", time.Second, "how long a machine takes to boot")
 	flags.DurationVar(&s.Latency, "latency", 0, "delay of each provider and Talos call")
 	flags.BoolVar(&s.Repo, "repo", true, "make the cluster repository DIR/repo")
@@ -53,10 +60,13 @@ func newRootCommand() *cobra.Command {
 	faultCommand.Long = faultHelp()
 	faultCommand.Flags().SetInterspersed(false)
 
+	execCommand := onDir("exec DIR -- CMD [ARG...]", "Run a command on a lab's network", cobra.MinimumNArgs(2), execute)
+	execCommand.Flags().SetInterspersed(false)
+
 	serveCommand := onDir("serve DIR SETTINGS", "Be the daemon that up starts", cobra.ExactArgs(2), serve)
 	serveCommand.Hidden = true
 
-	root.AddCommand(upCommand, faultCommand, pveumCommand, serveCommand,
+	root.AddCommand(upCommand, execCommand, faultCommand, pveumCommand, serveCommand,
 		onDir("down DIR", "End a lab's processes", cobra.ExactArgs(1), down),
 		onDir("inspect DIR", "Print machines, volumes, violations and request counts as JSON", cobra.ExactArgs(1), printInspection),
 	)

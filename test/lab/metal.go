@@ -5,8 +5,16 @@ import (
 	"fmt"
 )
 
+const listedControlPlane = "lab-controlplane-01"
+
 // listedMachines are the bare machines that the repository of --provider metal names.
-var listedMachines = []string{"lab-controlplane-01", "lab-worker-01", "lab-worker-02"}
+func (s settings) listedMachines() []string {
+	names := []string{listedControlPlane}
+	for i := range s.Workers {
+		names = append(names, fmt.Sprintf("lab-worker-%02d", i+1))
+	}
+	return names
+}
 
 // noHypervisor is the provider of a lab that has only its rack.
 type noHypervisor struct{}
@@ -25,7 +33,7 @@ func (noHypervisor) NeverBoot(string)             {}
 func (noHypervisor) Clear() error                 { return nil }
 func (noHypervisor) Close()                       {}
 
-const metalPools = `# Each machine waits in maintenance mode at its address.
+const metalControlPlane = `# Each machine waits in maintenance mode at its address.
 controlplane:
   machines:
     - name: %s
@@ -34,22 +42,20 @@ controlplane:
       interfaces:
         - interface: enp1s0
           dhcp: true
-
-workers:
-  worker:
-    machines:
-      - name: %s
-        address: %s
-        install_disk: /dev/sda
-      - name: %s
-        address: %s
-        install_disk: /dev/sda
 `
 
-func metalRepo(about description, _ settings) (providerRepo, error) {
-	var values []any
-	for _, name := range listedMachines {
-		values = append(values, name, about.Metal[name])
+const (
+	metalWorkers = "\nworkers:\n  worker:\n    machines:\n"
+	metalWorker  = "      - name: %s\n        address: %s\n        install_disk: /dev/sda\n"
+)
+
+func metalRepo(about description, s settings) (providerRepo, error) {
+	pools := fmt.Sprintf(metalControlPlane, listedControlPlane, about.Metal[listedControlPlane])
+	if s.Workers > 0 {
+		pools += metalWorkers
 	}
-	return providerRepo{pools: fmt.Sprintf(metalPools, values...), files: map[string][]byte{}}, nil
+	for _, name := range s.listedMachines()[1:] {
+		pools += fmt.Sprintf(metalWorker, name, about.Metal[name])
+	}
+	return providerRepo{pools: pools, files: map[string][]byte{}}, nil
 }

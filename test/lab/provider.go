@@ -33,6 +33,8 @@ type providerRepo struct {
 	section string
 	// small and large are the lines that size a pool's machines.
 	small, large []string
+	// worker takes the place of small for the workers, unless it is nil.
+	worker []string
 	// pools takes the place of the usual pools, unless it is empty.
 	pools   string
 	files   map[string][]byte

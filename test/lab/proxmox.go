@@ -42,7 +42,7 @@ func startProxmox(_ context.Context, l *lab, about *description) (hypervisor, er
 	}
 	server := pve.New(pve.Options{
 		Version: l.ProxmoxVersion, Schema: schema,
-		World: l.world, Net: l.net, Tokens: []pve.Token{token}, Latency: l.Latency, Violation: l.violate, Write: l.gate.write,
+		World: l.guests(), Net: l.net, Tokens: []pve.Token{token}, Latency: l.Latency, Violation: l.violate, Write: l.gate.write,
 	})
 	go serveHTTP(tls.NewListener(l.claim, &tls.Config{Certificates: []tls.Certificate{certificate}}), server)
 	return proxmox{server, l.SchemaDir != ""}, nil
@@ -88,11 +88,17 @@ const proxmoxSection = `proxmox:
 
 func proxmoxRepo(about description, s settings) (providerRepo, error) {
 	ca, err := os.ReadFile(about.CAFile)
-	return providerRepo{
+	share := providerRepo{
 		section: fmt.Sprintf(proxmoxSection, about.ProxmoxURL, caFile, networks[s.Network].attachment),
 		small:   []string{"cores: 2", "memory: 4", "disk: 20"},
 		large:   []string{"cores: 8", "memory: 32", "disk: 100"},
 		files:   map[string][]byte{caFile: ca},
 		secrets: map[string]string{"proxmox.token_id": about.TokenID, "proxmox.token_secret": about.TokenSecret},
-	}, err
+	}
+	if s.isolated() {
+		// A second emulated core costs a worker more than it gives.
+		share.worker = []string{"cores: 1", "memory: 2", "disk: 20"}
+		share.large = share.worker
+	}
+	return share, err
 }

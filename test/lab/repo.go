@@ -13,13 +13,13 @@ import (
 )
 
 // clusterYAML ends with the workers, so that a pool can be appended.
-const clusterYAML = `# A cluster in the lab. Every address here is on this machine's loopback.
+const clusterYAML = `# A cluster in the lab. Every address here is on this machine.
 name: lab
 
 talos:
   version: v1.12.6
   image_factory: %s
-
+%s
 kubernetes:
   version: v%s
 
@@ -35,7 +35,7 @@ controlplane:
 %s
 workers:
   worker:
-    count: 2
+    count: %d
 %s  # Empty until it is scaled up.
   gpu:
     count: 0
@@ -69,15 +69,27 @@ func makeRepo(ctx context.Context, dir labDir, s settings) error {
 	pool := func(indent string, size []string, n byte) string {
 		return indent + strings.Join(size, "\n"+indent) + "\n" + network.addresses(base, indent, n)
 	}
+	if share.worker == nil {
+		share.worker = share.small
+	}
 	if share.pools == "" {
-		share.pools = fmt.Sprintf(countedPools, pool("  ", share.small, 1), pool("    ", share.small, 2), pool("    ", share.large, 3))
+		share.pools = fmt.Sprintf(countedPools, pool("  ", share.small, 1), s.Workers, pool("    ", share.worker, 2), pool("    ", share.large, 3))
+	}
+	var talos string
+	if s.isolated() {
+		talos = realTalosKeys
+		share.files[offlinePatchFile] = fmt.Appendf(nil, offlinePatch, about.FactoryURL)
+	}
+	if s.Nodes == realNodes {
+		share.pools = strings.Replace(share.pools, "controlplane:\n", "controlplane:\n"+realControlPlaneKeys, 1)
+		share.files[emulatedPatchFile] = []byte(emulatedPatch)
 	}
 	var vip string
 	if about.VIP != "" {
 		vip = "  kubeapi_vip: " + about.VIP + "\n"
 	}
 	share.files["cluster.yaml"] = fmt.Appendf(nil, clusterYAML,
-		about.FactoryURL, strings.TrimPrefix(s.Kubernetes, "v"), about.CIDR, vip, network.settings(base), share.section+share.pools)
+		about.FactoryURL, talos, strings.TrimPrefix(s.Kubernetes, "v"), about.CIDR, vip, network.settings(base), share.section+share.pools)
 
 	repo, remote := dir.path(repoDir), dir.path(remoteDir)
 	sh := shell{ctx: ctx, dir: repo, env: commandEnv(about.Env), err: os.Mkdir(repo, 0o755)}

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	startTimeout = 5 * time.Minute
+	// startTimeout is enough for bare machines to boot on an emulated processor.
+	startTimeout = 15 * time.Minute
 	// readyWord is what the daemon tells up in place of an error.
 	readyWord = "ready"
 )
@@ -24,6 +25,8 @@ const (
 // settings are the flags of up.
 type settings struct {
 	Provider       string
+	Nodes          string
+	Workers        int
 	BootTime       time.Duration
 	Latency        time.Duration
 	Repo           bool
@@ -33,6 +36,8 @@ type settings struct {
 	Network        string
 	Page           int
 	Metal          int
+	// Kit holds what real nodes run.
+	Kit string
 }
 
 var kubernetesVersion = regexp.MustCompile(`^v?1\.\d+\.\d+$`)
@@ -62,7 +67,7 @@ func (s settings) check() error {
 	if !kubernetesVersion.MatchString(s.Kubernetes) {
 		return fmt.Errorf("--kubernetes %q is not a version\nhint: write it like v1.33.4", s.Kubernetes)
 	}
-	return nil
+	return s.checkNodes()
 }
 
 func up(ctx context.Context, dir labDir, s settings) error {
@@ -78,7 +83,11 @@ func up(ctx context.Context, dir labDir, s settings) error {
 	if err := reserve(dir); err != nil {
 		return err
 	}
-	daemon, err := startDaemon(ctx, dir, s)
+	var daemon process
+	err := s.installKit(ctx)
+	if err == nil {
+		daemon, err = startDaemon(ctx, dir, s)
+	}
 	if err == nil && s.Repo {
 		err = makeRepo(ctx, dir, s)
 	}
@@ -93,6 +102,9 @@ func up(ctx context.Context, dir labDir, s settings) error {
 		fmt.Fprintf(os.Stderr, "The lab runs without Proxmox's published schema, because %s is not set.\n", schemaVariable)
 	}
 	fmt.Fprintf(os.Stderr, "The lab is up. Enter it with: . %s\n", shellQuote(dir.path(envFile)))
+	if s.isolated() {
+		fmt.Fprintf(os.Stderr, "Its network is its own, so run each command as: pools-lab exec %s -- CMD\n", shellQuote(string(dir)))
+	}
 	return nil
 }
 
@@ -140,6 +152,9 @@ func startDaemon(ctx context.Context, dir labDir, s settings) (process, error) {
 	cmd := exec.Command(self, "serve", string(dir), string(encoded))
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = string(dir), log, log, []*os.File{tell}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if s.isolated() {
+		cmd.SysProcAttr.Cloneflags, cmd.Env = syscall.CLONE_NEWNET, withoutProxies(os.Environ())
+	}
 	err = cmd.Start()
 	_ = tell.Close()
 	if err != nil {

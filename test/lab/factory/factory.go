@@ -16,7 +16,9 @@ import (
 // A Server is an Image Factory.
 type Server struct {
 	http.Handler
-	host string
+	// Versions are those that it builds. They may be set before it serves.
+	Versions []string
+	host     string
 
 	mu         sync.Mutex
 	schematics map[string]*schematic
@@ -24,12 +26,12 @@ type Server struct {
 
 // New returns a factory that has no schematics yet, and whose installer references begin with host.
 func New(host string) *Server {
-	s := &Server{host: host, schematics: map[string]*schematic{}}
+	s := &Server{Versions: versions(), host: host, schematics: map[string]*schematic{}}
 	mux := http.NewServeMux()
 	mux.Handle("POST /schematics", handler(s.postSchematic))
 	mux.Handle("GET /schematics/{id}", handler(s.getSchematic))
-	mux.Handle("GET /versions", handler(listVersions))
-	mux.Handle("GET /version/{version}/extensions/official", handler(listExtensions))
+	mux.Handle("GET /versions", handler(s.listVersions))
+	mux.Handle("GET /version/{version}/extensions/official", handler(s.listExtensions))
 	mux.Handle("GET /image/{id}/{version}/{file}", handler(s.getImage))
 	s.Handler = mux
 	return s
@@ -89,29 +91,29 @@ func (s *Server) getSchematic(w http.ResponseWriter, r *http.Request) error {
 	return err
 }
 
-func listVersions(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) listVersions(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Get("broken") == "true" {
 		return json.NewEncoder(w).Encode([]string{})
 	}
-	return json.NewEncoder(w).Encode(versions())
+	return json.NewEncoder(w).Encode(s.Versions)
 }
 
 var semver = regexp.MustCompile(`^\d+\.\d+\.\d+(-[\w.-]+)?$`)
 
 // available returns a version with its "v".
-func available(version string) (string, error) {
+func (s *Server) available(version string) (string, error) {
 	version = strings.TrimPrefix(version, "v")
 	if !semver.MatchString(version) {
 		return "", fmt.Errorf("error parsing version %q", version)
 	}
-	if !slices.Contains(versions(), "v"+version) {
+	if !slices.Contains(s.Versions, "v"+version) {
 		return "", refuse(http.StatusNotFound, "version %s is not available", version)
 	}
 	return "v" + version, nil
 }
 
-func listExtensions(w http.ResponseWriter, r *http.Request) error {
-	version, err := available(r.PathValue("version"))
+func (s *Server) listExtensions(w http.ResponseWriter, r *http.Request) error {
+	version, err := s.available(r.PathValue("version"))
 	if err != nil {
 		return err
 	}

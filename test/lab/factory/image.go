@@ -30,7 +30,7 @@ func (s *Server) build(id, version, platform string) (guest.Image, error) {
 	if err != nil {
 		return guest.Image{}, err
 	}
-	if version, err = available(version); err != nil {
+	if version, err = s.available(version); err != nil {
 		return guest.Image{}, err
 	}
 	image := guest.Image{Version: version, Platform: platform, Schematic: id, KernelArgs: from.Customization.KernelArgs}

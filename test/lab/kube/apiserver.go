@@ -30,6 +30,10 @@ func (s Site) program(name, image string, cfg config.Provider) (Program, error) 
 		name: name, image: image, binary: binaryFor(s.Tools, name, image), root: s.Root,
 		files: map[string][]byte{}, certs: map[string]Identity{}, deadEnd: netip.AddrPortFrom(s.Server.Addr(), 1),
 	}
+	if isolated(s.Server.Addr()) {
+		// The lab's own addresses would go to the dead end too, and the namespace has no way out to guard.
+		p.binary, p.args = "env", []string{"NO_PROXY=*", p.binary}
+	}
 	cluster := cfg.Cluster()
 	if cluster.IssuingCA() == nil || cluster.AggregatorCA() == nil || cluster.ServiceAccount() == nil || cluster.Etcd().CA() == nil {
 		return p, errors.New("the config lacks the secrets of a control plane")
@@ -82,8 +86,8 @@ func APIServer(site Site, cfg config.Provider, hosts []string) (Program, error) 
 	}
 
 	endpoint, address := cluster.Endpoint().String(), site.Server.Addr()
-	p.await = func(ctx context.Context) { awaitAPIServer(ctx, site.Server, cfg) }
-	err = p.setArgs(flags{
+	p.await = func(ctx context.Context) { AwaitAPIServer(ctx, site.Server, cfg) }
+	f := flags{
 		defaults: map[string]string{
 			"admission-control-config-file":      configs + "admission-control-config.yaml",
 			"allow-privileged":                   "true",
@@ -132,15 +136,18 @@ func APIServer(site Site, cfg config.Provider, hosts []string) (Program, error) 
 			"service-account-key-file", "service-account-signing-key-file", "tls-cert-file", "tls-private-key-file", "authorization-config",
 		},
 		forced: map[string]string{
-			"advertise-address":           address.String(),
-			"bind-address":                address.String(),
-			"secure-port":                 strconv.Itoa(int(site.Server.Port())),
-			"egress-selector-config-file": configs + "egress.yaml",
-			"etcd-servers-overrides":      "",
-			// An Endpoints object cannot hold a loopback address.
-			"endpoint-reconciler-type": "none",
+			"advertise-address":      address.String(),
+			"bind-address":           address.String(),
+			"secure-port":            strconv.Itoa(int(site.Server.Port())),
+			"etcd-servers-overrides": "",
 		},
-	}, cluster.APIServer().ExtraArgs(), cluster.APIServer().ExtraVolumes())
+	}
+	if !isolated(address) {
+		f.forced["egress-selector-config-file"] = configs + "egress.yaml"
+		// An Endpoints object cannot hold a loopback address. A real worker finds trustd by it.
+		f.forced["endpoint-reconciler-type"] = "none"
+	}
+	err = p.setArgs(f, cluster.APIServer().ExtraArgs(), cluster.APIServer().ExtraVolumes())
 	return p, err
 }
 
@@ -175,7 +182,8 @@ func noEgress() object {
 	}
 }
 
-func awaitAPIServer(ctx context.Context, server netip.AddrPort, cfg config.Provider) {
+// AwaitAPIServer returns once the server is ready, or ctx has ended.
+func AwaitAPIServer(ctx context.Context, server netip.AddrPort, cfg config.Provider) {
 	ready := func() bool {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -62,7 +62,9 @@ func ControllerManager(site Site, cfg config.Provider) (Program, error) {
 	f.defaults["configure-cloud-routes"] = "false"
 	f.defaults["controllers"] = "*,tokencleaner"
 	f.defaults["flex-volume-plugin-dir"] = "/usr/libexec/kubernetes/kubelet-plugins/volume/exec"
-	f.defaults["node-monitor-grace-period"] = monitorGrace.String()
+	if !isolated(site.Server.Addr()) { // A real kubelet renews less often.
+		f.defaults["node-monitor-grace-period"] = monitorGrace.String()
+	}
 	f.defaults["node-monitor-period"] = monitorPeriod.String()
 	f.additive = []string{"service-cluster-ip-range", "controllers"}
 	err = p.setArgs(f, component.ExtraArgs(), component.ExtraVolumes())

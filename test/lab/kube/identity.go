@@ -24,6 +24,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 )
 
 // A CA is a certificate authority as a machine config holds it.
@@ -130,7 +132,7 @@ func kubeconfig(name, user string, cluster *clientcmdapi.Cluster, auth *clientcm
 	})
 }
 
-// connect describes a client that reaches loopback addresses only, and whose connections end with ctx.
+// connect describes a client that reaches the lab only, and whose connections end with ctx.
 func connect(ctx context.Context, server string, roots []byte, id Identity) (*rest.Config, error) {
 	crt, key, err := id.Issue()
 	if err != nil {
@@ -165,9 +167,13 @@ func connectAdmin(ctx context.Context, server netip.AddrPort, cfg config.Provide
 	return client, nil
 }
 
+// isolated reports whether an address is in a lab with real nodes.
+func isolated(address netip.Addr) bool { return guest.IsolatedNet.Contains(address) }
+
+// dialLoopback also reaches the isolated network, but only from inside it, where its first address can be bound.
 func dialLoopback(ctx context.Context, address string) (net.Conn, error) {
 	target, err := netip.ParseAddrPort(address)
-	if err != nil || !target.Addr().Is4() || !target.Addr().IsLoopback() {
+	if err != nil || !target.Addr().Is4() || (!target.Addr().IsLoopback() && !isolated(target.Addr())) {
 		return nil, fmt.Errorf("dial tcp %s: network is unreachable", address)
 	}
 	// Clients dial from 127.0.0.1. The lab's own first address tells its connections from theirs.

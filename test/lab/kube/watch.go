@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -134,4 +135,38 @@ func (w *Watch) view(name string) (node *corev1.Node, pods []*corev1.Pod, known 
 		pods = append(pods, item.(*corev1.Pod))
 	}
 	return node, pods, true
+}
+
+// Machine returns the Node of the machine with that UUID, or nil, and the running pods that a drain would evict from it.
+func (w *Watch) Machine(uuid string) (node *corev1.Node, evictable []string) {
+	for _, candidate := range w.Nodes() {
+		if strings.EqualFold(candidate.Status.NodeInfo.SystemUUID, uuid) {
+			node = candidate
+		}
+	}
+	if node == nil {
+		return nil, nil
+	}
+	_, pods, _ := w.view(node.Name)
+	for _, pod := range pods {
+		if pod.Status.Phase == corev1.PodRunning && !isMirror(pod) && daemonSetOf(pod) == "" {
+			evictable = append(evictable, pod.Namespace+"/"+pod.Name)
+		}
+	}
+	slices.Sort(evictable)
+	return node, evictable
+}
+
+// Nodes returns the Nodes, which are shared and must not be changed.
+func (w *Watch) Nodes() []*corev1.Node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.nodes == nil {
+		return nil
+	}
+	var nodes []*corev1.Node
+	for _, item := range w.nodes.List() {
+		nodes = append(nodes, item.(*corev1.Node))
+	}
+	return nodes
 }

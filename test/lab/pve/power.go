@@ -1,6 +1,7 @@
 package pve
 
 import (
+	"context"
 	"maps"
 	"strconv"
 	"time"
@@ -80,13 +81,20 @@ func (s *Server) shutdown(c *call, v *vm) (any, error) {
 
 // askToPowerOff waits in vain for a guest that is hung or never booted.
 func (s *Server) askToPowerOff(c *call, t *task, v *vm) error {
-	if s.running(v) && (v.guest == nil || v.hung) {
-		var waited bool
-		s.unlocked(func() { waited = pause(t.ctx, time.Duration(c.int("timeout", 60))*time.Second) })
-		if !waited {
+	button, slow := v.guest.(guest.PowerButton)
+	if s.running(v) && (v.guest == nil || v.hung || slow) {
+		ctx, cancel := context.WithTimeout(t.ctx, time.Duration(c.int("timeout", 60))*time.Second)
+		defer cancel()
+		var off bool
+		s.unlocked(func() {
+			if off = slow && button.Shutdown(ctx); !off {
+				<-ctx.Done()
+			}
+		})
+		if t.ctx.Err() != nil {
 			return die("received interrupt")
 		}
-		if !c.flag("forceStop") {
+		if !off && !c.flag("forceStop") {
 			return die("VM quit/powerdown failed - got timeout")
 		}
 	}

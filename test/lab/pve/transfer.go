@@ -161,7 +161,7 @@ func (s *Server) download(c *call) (any, error) {
 		}
 		s.toil()
 		var data []byte
-		s.unlocked(func() { data, err = fetch(t.ctx, c.params["url"]) })
+		s.unlocked(func() { data, err = s.fetch(t.ctx, c.params["url"]) })
 		if err != nil {
 			// The exit status is wget's. Only the log has the cause.
 			t.log = append(t.log, err.Error())
@@ -184,12 +184,12 @@ func (s *Server) download(c *call) (any, error) {
 
 var errRefused = errors.New("ERROR")
 
-func fetch(ctx context.Context, url string) ([]byte, error) {
+func (s *Server) fetch(ctx context.Context, url string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return nil, err
 	}
-	client := http.Client{Timeout: time.Minute, Transport: &http.Transport{DialContext: dialLoopback, DisableKeepAlives: true}}
+	client := http.Client{Timeout: time.Minute, Transport: &http.Transport{DialContext: s.dial, DisableKeepAlives: true}}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
@@ -201,9 +201,9 @@ func fetch(ctx context.Context, url string) ([]byte, error) {
 	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxFile))
 }
 
-// dialLoopback keeps the lab on this machine. It does not even resolve a name.
-func dialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
-	if to, err := netip.ParseAddrPort(address); err != nil || !to.Addr().IsLoopback() {
+// dial keeps the lab on this machine. It does not even resolve a name.
+func (s *Server) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if to, err := netip.ParseAddrPort(address); err != nil || (!to.Addr().IsLoopback() && !s.opts.Net.Contains(to.Addr())) {
 		return nil, fmt.Errorf("the lab reaches loopback addresses only, not %s", address)
 	}
 	return new(net.Dialer).DialContext(ctx, network, address)

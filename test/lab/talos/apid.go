@@ -23,13 +23,17 @@ import (
 )
 
 func (n *node) newServer() *grpc.Server {
-	server := grpc.NewServer(
+	options := []grpc.ServerOption{
 		grpc.Creds(credentials.NewTLS(&tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (current *tls.Config, _ error) {
 			n.w.locked(func() { current = n.tls })
 			return current, nil
 		}})),
 		grpc.UnaryInterceptor(n.routeCall), grpc.StreamInterceptor(n.routeStream), grpc.MaxRecvMsgSize(constants.GRPCMaxMessageSize),
-	)
+	}
+	if n.w.hasRealNodes() {
+		options = append(options, grpc.UnknownServiceHandler(unknownService))
+	}
+	server := grpc.NewServer(options...)
 	machineapi.RegisterMachineServiceServer(server, machineService{})
 	machineapi.RegisterImageServiceServer(server, imageService{})
 	machineapi.RegisterLifecycleServiceServer(server, lifecycleService{})
@@ -61,6 +65,10 @@ func (n *node) certify(cfg config.Provider, done *progress) bool {
 		return false
 	}
 	done.certified = cfg
+	if n.w.hasRealNodes() && isControlPlane(cfg) {
+		server := n.apiServerAddress(n.network, cfg)
+		n.tasks.Go(func() { kube.AdmitRealKubelets(n.ctx, server, cfg, n.m.logf) })
+	}
 	n.w.locked(func() { n.tls, n.trusted = serverTLS, cfg })
 	return true
 }
@@ -120,6 +128,12 @@ func (n *node) listenOn(addresses []netip.Addr) bool {
 		gated.ctx, gated.end = context.WithCancel(n.ctx)
 		n.listeners[address], n.w.listening[address] = gated, n
 		go func() { _ = n.server.Serve(gated) }() // It ends with the listener.
+		if n.w.hasRealNodes() {
+			// The first control plane keeps the VIP's port. Without it, workers find the others in Kubernetes.
+			for _, address := range append([]netip.Addr{address}, n.network.vips...) {
+				n.serveTrustd(gated.ctx, address)
+			}
+		}
 	}
 	return true
 }

@@ -83,6 +83,7 @@ func (n *node) resolveNetwork(cfg config.Provider, platform platformData) networ
 		}
 		result.vips = append(result.vips, l.vips...)
 	}
+	n.claim(slices.Concat(result.bindable, result.vips))
 	slices.SortFunc(result.bindable, netip.Addr.Compare)
 	result.address, result.kubeletAddress = result.firstIn(nil), result.firstIn(nil)
 	hostname := cmp.Or(platform.hostname, "talos-"+strings.ReplaceAll(result.address.String(), ".", "-"))

@@ -135,6 +135,9 @@ func (n *node) routeCall(ctx context.Context, request any, info *grpc.UnaryServe
 		return nil, err
 	}
 	call := func(name string) (answer any, err error) {
+		if n.w.isReal(name) {
+			return n.forwardCall(ctx, name, info.FullMethod, request)
+		}
 		err = n.serve(ctx, name, info.FullMethod, request, func(ctx context.Context) error {
 			answer, err = handler(ctx, request)
 			return err
@@ -169,11 +172,18 @@ func (n *node) routeStream(service any, stream grpc.ServerStream, info *grpc.Str
 	if err != nil {
 		return err
 	}
+	// gRPC takes each method of an unknown service for a stream in both directions.
+	if method := describe(info.FullMethod); method != nil {
+		info.IsClientStream, info.IsServerStream = method.IsStreamingClient(), method.IsStreamingServer()
+	}
 	if info.IsClientStream && len(names) > 1 {
 		return status.Error(codes.Unimplemented, "the lab takes an upload for one node at a time")
 	}
 	shared := &sharedStream{ServerStream: stream, replay: !info.IsClientStream}
 	call := func(name, signature string) error {
+		if n.w.isReal(name) {
+			return n.forwardStream(shared, name, signature, info.FullMethod)
+		}
 		return n.serve(stream.Context(), name, info.FullMethod, nil, func(ctx context.Context) error {
 			return handler(service, &nodeStream{sharedStream: shared, ctx: ctx, signature: signature})
 		})

@@ -21,8 +21,10 @@ type Options struct {
 	Dir string
 	// Tools holds kube-apiserver and its siblings. Folders such as kubernetes-v1.33.4 in it hold other versions.
 	Tools string
-	// Net is the lab's 127.N.0.0/16. Nothing is bound outside it.
+	// Net is the lab's 127.N.0.0/16, or guest.IsolatedNet. Nothing is bound outside it.
 	Net netip.Prefix
+	// Claim makes an address one that can be bound. It is set only where real nodes share the network.
+	Claim func(netip.Addr) error
 	// BootTime is how long a machine is silent after it was powered on.
 	BootTime time.Duration
 	// Latency is added to each Talos API call.
@@ -47,7 +49,10 @@ type World struct {
 	folders    map[string]int
 	clusters   map[string]*cluster
 	listening  map[netip.Addr]*node
+	claimed    map[netip.Addr]bool
 	violations []violation
+	// real is the cluster whose control planes are real, if there is one.
+	real *cluster
 }
 
 var _ guest.World = (*World)(nil)
@@ -61,6 +66,7 @@ func NewWorld(opts Options) *World {
 		}
 	}
 	w := &World{opts: opts, folders: map[string]int{}, clusters: map[string]*cluster{}, listening: map[netip.Addr]*node{}}
+	w.claimed = map[netip.Addr]bool{}
 	w.ctx, w.end = context.WithCancel(context.Background())
 	return w
 }

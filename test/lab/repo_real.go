@@ -1,0 +1,81 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/generate"
+	"github.com/siderolabs/talos/pkg/machinery/config/generate/secrets"
+	machinetype "github.com/siderolabs/talos/pkg/machinery/config/machine"
+	"go.yaml.in/yaml/v4"
+
+	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
+)
+
+// What the repository of a lab with real nodes has beside the usual.
+const (
+	offlinePatchFile  = "offline.yaml"
+	emulatedPatchFile = "emulated.yaml"
+
+	realTalosKeys        = `  config_patches: ["@` + offlinePatchFile + `"]` + "\n"
+	realControlPlaneKeys = `  config_patches: ["@` + emulatedPatchFile + `"]` + "\n"
+)
+
+const offlinePatch = `# The lab has no way out. Its registry mirrors all others, and has no real CoreDNS.
+machine:
+  registries:
+    mirrors:
+      "*": {endpoints: [%q], skipFallback: true}
+cluster:
+  discovery: {enabled: false}
+  coreDNS: {disabled: true}
+`
+
+const emulatedPatch = `# Lets a control plane run on an emulated processor.
+machine:
+  controlPlane:
+    scheduler: {disabled: true} # It would miss its startup probe. The lab runs one in its place.
+  sysfs: # Each switch between processes empties QEMU's caches.
+    kernel.debug.sched.features: NO_WAKEUP_PREEMPTION
+    kernel.debug.sched.base_slice_ns: "20000000"
+cluster:
+  apiServer:
+    env: {GOGC: "400", GODEBUG: tlsmlkem=0}
+    extraArgs: {watch-cache: "false", enable-priority-and-fairness: "false"}
+    resources: {requests: {cpu: 1500m, memory: 512Mi}}
+  controllerManager:
+    env: {GOGC: "400", GODEBUG: tlsmlkem=0}
+    extraArgs: {leader-elect: "false", authentication-skip-lookup: "true"}
+    resources: {requests: {cpu: 300m, memory: 256Mi}}
+`
+
+// awaitClusterConfig returns a control plane's config with the secrets of the lab's repository, once that has some.
+func awaitClusterConfig(ctx context.Context, dir labDir, about description, kubernetes string) (config.Provider, error) {
+	bin, err := binDir()
+	if err != nil {
+		return nil, err
+	}
+	for kube.Sleep(ctx, time.Second) {
+		cmd := exec.CommandContext(ctx, filepath.Join(bin, "tools", "sops"), "decrypt", "secrets/talos.sops.yaml")
+		cmd.Dir, cmd.Env = dir.path(repoDir), commandEnv(about.Env)
+		plain, err := cmd.Output()
+		if err != nil {
+			continue
+		}
+		bundle := &secrets.Bundle{Clock: secrets.NewClock()}
+		if err := yaml.Unmarshal(plain, bundle); err != nil {
+			return nil, fmt.Errorf("the repository's secrets: %w", err)
+		}
+		input, err := generate.NewInput("lab", "https://"+about.VIP, strings.TrimPrefix(kubernetes, "v"), generate.WithSecretsBundle(bundle))
+		if err != nil {
+			return nil, err
+		}
+		return input.Config(machinetype.TypeControlPlane)
+	}
+	return nil, ctx.Err()
+}
