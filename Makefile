@@ -11,7 +11,7 @@ OPENSTACK_TAGS := openstack
 BENCH := .
 WITH_TOOLS := PATH="$(CURDIR)/bin/tools:$(CURDIR)/bin:$$PATH"
 
-.PHONY: build install dist cross tools release-tools lint-release test test-install test-crash test-openstack test-openstack-thorough test-proxmox lint demo bench clean help
+.PHONY: build install dist cross tools release-tools lint-release test test-install test-crash talos test-talos test-talos-controlplane test-openstack test-openstack-thorough test-proxmox lint demo bench clean help
 
 # go build knows when there is nothing to do, so these targets list no files.
 build: tools ## Build bin/kubectl-pools and bin/pools-lab, and fetch the tools
@@ -45,6 +45,15 @@ test-install: build release-tools ## Install the last commit in every way, and r
 
 test-crash: build ## Kill the plugin at every write in turn, where test takes a sample
 	$(WITH_TOOLS) POOLS_CRASH=all go test -count=1 -timeout 2h -v ./test/e2e -run TestKilled
+
+talos: ## Build real Talos for the lab, into the user's cache
+	@test/lab/qemu/recipe/install.sh
+
+test-talos: build talos ## Run the workers' cases on real Talos in QEMU, as root
+	$(WITH_TOOLS) POOLS_TALOS=real go test -count=1 -parallel 2 -timeout 2h -v ./test/e2e -run '^TestWorkers$$'
+
+test-talos-controlplane: build talos ## Run the control plane's cases on real Talos in QEMU, as root
+	$(WITH_TOOLS) POOLS_TALOS=real go test -count=1 -parallel 1 -timeout 2h -v ./test/e2e -run '^TestControlPlane$$'
 
 test-openstack: build ## Run the tests on real OpenStack, after test/lab/openstack/install.sh
 	mypy --strict --no-site-packages --ignore-missing-imports --allow-subclassing-any --cache-dir bin/mypy-cache test/lab/openstack/recipe/*.py

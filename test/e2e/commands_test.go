@@ -109,7 +109,12 @@ func appendText(ts *testscript.TestScript, _ bool, args []string) {
 // await PATTERN COMMAND... repeats a command until its output matches, or with ! until it does not.
 func await(ts *testscript.TestScript, neg bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	ticker := time.NewTicker(200 * time.Millisecond)
+	patience, interval := patience, 200*time.Millisecond
+	if scenarioOf(ts).nodes != simulated {
+		// Asking takes the processor from the guests.
+		patience, interval = 5*patience, 3*time.Second
+	}
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); <-ticker.C {
 		if err := ts.Exec(args[1], args[2:]...); err == nil && pattern.MatchString(ts.ReadFile("stdout")) != neg {

@@ -19,7 +19,9 @@ type scenarioKey struct{}
 type scenario struct {
 	t       testing.TB
 	tempDir string
-	lab     *labtest.Lab
+	// nodes is the lab's flag of that name.
+	nodes string
+	lab   *labtest.Lab
 	// output is all that the plugin has printed, but for what it is meant to hand out.
 	output     strings.Builder
 	remembered string
@@ -29,7 +31,7 @@ func scenarioOf(ts *testscript.TestScript) *scenario { return ts.Value(scenarioK
 
 // start enters a new lab. Every script that has one ends with a search for its secrets.
 func (s *scenario) start(ts *testscript.TestScript, flags []string) {
-	lab := labtest.Start(s.t, flags...)
+	lab := labtest.Start(s.t, append(flags, "--nodes", s.nodes)...)
 	s.lab = lab
 	for _, variable := range lab.Env() {
 		name, value, _ := strings.Cut(variable, "=")
@@ -38,12 +40,26 @@ func (s *scenario) start(ts *testscript.TestScript, flags []string) {
 	for name, value := range map[string]string{"LAB": lab.Dir, "PROXMOX_URL": lab.ProxmoxURL, "VIP": lab.VIP, "LAB_CIDR": lab.CIDR, "TOKEN": lab.TokenID + "=" + lab.TokenSecret} {
 		ts.Setenv(name, value)
 	}
+	if s.nodes != simulated {
+		enterNetwork(ts)
+	}
 	for i, address := range lab.Spares() {
 		ts.Setenv(fmt.Sprint("METAL_", i+1), address)
 	}
 	ts.Check(ts.Chdir(filepath.Join(lab.Dir, "repo")))
 	secrets := secretsOf(s.t, lab)
 	ts.Defer(func() { s.searchFor(secrets, lab) })
+}
+
+// enterNetwork has the programs that talk to a lab run through pools-lab exec.
+func enterNetwork(ts *testscript.TestScript) {
+	dir, path := filepath.Join(ts.Getenv("WORK"), "entering"), ts.Getenv("PATH")
+	ts.Check(os.MkdirAll(dir, 0o755))
+	const script = "#!/bin/sh\nPATH=${PATH#*:} exec pools-lab exec \"$LAB\" -- \"${0##*/}\" \"$@\"\n"
+	for _, program := range []string{"kubectl", "talosctl", "curl"} {
+		ts.Check(os.WriteFile(filepath.Join(dir, program), []byte(script), 0o755))
+	}
+	ts.Setenv("PATH", dir+":"+path)
 }
 
 // command returns a command that runs in the lab's repository.
