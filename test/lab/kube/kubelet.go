@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"net"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -30,6 +32,10 @@ type Host struct {
 	// Issuer signs the kubelet's certificate, in place of the bootstrap by token.
 	Issuer     *CA
 	StaticPods []StaticPod
+	// Down means that the kubelet cannot start with its settings. Its pods run on.
+	Down bool
+	// Detour returns another API server to call in place of the endpoint.
+	Detour func(endpoint netip.Addr) (netip.AddrPort, bool)
 }
 
 // A Kubelet is the kubelet of one boot, together with the part of Talos that writes to the Node.
@@ -48,8 +54,10 @@ type Kubelet struct {
 	// running holds the pods that were started and have not ended.
 	running map[types.UID]*corev1.Pod
 
-	// networked is set once a CNI pod has run. Only the loop uses it.
+	bootedAt metav1.Time
+	// Only the loop uses these. networked is set once a CNI pod has run, and reported has the older mirror pods that it has seen to.
 	networked bool
+	reported  map[types.UID]bool
 }
 
 // A session lasts from one start of the kubelet to its next.
@@ -79,7 +87,7 @@ type session struct {
 func NewKubelet(host Host, watch *Watch, pause *Pause, logf func(string, ...any), changed func()) *Kubelet {
 	return &Kubelet{
 		host: host, watch: watch, pause: pause, logf: logf, changed: changed,
-		alarm: NewAlarm(), running: map[types.UID]*corev1.Pod{},
+		alarm: NewAlarm(), running: map[types.UID]*corev1.Pod{}, bootedAt: metav1.Now().Rfc3339Copy(), reported: map[types.UID]bool{},
 	}
 }
 
@@ -128,6 +136,10 @@ func (k *Kubelet) Run(ctx context.Context) {
 			k.logf("kubelet restarts")
 			s.end()
 			s = nil
+		}
+		if host.Down {
+			k.alarm.Sleep(ctx, time.Hour)
+			continue
 		}
 		if s == nil {
 			s, err = k.start(ctx, host)
@@ -193,6 +205,7 @@ func (k *Kubelet) start(ctx context.Context, host Host) (_ *session, err error) 
 		if err != nil {
 			return nil, err
 		}
+		admin.Dial = own.Dial
 		if s.talos, err = corev1client.NewForConfig(admin); err != nil {
 			return nil, err
 		}
@@ -208,6 +221,15 @@ func connectKubelet(ctx context.Context, host Host) (*rest.Config, error) {
 		return nil, err
 	}
 	client.UserAgent = "kubelet/" + ImageVersion(host.Config.Machine().Kubelet().Image())
+	dial := client.Dial
+	client.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if endpoint, err := netip.ParseAddrPort(address); err == nil && host.Detour != nil {
+			if server, ok := host.Detour(endpoint.Addr()); ok {
+				address = server.String()
+			}
+		}
+		return dial(ctx, network, address)
+	}
 	return client, nil
 }
 

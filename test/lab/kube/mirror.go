@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -21,9 +22,12 @@ type StaticPod struct {
 	// SecretsVersion is that of the rendered keys, and ConfigFileVersion that of the API server's policy files.
 	SecretsVersion, ConfigFileVersion string
 	Ready                             bool
+	// Container is the id of its latest container, and Waiting the reason why that does not run.
+	Container, Waiting string
 }
 
-func (p StaticPod) hash() string {
+// Hash changes whenever the kubelet makes the pod anew.
+func (p StaticPod) Hash() string {
 	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(p.Name+" "+p.Image+" "+p.ConfigVersion+" "+p.SecretsVersion+" "+p.ConfigFileVersion)))
 }
 
@@ -34,11 +38,29 @@ func isMirror(pod *corev1.Pod) bool {
 
 func (h Host) staticPodOf(mirror *corev1.Pod) (StaticPod, bool) {
 	for _, static := range h.StaticPods {
-		if static.hash() == mirror.Annotations[corev1.MirrorPodAnnotationKey] {
+		if static.Hash() == mirror.Annotations[corev1.MirrorPodAnnotationKey] {
 			return static, true
 		}
 	}
 	return StaticPod{}, false
+}
+
+// report sets a mirror pod's container status.
+func (p StaticPod) report(status *corev1.ContainerStatus) {
+	if p.Container != "" {
+		status.ContainerID = "containerd://" + p.Container
+	}
+	if p.Waiting != "" {
+		status.State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: p.Waiting}}
+	}
+}
+
+func (p StaticPod) isReportedIn(mirror *corev1.Pod) bool {
+	for _, status := range mirror.Status.ContainerStatuses {
+		waiting := cmp.Or(status.State.Waiting, &corev1.ContainerStateWaiting{})
+		return strings.TrimPrefix(status.ContainerID, "containerd://") == p.Container && waiting.Reason == p.Waiting
+	}
+	return false
 }
 
 // createMirrors adds the missing mirror pods. An outdated one is deleted first, by syncPod.
@@ -57,7 +79,7 @@ func (s *session) createMirrors(ctx context.Context, node *corev1.Node, pods []*
 					"app.kubernetes.io/component": "control-plane", "app.kubernetes.io/managed-by": "Talos",
 				},
 				Annotations: map[string]string{
-					corev1.MirrorPodAnnotationKey: static.hash(), "kubernetes.io/config.hash": static.hash(), "kubernetes.io/config.source": "http",
+					corev1.MirrorPodAnnotationKey: static.Hash(), "kubernetes.io/config.hash": static.Hash(), "kubernetes.io/config.source": "http",
 					constants.AnnotationStaticPodConfigVersion:     static.ConfigVersion,
 					constants.AnnotationStaticPodSecretsVersion:    static.SecretsVersion,
 					constants.AnnotationStaticPodConfigFileVersion: static.ConfigFileVersion,

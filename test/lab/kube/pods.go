@@ -138,9 +138,17 @@ func (k *Kubelet) syncPods(ctx context.Context, s *session, pods []*corev1.Pod) 
 
 func (k *Kubelet) syncPod(ctx context.Context, s *session, pod *corev1.Pod) error {
 	ready, wanted := true, pod.DeletionTimestamp == nil
+	static, found := s.host.staticPodOf(pod)
 	if isMirror(pod) {
-		static, found := s.host.staticPodOf(pod)
 		ready, wanted = static.Ready, wanted && found
+	}
+	// After a reboot, a mirror pod keeps its old status, Ready too, until its new container has something to report.
+	stale := isMirror(pod) && pod.CreationTimestamp.Before(&k.bootedAt) && !k.reported[pod.UID]
+	if stale && (len(s.host.StaticPods) == 0 || found && !ready && static.Waiting != "CrashLoopBackOff") {
+		return nil
+	}
+	if stale {
+		k.reported[pod.UID] = true
 	}
 	// The record changes before the API does, so that a client that acts on what it sees is judged on the same facts.
 	var err error
@@ -162,10 +170,14 @@ func (k *Kubelet) syncPod(ctx context.Context, s *session, pod *corev1.Pod) erro
 			k.networked = true
 			k.alarm.Ring()
 		}
-		if pod.Status.Phase == corev1.PodRunning && hasCondition(pod, corev1.PodReady, conditionStatus(ready)) {
+		if pod.Status.Phase == corev1.PodRunning && hasCondition(pod, corev1.PodReady, conditionStatus(ready)) && (!found || static.isReportedIn(pod)) {
 			return nil
 		}
-		_, err = client.UpdateStatus(ctx, k.started(s.host, pod, ready), metav1.UpdateOptions{})
+		started := k.started(s.host, pod, ready)
+		if found {
+			static.report(&started.Status.ContainerStatuses[0])
+		}
+		_, err = client.UpdateStatus(ctx, started, metav1.UpdateOptions{})
 	}
 	if err == nil {
 		s.handled[pod.UID] = pod.ResourceVersion

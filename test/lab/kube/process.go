@@ -63,9 +63,10 @@ func (p Program) writeFiles() error {
 // A Process keeps a program running, as the kubelet does for a static pod.
 type Process struct {
 	Program
-	ready atomic.Bool
-	stop  context.CancelFunc
-	done  chan struct{}
+	ready, running atomic.Bool
+	exits          atomic.Int64
+	stop           context.CancelFunc
+	done           chan struct{}
 }
 
 // Start runs the program until ctx ends or Stop is called, and freezes it during the pause.
@@ -79,6 +80,7 @@ func (p Program) Start(ctx context.Context, pause *Pause, logf func(string, ...a
 		defer close(process.done)
 		for delay := time.Second; pause.Wait(ctx); delay = min(2*delay, 20*time.Second) {
 			if err := process.runOnce(ctx, pause); ctx.Err() == nil {
+				process.exits.Add(1)
 				logf("%s ended: %v; see %s", p.name, err, p.path(p.name+".log"))
 			}
 			Sleep(ctx, delay)
@@ -89,6 +91,26 @@ func (p Program) Start(ctx context.Context, pause *Pause, logf func(string, ...a
 
 // Ready reports whether the program has come up and still runs. A nil process is not ready.
 func (p *Process) Ready() bool { return p != nil && p.ready.Load() }
+
+// Running reports whether the program is between a start and its end.
+func (p *Process) Running() bool { return p != nil && p.running.Load() }
+
+// Exits counts the times that the program has ended by itself.
+func (p *Process) Exits() int {
+	if p == nil {
+		return 0
+	}
+	return int(p.exits.Load())
+}
+
+// Log returns the program's output.
+func (p *Process) Log() string {
+	text, err := os.ReadFile(p.path(p.name + ".log"))
+	if err != nil {
+		return err.Error()
+	}
+	return string(text)
+}
 
 // Stop kills the program and waits for its end. A nil process is stopped already.
 func (p *Process) Stop() {
@@ -117,6 +139,8 @@ func (p *Process) runOnce(ctx context.Context, pause *Pause) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	p.running.Store(true)
+	defer p.running.Store(false)
 	pidFile := p.path(p.name + ".pid")
 	if err := os.WriteFile(pidFile, []byte(strconv.Itoa(cmd.Process.Pid)+"\n"), 0o600); err != nil {
 		_, _ = fmt.Fprintln(log, err)

@@ -27,7 +27,7 @@ func rolesOf(ctx context.Context) role.Set {
 
 func allowedRoles(call string) role.Set {
 	switch call {
-	case "Version", "Hostname", "Events", "ServiceList", "Get", "List", "Watch":
+	case "Version", "Hostname", "Events", "ServiceList", "Containers", "Logs", "Get", "List", "Watch":
 		return role.MakeSet(role.Admin, role.Operator, role.Reader)
 	case "EtcdMemberList", "EtcdStatus", "EtcdAlarmList":
 		return role.MakeSet(role.Admin, role.Operator, role.Reader, role.EtcdBackup)

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
 )
@@ -94,9 +95,13 @@ func (machineService) ServiceList(ctx context.Context, _ *emptypb.Empty) (*machi
 	n.w.locked(func() { known = n.services })
 	list := &machineapi.ServiceList{}
 	for _, id := range slices.Sorted(maps.Keys(known)) {
+		s, events := known[id], &machineapi.ServiceEvents{}
+		if s.event != "" {
+			events.Events = []*machineapi.ServiceEvent{{Msg: s.event, State: s.state, Ts: timestamppb.New(n.bootedAt)}}
+		}
 		list.Services = append(list.Services, &machineapi.ServiceInfo{
-			Id: id, State: known[id].state, Events: &machineapi.ServiceEvents{},
-			Health: &machineapi.ServiceHealth{Healthy: known[id].healthy, Unknown: known[id].state != serviceRunning},
+			Id: id, State: s.state, Events: events,
+			Health: &machineapi.ServiceHealth{Healthy: s.healthy, Unknown: s.unchecked || s.state != serviceRunning},
 		})
 	}
 	return &machineapi.ServiceListResponse{Messages: []*machineapi.ServiceList{list}}, nil
@@ -136,7 +141,7 @@ func (imageService) Pull(in *machineapi.ImageServicePullRequest, out grpc.Server
 	return out.Send(&machineapi.ImageServicePullResponse{Response: &machineapi.ImageServicePullResponse_Name{Name: in.ImageRef}})
 }
 
-// pull finds any image but an installer that the factory does not have.
+// pull finds any image but an installer that the factory does not have, and a Kubernetes that was never released.
 func (n *node) pull(ref string) error {
 	if ref == "" || strings.ContainsAny(ref, " \n") {
 		return fmt.Errorf("failed to parse image reference %q: invalid reference format", ref)
@@ -145,6 +150,8 @@ func (n *node) pull(ref string) error {
 		if _, err := n.resolveInstaller(ref); err != nil {
 			return status.Errorf(codes.NotFound, "error pulling image: %v", err)
 		}
+	} else if !kube.IsPublished(ref) {
+		return status.Errorf(codes.NotFound, "error pulling image: failed to resolve reference %q: not found", ref)
 	}
 	return nil
 }

@@ -58,7 +58,12 @@ func (n *node) apply(ctx context.Context, in *machineapi.ApplyConfigurationReque
 	_, current := n.current()
 	mode, reason := in.Mode, ""
 	if mode != modeReboot && mode != modeStaged {
-		switch err := needsReboot(current, next); {
+		err := needsReboot(current, next)
+		if n.atLeast("1.14.0") {
+			// It takes any change at once, in effect or not.
+			err = nil
+		}
+		switch {
 		case err != nil && mode == modeAuto:
 			mode, reason = modeReboot, ": "+err.Error()
 		case err != nil:

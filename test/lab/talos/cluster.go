@@ -45,6 +45,8 @@ type server struct {
 	// passed holds the VIPs that its network lets through.
 	passed []netip.Addr
 	ready  bool
+	// runs has the config of each controller that works on it.
+	runs map[string]config.Provider
 }
 
 // joinCluster needs the lock, as do leaveCluster, wake and signer.
@@ -128,7 +130,13 @@ func (c *cluster) servers() []server {
 	var servers []server
 	for _, m := range c.controlPlanes {
 		if n := m.node; m.live() && n.quorum().holds() {
-			servers = append(servers, server{n, n.config, n.apiServerAddress(n.network, n.config), n.network.vips, n.network.passedVIPs(), n.apiServer.Ready()})
+			runs := map[string]config.Provider{}
+			for name, trial := range n.trials {
+				if trial.passed() {
+					runs[name] = n.podsConfig
+				}
+			}
+			servers = append(servers, server{n, n.config, n.apiServerAddress(n.network, n.config), n.network.vips, n.network.passedVIPs(), n.apiServer.Ready(), runs})
 		}
 	}
 	return servers
@@ -222,7 +230,9 @@ type rendering []config.Provider
 func (c *cluster) runController(ctx context.Context, name string, render func(kube.Site, config.Provider) (kube.Program, error), servers []server) {
 	var configs rendering
 	for _, s := range servers {
-		configs = append(configs, s.config)
+		if cfg := s.runs[name]; cfg != nil {
+			configs = append(configs, cfg)
+		}
 	}
 	if slices.Equal(configs, c.rendered[name]) {
 		return

@@ -3,7 +3,9 @@ package talos
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -43,6 +46,8 @@ type etcdService struct {
 	member *member
 	// finished means that it does not try to join again before the next boot.
 	finished bool
+	// failure is why it exits at each start.
+	failure error
 }
 
 // A quorum counts the voters of one etcd cluster.
@@ -110,7 +115,12 @@ func (m *machine) dropEtcd() {
 
 func (m *machine) snapshotPath() string { return filepath.Join(m.dir, "etcd.snapshot") }
 
-func (n *node) runEtcd() {
+// runEtcd has the config of the boot, since etcd reads its settings only when it starts.
+func (n *node) runEtcd(cfg config.Provider) {
+	if err := checkEtcdFlags(cfg); err != nil {
+		n.w.locked(func() { n.etcd.failure = err })
+		return
+	}
 	var lastError string
 	for n.m.pause.Wait(n.ctx) {
 		var data *etcdData
@@ -132,6 +142,19 @@ func (n *node) runEtcd() {
 		}
 		n.etcd.alarm.Sleep(n.ctx, pollInterval)
 	}
+}
+
+func checkEtcdFlags(cfg config.Provider) error {
+	flags := flag.NewFlagSet("etcd", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	embed.NewConfig().AddFlags(flags)
+	var args []string
+	for name, values := range cfg.Cluster().Etcd().ExtraArgs() {
+		for _, value := range values {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	return flags.Parse(args)
 }
 
 // canJoin needs the lock.

@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -61,12 +59,18 @@ type node struct {
 	kubelet   *kube.Kubelet
 	apiServer *kube.Process
 	etcd      etcdService
+	// podsConfig is the last config that the static pods could be made of.
+	podsConfig    config.Provider
+	trials        map[string]*trial
+	containers    []podContainer
+	controllerLog []string
 }
 
 func newNode(m *machine, hardware guest.Hardware) *node {
 	n := &node{
 		w: m.w, m: m, hardware: hardware, image: m.image, bootID: uuid.NewString(), bootedAt: time.Now(),
 		alarm: kube.NewAlarm(), listeners: map[netip.Addr]net.Listener{}, etcd: etcdService{alarm: kube.NewAlarm()},
+		trials: map[string]*trial{},
 	}
 	n.ctx, n.end = context.WithCancel(m.w.ctx)
 	return n
@@ -81,17 +85,23 @@ func (n *node) current() (network, config.Provider) {
 
 // progress is what the node's own loop has done so far.
 type progress struct {
-	config       config.Provider
-	configured   bool
-	certified    config.Provider
-	etcdStarted  bool
-	issuer       *kube.CA
-	apiServer    *kube.Program
-	staticPods   []kube.StaticPod
-	manifests    kube.Manifests
-	stopCreating context.CancelFunc
-	front        *kube.Proxy
-	status       nodeStatus
+	config      config.Provider
+	configured  bool
+	certified   config.Provider
+	etcdStarted bool
+	issuer      *kube.CA
+	apiServer   *kube.Program
+	// wantedPods are those of the config, and staticPods those that the kubelet has.
+	wantedPods, staticPods []kube.StaticPod
+	podsStarted            bool
+	podSpecs, kubeletSpec  controller
+	// kubeletConfig was made of kubeletSource, and is nil until the kubelet has settings.
+	kubeletSource, kubeletConfig config.Provider
+	kubeletService               service
+	manifests                    kube.Manifests
+	stopCreating                 context.CancelFunc
+	front                        *kube.Proxy
+	status                       nodeStatus
 }
 
 func (n *node) run() {
@@ -108,7 +118,10 @@ func (n *node) run() {
 	n.publishDisks()
 	n.publishMeta()
 	n.server = n.newServer()
-	var done progress
+	done := progress{
+		kubeletSpec: controller{name: "k8s.KubeletSpecController", check: kube.CheckKubeletSpec},
+		podSpecs:    controller{name: "k8s.ControlPlaneStaticPodController", check: n.checkStaticPods},
+	}
 	for n.m.pause.Wait(n.ctx) {
 		delay := pollInterval
 		if n.reconcile(&done) {
@@ -134,6 +147,7 @@ func (n *node) reconcile(done *progress) (settled bool) {
 	}
 	serving := n.certify(cfg, done)
 	if cfg != nil && n.network.address.IsValid() {
+		n.configureKubelet(cfg, done)
 		if isControlPlane(cfg) {
 			n.runControlPlane(cfg, done)
 		}
@@ -143,7 +157,7 @@ func (n *node) reconcile(done *progress) (settled bool) {
 	n.w.locked(func() {
 		serving = serving && n.config == cfg && n.stage != runtime.MachineStageInstalling && n.listenOn(n.network.bindable)
 	})
-	return serving && (cfg == nil || (!isControlPlane(cfg) && n.kubelet != nil))
+	return serving && (cfg == nil || (!isControlPlane(cfg) && n.kubelet != nil && !done.kubeletSpec.failing()))
 }
 
 func isControlPlane(cfg config.Provider) bool {
@@ -167,11 +181,10 @@ func (n *node) configure(cfg config.Provider, platform platformData, done *progr
 		return
 	}
 	n.publishConfigs()
-	n.publishKubelet(cfg)
 	if !isControlPlane(cfg) {
 		return
 	}
-	done.staticPods = n.publishComponents(cfg)
+	done.wantedPods = n.publishComponents(cfg)
 	var err error
 	if done.manifests, err = kube.RenderManifests(cfg); err != nil {
 		n.m.logf("%v", err)
@@ -181,30 +194,27 @@ func (n *node) configure(cfg config.Provider, platform platformData, done *progr
 		done.stopCreating()
 		done.stopCreating = nil
 	}
-	site := kube.Site{Root: filepath.Join(n.m.dir, "kube-apiserver"), Tools: n.w.opts.Tools, Server: n.apiServerAddress(network, cfg)}
-	if program, err := kube.APIServer(site, cfg, network.names()); err != nil {
-		n.m.logf("%v", err)
-	} else {
-		done.apiServer = &program
-	}
 }
 
 func (n *node) runControlPlane(cfg config.Provider, done *progress) {
 	if !done.etcdStarted {
 		done.etcdStarted = true
-		n.tasks.Go(n.runEtcd)
+		n.tasks.Go(func() { n.runEtcd(cfg) })
+	}
+	if done.podSpecs.run(n, cfg) {
+		n.takeUpStaticPods(cfg, done)
 	}
 	// As in Talos, the static pods come with a healthy etcd and go when the service is stopped.
 	var healthy, gone bool
 	n.w.locked(func() { healthy, gone = n.etcd.member.isVoter(), n.m.etcd == nil })
-	if n.apiServer != nil && (gone || !n.apiServer.Same(*done.apiServer)) {
+	done.podsStarted = !gone && (done.podsStarted || healthy)
+	if n.apiServer != nil && (gone || done.apiServer == nil || !n.apiServer.Same(*done.apiServer)) {
 		old := n.apiServer
 		n.w.locked(func() { n.apiServer = nil; n.m.cluster.wake() })
 		done.closeFront()
 		old.Stop()
-		healthy = !gone
 	}
-	if n.apiServer == nil && healthy && done.apiServer != nil {
+	if n.apiServer == nil && done.podsStarted && done.apiServer != nil {
 		n.w.locked(func() { n.apiServer = done.apiServer.Start(n.ctx, &n.m.pause, n.m.logf) })
 	}
 	n.openFront(cfg, done)
@@ -223,49 +233,4 @@ func (n *node) runControlPlane(cfg config.Provider, done *progress) {
 			}
 		})
 	}
-}
-
-func (n *node) runKubelet(cfg config.Provider, done *progress) {
-	n.w.mu.Lock()
-	defer n.w.mu.Unlock()
-	if n.m.node != n {
-		return
-	}
-	if signer := n.m.cluster.signer(func(theirs config.Provider) bool {
-		ours, wanted := cfg.Cluster().Token(), theirs.Cluster().Token()
-		return ours.ID() == wanted.ID() && ours.Secret() == wanted.Secret()
-	}); signer != nil {
-		done.issuer = signer.Cluster().IssuingCA()
-	}
-	if done.issuer == nil {
-		return
-	}
-	host := kube.Host{
-		Name: n.network.nodename, UUID: n.hardware.UUID, BootID: n.bootID, TalosVersion: n.image.Version, Address: n.network.kubeletAddress,
-		Cores: n.hardware.Cores, MemoryMiB: n.hardware.MemoryMiB, DiskGiB: n.hardware.DiskGiB,
-		Extensions: extensionsOf(n.image), Config: cfg, Issuer: done.issuer, StaticPods: n.staticPods(done),
-	}
-	if n.kubelet != nil {
-		n.kubelet.Set(host)
-		return
-	}
-	kubelet := kube.NewKubelet(host, &n.m.cluster.watch, &n.m.pause, n.m.logf, n.alarm.Ring)
-	n.kubelet = kubelet
-	n.tasks.Go(func() { kubelet.Run(n.ctx) })
-}
-
-// staticPods needs the lock.
-func (n *node) staticPods(done *progress) []kube.StaticPod {
-	if n.apiServer == nil || n.m.cluster == nil {
-		return nil
-	}
-	pods := slices.Clone(done.staticPods)
-	for i, pod := range pods {
-		process := n.apiServer
-		if pod.Name != "kube-apiserver" {
-			process = n.m.cluster.processes[pod.Name]
-		}
-		pods[i].Ready = process.Ready()
-	}
-	return pods
 }

@@ -1,7 +1,10 @@
 package talos
 
 import (
+	"fmt"
+	"maps"
 	"reflect"
+	"strings"
 
 	machineapi "github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/resources/etcd"
@@ -11,6 +14,7 @@ import (
 
 const (
 	servicePreparing = "Preparing"
+	serviceWaiting   = "Waiting"
 	serviceRunning   = "Running"
 	serviceFinished  = "Finished"
 	serviceFailed    = "Failed"
@@ -19,6 +23,15 @@ const (
 type service struct {
 	state   string
 	healthy bool
+	// unchecked means that it has no health check.
+	unchecked bool
+	// event is its last, and log what it said as it failed.
+	event, log string
+}
+
+func crashLooping(name, log string) service {
+	return service{state: serviceWaiting, log: log,
+		event: fmt.Sprintf("Error running Containerd(%s), going to restart forever: task %[1]q failed: exit code 1", name)}
 }
 
 type services map[string]service
@@ -32,7 +45,7 @@ type nodeStatus struct {
 
 // observe needs the lock.
 func (n *node) observe(done *progress) nodeStatus {
-	up := service{serviceRunning, true}
+	up := service{state: serviceRunning, healthy: true}
 	s := nodeStatus{services: services{"machined": up, "containerd": up, "udevd": up, "apid": up}}
 	if s.machine.Stage = runtime.MachineStageMaintenance; done.config == nil {
 		s.machine.Status.Ready = true
@@ -42,24 +55,41 @@ func (n *node) observe(done *progress) nodeStatus {
 	unmet := func(name, reason string) {
 		s.machine.Status.UnmetConditions = append(s.machine.Status.UnmetConditions, runtime.UnmetCondition{Name: name, Reason: reason})
 	}
-	s.services["cri"], s.services["kubelet"] = up, service{serviceRunning, n.kubelet != nil}
+	s.services["cri"] = up
+	maps.Copy(s.services, n.extensionServices(done.config))
+	if kubelet := done.kubeletService; done.kubeletConfig != nil {
+		kubelet.healthy = kubelet.state == serviceRunning && n.kubelet != nil
+		s.services["kubelet"] = kubelet
+	}
+	required := []string{"kubelet"}
 	if isControlPlane(done.config) {
+		required = append(required, "etcd")
 		s.services["trustd"], s.services["etcd"] = up, n.observeEtcd()
 		if n.etcd.member.isVoter() {
 			s.memberID = uint64(n.etcd.member.Server.MemberID())
-		}
-		if !s.services["etcd"].healthy {
-			unmet("services", `service "etcd" not healthy`)
-			// The boot lasts until etcd has been healthy once.
-			if done.status.machine.Stage != runtime.MachineStageRunning {
-				s.machine.Stage = runtime.MachineStageBooting
-			}
 		}
 		for _, pod := range n.staticPods(done) {
 			if !pod.Ready {
 				unmet("staticPods", "kube-system/"+pod.Name+"-"+n.network.nodename+" not ready")
 				break
 			}
+		}
+	}
+	var problems []string
+	for _, id := range required {
+		if s.services[id].state != serviceRunning {
+			problems = append(problems, id+" not running")
+		} else if !s.services[id].healthy {
+			problems = append(problems, id+" not healthy")
+		}
+	}
+	if len(problems) > 0 {
+		unmet("services", strings.Join(problems, ", "))
+	}
+	// The boot lasts until all services have been up, those of extensions too.
+	for _, service := range s.services {
+		if !service.healthy && !service.unchecked && done.status.machine.Stage != runtime.MachineStageRunning {
+			s.machine.Stage = runtime.MachineStageBooting
 		}
 	}
 	if !n.kubelet.Ready() && !done.config.Machine().Kubelet().SkipNodeRegistration() {
@@ -74,8 +104,10 @@ func (n *node) observe(done *progress) nodeStatus {
 
 func (n *node) observeEtcd() service {
 	switch {
+	case n.etcd.failure != nil:
+		return crashLooping("etcd", n.etcd.failure.Error())
 	case n.etcd.member != nil:
-		return service{serviceRunning, n.quorum().holds()}
+		return service{state: serviceRunning, healthy: n.quorum().holds()}
 	case n.m.etcd != nil && n.m.etcd.removed:
 		return service{state: serviceFailed}
 	case n.m.etcd == nil && n.etcd.finished:
@@ -99,7 +131,7 @@ func (n *node) publishStatus(done *progress) {
 	for id, service := range s.services {
 		if service.state == serviceRunning {
 			r := v1alpha1.NewService(id)
-			*r.TypedSpec() = v1alpha1.ServiceSpec{Running: true, Healthy: service.healthy}
+			*r.TypedSpec() = v1alpha1.ServiceSpec{Running: true, Healthy: service.healthy, Unknown: service.unchecked}
 			n.put(r)
 		}
 	}
