@@ -32,28 +32,6 @@ func (o *Observed) Machine(name string) *Machine {
 	return &o.Machines[i]
 }
 
-// Unhealthy says what is wrong with a machine, or "" if it is in service.
-func (o *Observed) Unhealthy(m *Machine) string {
-	node, registered := o.Kubernetes.Nodes[m.Name]
-	switch {
-	case m.Power == PowerUnknown:
-		return m.Trouble
-	case m.Power == Stopped:
-		return "it is powered off"
-	case o.Silent[m.Name] != "":
-		return "its Talos API does not answer: " + o.Silent[m.Name]
-	case !o.Kubernetes.Known:
-		return "Kubernetes does not answer"
-	case !registered || node.UUID != m.UUID:
-		return "it has no Node"
-	case !o.Kubernetes.IsUp(node):
-		return "its Node is not Ready"
-	case m.Mark.Pool == api.ControlPlanePool && !o.Etcd.IsHealthyVoter(m.Name):
-		return "it is no healthy member of etcd"
-	}
-	return ""
-}
-
 // Talos is what a machine says of itself.
 type Talos struct {
 	Version    api.Version
@@ -63,7 +41,22 @@ type Talos struct {
 	Config []byte
 	// NextConfig is the one for the next boot if that is another: one is staged, or the active one is on trial.
 	NextConfig []byte
+	// Stage is Talos's word for what it is doing, such as "booting".
+	Stage string
+	// Trouble says which stage, service, controller or volume keeps it from running its config, or is empty.
+	Trouble string
+	// StaticPods are a control plane's, by component.
+	StaticPods map[string]StaticPod
 }
+
+// Settings has a digest of each value of a machine config, by its place.
+type Settings map[string]string
+
+// Booted reports whether Talos has finished its boot, and has not begun to go down.
+func (t Talos) Booted() bool { return t.Stage == "running" }
+
+// Steady reports whether Talos answers and is not on its way down.
+func (t Talos) Steady() bool { return t.Booted() || t.Stage == "booting" }
 
 // Kubernetes is what the API server says.
 type Kubernetes struct {
@@ -71,6 +64,8 @@ type Kubernetes struct {
 	// Trouble says why not.
 	Trouble string
 	Nodes   map[string]Node
+	// MirrorPods is nil if they are not known.
+	MirrorPods map[string]MirrorPod
 	// AwaitingNetwork means that the pod network is the user's to install, and that no Node has been Ready yet.
 	AwaitingNetwork bool
 }
@@ -93,6 +88,9 @@ const PoolLabel = "kubectl-pools/pool"
 
 // ZoneLabel is Kubernetes's label for the failure domain.
 const ZoneLabel = "topology.kubernetes.io/zone"
+
+// StartupTaint keeps pods off a new Node that is yet to be upgraded. Its prefix has cluster-autoscaler count the Node as coming.
+var StartupTaint = api.Taint{Key: "startup-taint.cluster-autoscaler.kubernetes.io/kubectl-pools", Effect: "NoSchedule"}
 
 // A Node is a Kubernetes Node.
 type Node struct {

@@ -17,6 +17,7 @@ import (
 func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 	var mu sync.Mutex
 	silent := map[string]string{}
+	components := d.input.Components(d.roster)
 	group, asking := errgroup.WithContext(ctx)
 	group.SetLimit(nodeFanOut)
 	for _, seat := range d.roster.Members() {
@@ -25,12 +26,7 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 			continue
 		}
 		group.Go(func() error {
-			versions := running.Kubernetes
-			if versions.Kubelet == "" {
-				// A config that we did not make may leave the image to Talos.
-				versions = d.input.Components(seat)
-			}
-			want, err := w.renderer.Render(d.findings.Resolved[seat.Name], versions, d.endpoint)
+			want, err := w.renderer.Render(d.findings.Resolved[seat.Name], components[seat.Name], d.endpoint)
 			if err != nil {
 				return err
 			}
@@ -54,7 +50,31 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 		delete(d.View.Talos, name)
 		d.View.Silent[name] = why
 	}
-	return err
+	if err != nil || len(d.findings.Configs) == 0 {
+		return err
+	}
+	return w.readUnhealthyConfigs(d, components)
+}
+
+// readUnhealthyConfigs lets the planner see which changes the unhealthy nodes have already.
+func (w *Workspace) readUnhealthyConfigs(d *Draft, components map[string]cluster.Components) (err error) {
+	d.findings.Unhealthy = map[string]cluster.Settings{}
+	for _, seat := range d.roster.Members() {
+		if seat.Machine == nil || !d.input.IsBroken(seat) {
+			continue
+		}
+		machineConfig := d.View.Talos[seat.Name].Config
+		if machineConfig == nil {
+			// The change may be why it does not answer.
+			if machineConfig, err = w.renderer.Render(d.findings.Resolved[seat.Name], components[seat.Name], d.endpoint); err != nil {
+				return err
+			}
+		}
+		if d.findings.Unhealthy[seat.Name], err = talos.SettingsOf(machineConfig); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running cluster.Talos, want []byte) (*plan.ConfigChange, error) {
@@ -70,7 +90,7 @@ func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running c
 	change := &plan.ConfigChange{
 		Summary: "config of " + plan.Shorten(difference.Paths),
 		Fixed:   difference.Fixed, Manifests: difference.Manifests, Endpoint: difference.Endpoint && !seat.Machine.Unfinished,
-		Replacement: difference.Replacement,
+		Replacement: difference.Replacement, Settings: difference.Settings,
 	}
 	// Even a dry run would cancel the undoing of a config that someone has on trial. An upgrade reboots anyway.
 	upgrades := running.Version != plan.TalosVersion(w.Cluster(), seat.Pool)
@@ -80,6 +100,7 @@ func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running c
 	if change.NeedsReboot, err = w.talos.Node(*seat.Machine).NeedsReboot(ctx, want); talos.Rejected(err) {
 		change.Rejected, err = err.Error(), nil
 	}
+	change.NeedsReboot = change.NeedsReboot || difference.Reboot
 	return change, err
 }
 

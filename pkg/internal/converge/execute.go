@@ -37,7 +37,14 @@ func (r *run) execute(ctx context.Context, d *Draft) error {
 		return err
 	}
 	outcomes := r.outcomes[first:]
+	pullWave := d.pullWave()
 	for i, wave := range d.Waves {
+		// The first plan of a run has had them pulled before its intent was recorded, if it could.
+		if i == pullWave && (i > 0 || first > 0) {
+			if err := r.pullImages(ctx, l, d); err != nil {
+				return err
+			}
+		}
 		if err := r.protectEtcd(ctx, l, d, i); err != nil {
 			return err
 		}

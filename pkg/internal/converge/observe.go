@@ -96,6 +96,10 @@ func (w *Workspace) observeGuests(ctx context.Context, client *kube.Client, inve
 	} else {
 		v.Kube, v.Kubernetes, err = kube.Connect(ctx, w.Kubeconfig, w.target(v.Machines))
 	}
+	if err == nil && v.Kubernetes.Known && len(controlPlanes) > 0 {
+		// Without them, the static pods are judged by what Talos says.
+		v.Kubernetes.MirrorPods, _ = v.Kube.MirrorPods(ctx)
+	}
 	group.Wait()
 	if err != nil {
 		return nil, err

@@ -131,6 +131,12 @@ func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	if r.wish.subject == "" {
 		r.wish.subject = summarize(r.wish.Command, d.Steps())
 	}
+	if d.pullWave() == 0 {
+		// Before the intent, so that a version which does not exist leaves no trace.
+		if err := r.pullImages(ctx, r.lifecycle(d), d); err != nil {
+			return err
+		}
+	}
 	if len(d.Waves) > 0 {
 		r.Operation = d.Operation
 		r.Operation.Format, r.Operation.Command = api.Format, r.wish.Command
@@ -236,7 +242,7 @@ func (r *run) checkReady(ctx context.Context) error {
 		}
 		// Our own steps may have upset a neighbour for a moment.
 		if !passing || len(r.outcomes) == 0 || time.Since(began) > patience {
-			return fmt.Errorf("not every node is Ready: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
+			return fmt.Errorf("not every node is Ready and healthy: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
 		}
 		select {
 		case <-time.After(time.Second):

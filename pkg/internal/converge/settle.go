@@ -7,13 +7,14 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 // settle waits for the node that a killed run was restarting, which would otherwise look like a broken one.
 // If it does not come back in time, the plan says what is wrong with it.
 func (w *Workspace) settle(ctx context.Context, v *View, patience time.Duration) (*View, error) {
 	for began := time.Now(); time.Since(began) < patience; {
-		name := v.returning()
+		name := w.returning(ctx, v)
 		if name == "" {
 			break
 		}
@@ -24,7 +25,7 @@ func (w *Workspace) settle(ctx context.Context, v *View, patience time.Duration)
 		}
 		var err error
 		v, err = w.observe(ctx, nil, v.Machines)
-		if err != nil || v.returning() != name || time.Since(began) >= patience {
+		if err != nil || w.returning(ctx, v) != name || time.Since(began) >= patience {
 			w.Report.Idle(name)
 		}
 		if err != nil {
@@ -34,18 +35,28 @@ func (w *Workspace) settle(ctx context.Context, v *View, patience time.Duration)
 	return v, nil
 }
 
-// returning names a machine that may be on its way back, or none.
-func (v *View) returning() string {
+// returning names a machine that may be on its way back, or none. One that is due for another config is not waited
+// for, since the file may have been corrected after the change that broke it.
+func (w *Workspace) returning(ctx context.Context, v *View) string {
 	if len(v.Unheard) > 0 {
 		return v.Unheard[0]
 	}
-	i := slices.IndexFunc(v.Machines, func(m cluster.Machine) bool {
-		touched := v.Kubernetes.Nodes[m.Name].OurCordon || m.Mark.Pool == api.ControlPlanePool
-		return touched && m.Power == cluster.Running && !m.Unfinished && v.Unhealthy(&m) != ""
-	})
-	stopped := slices.ContainsFunc(cluster.ControlPlanes(v.Machines), func(m cluster.Machine) bool { return m.Power == cluster.Stopped })
-	if i < 0 || stopped {
+	if slices.ContainsFunc(cluster.ControlPlanes(v.Machines), func(m cluster.Machine) bool { return m.Power == cluster.Stopped }) {
 		return ""
 	}
-	return v.Machines[i].Name
+	var away []string
+	for _, m := range v.Machines {
+		touched := v.Kubernetes.Nodes[m.Name].OurCordon || m.Mark.Pool == api.ControlPlanePool || v.Malfunction(m.Name) != ""
+		if touched && m.Power == cluster.Running && !m.Unfinished && v.Unhealthy(&m) != "" {
+			away = append(away, m.Name)
+		}
+	}
+	if len(away) == 0 {
+		return ""
+	}
+	// The plan reports an error.
+	if d, err := w.survey(ctx, v, Wish{}); err == nil && slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Repair && v.Talos[s.Node].Steady() }) {
+		return ""
+	}
+	return away[0]
 }

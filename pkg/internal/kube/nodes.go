@@ -194,6 +194,13 @@ func setTaint(n *corev1.Node, taint corev1.Taint) {
 	}
 }
 
+// RemoveTaint takes one taint off a Node.
+func (c *Client) RemoveTaint(ctx context.Context, m cluster.Ref, taint api.Taint) error {
+	return c.change(ctx, m, func(n *corev1.Node) {
+		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Key == taint.Key })
+	})
+}
+
 // Cordon keeps new pods off a Node. A cordon that is there already stays its owner's.
 func (c *Client) Cordon(ctx context.Context, m cluster.Ref) error {
 	return ignoreNotFound(c.change(ctx, m, func(n *corev1.Node) {

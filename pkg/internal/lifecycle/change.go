@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -35,7 +36,7 @@ func (l *Lifecycle) adjust(ctx context.Context, step plan.Step) error {
 		} else if needsReboot {
 			return errors.New("its config needs a reboot after all\nhint: run kubectl pools apply --reboot")
 		}
-		return l.returnToService(ctx, step, m)
+		return blameChange(l.returnToService(ctx, step, m))
 	}
 	if node := l.Observed.Kubernetes.Nodes[m.Name]; node.UUID != m.UUID {
 		return nil
@@ -57,11 +58,13 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 	if err := l.checkRestart(ctx, step); err != nil {
 		return err
 	}
-	if err := l.takeOutOfService(ctx, client, step, m); err != nil {
-		return err
+	if !step.Undrained || isUp(ctx, client) {
+		if err := l.takeOutOfService(ctx, client, step, m); err != nil {
+			return err
+		}
 	}
 	if m, err = l.reboot(ctx, step, m); err == nil {
-		err = l.returnToService(ctx, step, m)
+		err = blameChange(l.returnToService(ctx, step, m))
 	}
 	// After an interrupt the node may be on its way down, and our cordon tells the next run to wait for it.
 	if err != nil && ctx.Err() == nil {
@@ -70,10 +73,22 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 	return err
 }
 
+func isUp(ctx context.Context, client *kube.Client) bool {
+	state, _ := client.Observe(ctx)
+	return state.Known
+}
+
 // checkRestart runs before the drain and again before each reboot, since a drain can take long.
 func (l *Lifecycle) checkRestart(ctx context.Context, step plan.Step) error {
 	if step.Settings.IsControlPlane() {
-		if _, err := l.awaitEtcd(ctx, func(etcd cluster.Etcd) error { return etcd.CheckRestart(step.Node) }); err != nil {
+		check := func(etcd cluster.Etcd) error {
+			if step.Undrained && !etcd.IsHealthyVoter(step.Node) {
+				// It has no vote to lose.
+				return nil
+			}
+			return etcd.CheckRestart(step.Node)
+		}
+		if _, err := l.awaitEtcd(ctx, check); err != nil {
 			return fmt.Errorf("it cannot restart: %w", err)
 		}
 	}
@@ -100,28 +115,38 @@ func (l *Lifecycle) reboot(ctx context.Context, step plan.Step, m cluster.Machin
 	if err := l.checkRestart(ctx, step); err != nil {
 		return m, err
 	}
-	node := l.Talos.Node(m)
 	if needsReboot {
-		machineConfig, err := l.render(step)
-		if err == nil {
-			err = poll(ctx, func() error { return node.Stage(ctx, machineConfig) })
-		}
-		if err != nil {
-			return m, fmt.Errorf("stage the machine config: %w", err)
+		if err := l.stage(ctx, step, m); err != nil {
+			return m, err
 		}
 	}
 	if step.PowerCycle {
 		return l.powerCycle(ctx, step, m)
 	}
+	return m, l.rebootTalos(ctx, m)
+}
+
+func (l *Lifecycle) stage(ctx context.Context, step plan.Step, m cluster.Machine) error {
+	machineConfig, err := l.render(step)
+	if err == nil {
+		err = poll(ctx, func() error { return l.Talos.Node(m).Stage(ctx, machineConfig) })
+	}
+	if err != nil {
+		return fmt.Errorf("stage the machine config: %w", err)
+	}
+	return nil
+}
+
+func (l *Lifecycle) rebootTalos(ctx context.Context, m cluster.Machine) error {
 	l.Progress(m.Name, "rebooting")
 	before, err := l.awaitBoot(ctx, m, "")
 	if err == nil {
-		err = node.Reboot(ctx)
+		err = l.Talos.Node(m).Reboot(ctx)
 	}
 	if err == nil {
 		_, err = l.awaitBoot(ctx, m, before)
 	}
-	return m, err
+	return err
 }
 
 // powerCycle goes through the provider, since a reboot from inside keeps the old hardware.
@@ -156,11 +181,13 @@ func (l *Lifecycle) install(ctx context.Context, step plan.Step, m cluster.Machi
 	if err := poll(asking, func() error { return l.Talos.Node(m).ReachFactory(asking, image, running) }); err != nil {
 		return err
 	}
+	// Talos's own drain would undo drain.enabled, but only the plain upgrade can take over from a boot that is stuck.
+	staged := !step.Settings.Drain.Enabled && running.Booted()
 	if err := l.checkRestart(ctx, step); err != nil {
 		return err
 	}
 	l.Progress(m.Name, "installing Talos "+string(image.Version))
-	refusal := l.Talos.Node(m).Upgrade(ctx, talos.Installer(image, l.Renderer.PlatformOf(step.Settings).Name))
+	refusal := l.Talos.Node(m).Upgrade(ctx, talos.Installer(image, l.Renderer.PlatformOf(step.Settings).Name), staged)
 	// A node that a killed run has cordoned may refuse because that run's upgrade is under way.
 	if refusal != nil && !l.Observed.Kubernetes.Nodes[m.Name].OurCordon {
 		return fmt.Errorf("upgrade Talos: %w", refusal)
@@ -171,9 +198,16 @@ func (l *Lifecycle) install(ctx context.Context, step plan.Step, m cluster.Machi
 	if _, err := l.awaitBoot(ctx, m, before); err != nil {
 		return fmt.Errorf("upgrade Talos: %w", cmp.Or(refusal, err))
 	}
-	running, err = l.awaitTalos(ctx, m)
-	if err == nil && !installed(running) {
-		return fmt.Errorf("the upgrade failed: it came back with Talos %s and schematic %.8s", running.Version, running.Schematic)
-	}
-	return err
+	return poll(ctx, func() error {
+		running, err := l.awaitTalos(ctx, m)
+		if err != nil || installed(running) {
+			return err
+		}
+		failure := fmt.Errorf("the upgrade failed: it came back with Talos %s and schematic %.8s", running.Version, running.Schematic)
+		// A staged upgrade is installed during a boot of the old version.
+		if staged && !running.Booted() {
+			return failure
+		}
+		return stop{failure}
+	})
 }

@@ -29,10 +29,18 @@ func (l *Lifecycle) configure(ctx context.Context, step plan.Step, m cluster.Mac
 	if len(difference.Replacement) > 0 {
 		return false, fmt.Errorf("%s has changed, which takes a new machine\nhint: run kubectl pools replace %s", strings.Join(difference.Replacement, ", "), m.Name)
 	}
+	// A broken node may be unable to pull, and has little to lose.
+	if !m.Unfinished && !step.Repair && !difference.ChangesRegistries() {
+		if err := l.pull(ctx, m, running.Config, machineConfig); err != nil {
+			return false, err
+		}
+	}
 	l.Progress(m.Name, "applying the machine config")
 	node := l.Talos.Node(m)
 	err = poll(ctx, func() (err error) {
-		if needsReboot, err = node.NeedsReboot(ctx, machineConfig); err != nil || needsReboot {
+		needsReboot, err = node.NeedsReboot(ctx, machineConfig)
+		needsReboot = needsReboot || difference.Reboot
+		if err != nil || needsReboot {
 			return err
 		}
 		return node.Apply(ctx, machineConfig)
@@ -43,10 +51,16 @@ func (l *Lifecycle) configure(ctx context.Context, step plan.Step, m cluster.Mac
 	if needsReboot || m.Unfinished {
 		return needsReboot, nil
 	}
+	// Nothing runs differently for a label or an installer.
+	if !slices.ContainsFunc(difference.Paths, func(path string) bool { return !slices.Contains(inertSettings, path) }) {
+		return false, nil
+	}
 	// A kubelet at a new version proves itself by reporting that.
-	upgraded := running.Kubernetes.Kubelet != step.Kubernetes.Kubelet
-	return false, l.awaitTakeUp(ctx, step, !upgraded && slices.ContainsFunc(difference.Paths, canSilenceKubelet))
+	upgraded := cluster.Older(running.Kubernetes.Kubelet, step.Kubernetes.Kubelet)
+	return false, blameChange(l.awaitTakeUp(ctx, m, !upgraded && slices.ContainsFunc(difference.Paths, canSilenceKubelet)))
 }
+
+var inertSettings = []string{"machine.nodeLabels", "machine.nodeAnnotations", "machine.install"}
 
 // canSilenceKubelet counts in every document but the main one, since most of them concern the network.
 func canSilenceKubelet(path string) bool {
@@ -56,29 +70,33 @@ func canSilenceKubelet(path string) bool {
 
 // awaitTakeUp keeps a node from passing for healthy on what it said before the change: a Node stays Ready for
 // most of a minute after its kubelet has died.
-func (l *Lifecycle) awaitTakeUp(ctx context.Context, step plan.Step, needsHeartbeat bool) error {
-	if !needsHeartbeat && !step.Settings.IsControlPlane() {
-		return nil
-	}
-	select {
-	case <-time.After(takeUpTime):
-	case <-ctx.Done():
-		return context.Cause(ctx)
+func (l *Lifecycle) awaitTakeUp(ctx context.Context, m cluster.Machine, needsHeartbeat bool) error {
+	// A controller that was resting takes the config up only when it has started again.
+	for again := true; again; {
+		select {
+		case <-time.After(takeUpTime):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		var err error
+		if again, err = l.awaitControllers(ctx, m); err != nil {
+			return err
+		}
 	}
 	if !needsHeartbeat {
 		return nil
 	}
-	l.Progress(step.Node, "waiting to hear from its kubelet")
+	l.Progress(m.Name, "waiting to hear from its kubelet")
 	client, err := l.Kube(ctx)
 	if err != nil {
 		return err
 	}
-	before, err := client.Heartbeat(ctx, step.Node)
+	before, err := client.Heartbeat(ctx, m.Name)
 	if err != nil {
 		return err
 	}
 	return poll(ctx, func() error {
-		now, err := client.Heartbeat(ctx, step.Node)
+		now, err := client.Heartbeat(ctx, m.Name)
 		if err == nil && now.Equal(before) {
 			return errors.New("its kubelet has been silent since the config changed")
 		}

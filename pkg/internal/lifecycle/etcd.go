@@ -42,7 +42,7 @@ func (l *Lifecycle) bootstrap(ctx context.Context, m cluster.Machine) error {
 
 // awaitEtcd returns the membership once check accepts it.
 func (l *Lifecycle) awaitEtcd(ctx context.Context, check func(cluster.Etcd) error) (etcd cluster.Etcd, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, settleTimeout, errors.New("etcd did not settle"))
+	ctx, cancel := context.WithTimeoutCause(ctx, settleTimeout, timeout("etcd did not settle"))
 	defer cancel()
 	err = poll(ctx, func() error {
 		etcd = l.Talos.Etcd(ctx, l.Fleet.ControlPlanes())

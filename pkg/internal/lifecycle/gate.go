@@ -31,8 +31,8 @@ func (l *Lifecycle) passGate(ctx context.Context, client *kube.Client, node stri
 			if err == nil {
 				continue
 			}
-			if timeout := conditions[i].Timeout; time.Since(began) > timeout {
-				return fmt.Errorf("timed out after %s: %w", timeout, err)
+			if limit := conditions[i].Timeout; time.Since(began) > limit {
+				return fmt.Errorf("timed out after %s: %w", limit, err)
 			}
 			l.Progress(node, "waiting for wait_for: "+err.Error())
 			holds, upset = false, time.Now()

@@ -34,9 +34,10 @@ func (l *Lifecycle) join(ctx context.Context, step plan.Step) error {
 	if limit := step.Settings.Health.StartupTimeout; l.Healing && step.Settings.Health.AutoHeal && limit > 0 && step.Action != api.Update {
 		// Beyond this, healing takes over.
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, max(limit, shortestStartup), fmt.Errorf("health.startup_timeout of %s has passed", limit))
+		ctx, cancel = context.WithTimeoutCause(ctx, max(limit, shortestStartup), timeout(fmt.Sprintf("health.startup_timeout of %s has passed", limit)))
 		defer cancel()
 	}
+	step.StartupTaint = step.Want.StockImage && step.Action != api.Update
 	m, err := l.ensure(ctx, step)
 	if err == nil {
 		err = l.bringUp(ctx, step, m)
@@ -91,6 +92,7 @@ func (l *Lifecycle) ensure(ctx context.Context, step plan.Step) (cluster.Machine
 }
 
 func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machine) error {
+	step.StartupTaint = step.Want.StockImage && m.Unfinished
 	waiting, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	l.Progress(m.Name, "waiting for Talos at "+m.Address.String())
@@ -106,9 +108,18 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 	}
 	if m.Unfinished {
 		// The config that it booted with may be an earlier run's, or have the provisional endpoint.
-		if _, err := l.configure(waiting, step, m, running); err != nil && running.Version == step.Want.Image.Version {
+		needsReboot, err := l.configure(waiting, step, m, running)
+		if err != nil && running.Version == step.Want.Image.Version {
 			return err
 		}
+		if needsReboot && !running.Booted() {
+			if err := l.rebootUnjoined(waiting, step, m); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := l.awaitControllers(waiting, m); err != nil {
+		return err
 	}
 	if step.Bootstrap {
 		if err := l.bootstrap(waiting, m); err != nil {
@@ -123,11 +134,8 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 	if err := l.returnToService(ctx, step, m); err != nil || !m.Unfinished {
 		return err
 	}
-	image := step.Want.Image
-	if step.Want.StockImage && !cluster.Older(image.Version, running.Version) && (running.Version != image.Version || running.Schematic != image.Schematic) {
-		// Pods may have come to it already, so it is drained like any other.
-		step.Install = true
-		if err := l.restart(ctx, step); err != nil {
+	if step.StartupTaint {
+		if err := l.leaveStockImage(ctx, step, m, running); err != nil {
 			return err
 		}
 	}
@@ -137,6 +145,49 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 	m.Unfinished = false
 	l.Fleet.put(m)
 	return nil
+}
+
+// rebootUnjoined gives a corrected config to a machine that an earlier run left stuck in its first boot. One that has
+// a vote, or a Node that pods can come to, may be in use, and waits for apply --reboot like any other.
+func (l *Lifecycle) rebootUnjoined(ctx context.Context, step plan.Step, m cluster.Machine) error {
+	_, answered := l.Observed.Talos[m.Name]
+	mayHavePods := l.Bootstrapped.Load() && (!l.Observed.Kubernetes.Known || l.Observed.Kubernetes.Nodes[m.Name].UUID == m.UUID)
+	if step.Settings.IsControlPlane() && !step.Settings.Schedulable {
+		mayHavePods = false
+	}
+	if !answered || mayHavePods || l.Observed.Etcd.IsHealthyVoter(m.Name) {
+		return nil
+	}
+	if err := l.Guard(ctx); err != nil {
+		return err
+	}
+	if err := l.stage(ctx, step, m); err != nil {
+		return err
+	}
+	return l.rebootTalos(ctx, m)
+}
+
+// leaveStockImage upgrades a new node to its pool's image, and only then lets pods come to it.
+func (l *Lifecycle) leaveStockImage(ctx context.Context, step plan.Step, m cluster.Machine, running cluster.Talos) error {
+	image := step.Want.Image
+	step.StartupTaint = false
+	var err error
+	if !cluster.Older(image.Version, running.Version) && (running.Version != image.Version || running.Schematic != image.Schematic) {
+		// Pods may tolerate the taint, so it is drained like any other.
+		step.Install = true
+		err = l.restart(ctx, step)
+	} else {
+		step.Configure = true
+		err = l.adjust(ctx, step)
+	}
+	if err != nil {
+		return err
+	}
+	client, err := l.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	return client.RemoveTaint(ctx, m.Ref, cluster.StartupTaint)
 }
 
 func (l *Lifecycle) createManifests(ctx context.Context, m cluster.Machine) error {
@@ -198,10 +249,8 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 	if err != nil {
 		return err
 	}
-	if step.Settings.IsControlPlane() {
-		if err := l.awaitStaticPods(ctx, client, step, m); err != nil {
-			return err
-		}
+	if err := l.awaitHealth(ctx, client, m); err != nil {
+		return err
 	}
 	return l.open(ctx, client, step, m)
 }
@@ -212,24 +261,6 @@ func (l *Lifecycle) open(ctx context.Context, client *kube.Client, step plan.Ste
 		return fmt.Errorf("set labels and taints: %w", err)
 	}
 	return client.Uncordon(ctx, m.Ref)
-}
-
-func (l *Lifecycle) awaitStaticPods(ctx context.Context, client *kube.Client, step plan.Step, m cluster.Machine) error {
-	l.Progress(m.Name, "waiting for the Kubernetes control plane")
-	return poll(ctx, func() error {
-		revisions, err := l.Talos.Node(m).StaticPodRevisions(ctx)
-		if err != nil {
-			return err
-		}
-		versions := step.Kubernetes
-		if !step.Configure {
-			versions = cluster.Components{}
-		}
-		if unmet := client.StaticPodsUnmet(ctx, m.Name, versions, revisions); unmet != "" {
-			return errors.New(unmet)
-		}
-		return nil
-	})
 }
 
 // awaitBoot returns the node's boot id once it is another than before.

@@ -52,6 +52,10 @@ type Lifecycle struct {
 
 // Run carries out a step.
 func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
+	return l.explain(ctx, step.Node, l.run(ctx, step))
+}
+
+func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 	switch step.Work {
 	case plan.Join:
 		return l.join(ctx, step)
@@ -96,11 +100,14 @@ func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
 }
 
 func (l *Lifecycle) render(step plan.Step) ([]byte, error) {
+	if step.StartupTaint {
+		return l.Renderer.RenderWithStartupTaint(step.Want, step.Kubernetes, l.Fleet.Endpoint(l.Cluster))
+	}
 	return l.Renderer.Render(step.Want, step.Kubernetes, l.Fleet.Endpoint(l.Cluster))
 }
 
 func (l *Lifecycle) withReadyTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, l.ReadyTimeout, fmt.Errorf("timed out after %s (--ready-timeout)", l.ReadyTimeout))
+	return context.WithTimeoutCause(ctx, l.ReadyTimeout, timeout(fmt.Sprintf("timed out after %s (--ready-timeout)", l.ReadyTimeout)))
 }
 
 // A stop ends a poll with its error.

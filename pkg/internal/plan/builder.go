@@ -28,6 +28,9 @@ type builder struct {
 	addons     map[string]cluster.AppliedAddon
 	// joined has the nodes that earlier steps bring into service.
 	joined map[string]bool
+	// broken are the members that were unhealthy at the start, and repaired those of them that were given their config first.
+	broken   []Seat
+	repaired map[string]bool
 	// pending has what lies outside the scope, by pool.
 	pending map[string][]string
 }
@@ -36,12 +39,14 @@ func newBuilder(in *Input, roster Roster, findings Findings) *builder {
 	b := &builder{
 		Input: in, roster: roster, findings: findings, etcd: in.Observed.Etcd, said: map[string]bool{},
 		bootstrapped: in.Bootstrapped(), covered: map[string]bool{}, liveAPI: in.apiVersion(),
-		components: map[string]cluster.Components{}, joined: map[string]bool{}, pending: map[string][]string{},
+		components: in.Components(roster), joined: map[string]bool{}, repaired: map[string]bool{}, pending: map[string][]string{},
 	}
 	for _, r := range roster {
 		b.covered[r.Pool.Name] = in.Covers(r.Pool.Name)
 		for _, seat := range r.Members {
-			b.components[seat.Name] = in.componentsUnder(b.liveAPI, seat)
+			if in.IsBroken(seat) {
+				b.broken = append(b.broken, seat)
+			}
 		}
 	}
 	b.plan.Operation = in.Operation
@@ -65,6 +70,7 @@ func Make(in *Input, roster Roster, findings Findings) *Plan {
 	b.checkAddresses()
 	b.mendShared()
 	b.repairControlPlane()
+	b.repairBroken()
 	b.prepareAddons()
 	// New nodes may rely on a change to the control plane, such as a first virtual address.
 	b.adjust(roster[0])
@@ -175,19 +181,21 @@ func (b *builder) warn(format string, args ...any) {
 
 // inService reports whether the seat holds a working node once the steps so far are done.
 func (b *builder) inService(seat Seat) bool {
-	return b.joined[seat.Name] || seat.Machine != nil && b.Observed.Unhealthy(seat.Machine) == ""
+	return b.joined[seat.Name] || seat.Machine != nil && b.Observed.OutOfService(seat.Machine) == ""
 }
 
-// weakestFirst orders seats for disruption: those out of service, then the one that a killed run was draining.
+// weakestFirst orders seats for disruption: those out of service or broken, then the one that a killed run was draining.
 func (b *builder) weakestFirst(seats []Seat) []Seat {
 	rank := func(s Seat) int {
 		switch {
 		case !b.inService(s):
 			return 0
-		case b.Observed.Kubernetes.Nodes[s.Name].OurCordon:
+		case b.stillBroken(s):
 			return 1
+		case b.Observed.Kubernetes.Nodes[s.Name].OurCordon:
+			return 2
 		}
-		return 2
+		return 3
 	}
 	return slices.SortedStableFunc(slices.Values(seats), func(x, y Seat) int { return rank(x) - rank(y) })
 }
@@ -203,12 +211,14 @@ func (b *builder) warnOfTrouble() {
 	for _, r := range b.roster {
 		shrinks := slices.ContainsFunc(r.Leaving, func(s Seat) bool { return s.Machine != nil && !s.Surge && !s.Fenced })
 		for _, seat := range r.Members {
-			if seat.Kept() == nil || b.inService(seat) || seat.Machine.Unfinished {
+			if seat.Kept() == nil || b.inService(seat) && !b.stillBroken(seat) || seat.Machine.Unfinished {
 				continue
 			}
 			trouble := b.Observed.Unhealthy(seat.Machine)
 			if shrinks {
 				b.warn("%s stays although %s; to take that node out instead, run kubectl pools remove %[1]s", seat.Name, trouble)
+			} else if b.inService(seat) {
+				b.warn("%s is unhealthy: %s", seat.Name, trouble)
 			} else {
 				b.warn("%s is out of service: %s", seat.Name, trouble)
 			}

@@ -91,30 +91,15 @@ func (b *builder) adjust(r PoolRoster) {
 	for _, seat := range staying(r) {
 		d := b.driftOf(seat)
 		b.refuseImmutable(seat, d)
-		if seat.Machine.Unfinished || seat.Machine.Power == cluster.Stopped {
-			// Joining makes these changes.
+		// Joining makes these changes too.
+		if seat.Machine.Unfinished || seat.Machine.Power == cluster.Stopped || b.repaired[seat.Name] {
 			continue
 		}
-		node, registered := b.Observed.Kubernetes.Nodes[seat.Name]
-		if registered {
-			d.inPlace = append(d.inPlace, metadataChanges(cluster.WantedMetadata(b.Cluster, seat.Pool, seat.Machine.Zone), node)...)
+		if d.configure && b.mayChange(seat, api.Update) && !b.mayConfigure(seat) {
+			continue
 		}
-		if registered && seat.Pool.Autoscaling != nil && node.ProviderID == "" && !node.AwaitsCloud() {
-			d.inPlace = append(d.inPlace, "set the provider id")
-		}
-		const uncordon = "lift the cordon of an earlier run"
-		leftCordoned := node.OurCordon && (!b.restarts(d) || b.Scope.MembershipOnly)
-		switch {
-		case len(d.inPlace) > 0 && b.mayChange(seat, api.Update):
-			if leftCordoned {
-				d.inPlace = append(d.inPlace, uncordon)
-			}
-			step := b.step(seat, api.Update, Adjust, strings.Join(d.inPlace, "; "))
-			step.Configure = d.configure
-			b.noteManifests(seat)
+		if step, ok := b.adjustStep(seat, d); ok {
 			steps = append(steps, step)
-		case leftCordoned && b.mayResize(seat, api.Update):
-			steps = append(steps, b.step(seat, api.Update, Uncordon, uncordon))
 		}
 	}
 	if r.Pool.IsControlPlane() {
@@ -122,6 +107,31 @@ func (b *builder) adjust(r PoolRoster) {
 	} else {
 		b.provenBatches(steps, max(1, len(steps)))
 	}
+}
+
+func (b *builder) adjustStep(seat Seat, d drift) (Step, bool) {
+	node, registered := b.Observed.Kubernetes.Nodes[seat.Name]
+	if registered {
+		d.inPlace = append(d.inPlace, metadataChanges(cluster.WantedMetadata(b.Cluster, seat.Pool, seat.Machine.Zone), node)...)
+	}
+	if registered && seat.Pool.Autoscaling != nil && node.ProviderID == "" && !node.AwaitsCloud() {
+		d.inPlace = append(d.inPlace, "set the provider id")
+	}
+	const uncordon = "lift the cordon of an earlier run"
+	leftCordoned := node.OurCordon && (!b.restarts(d) || b.Scope.MembershipOnly)
+	switch {
+	case len(d.inPlace) > 0 && b.mayChange(seat, api.Update):
+		if leftCordoned {
+			d.inPlace = append(d.inPlace, uncordon)
+		}
+		step := b.step(seat, api.Update, Adjust, strings.Join(d.inPlace, "; "))
+		step.Configure = d.configure
+		b.noteManifests(seat)
+		return step, true
+	case leftCordoned && b.mayResize(seat, api.Update):
+		return b.step(seat, api.Update, Uncordon, uncordon), true
+	}
+	return Step{}, false
 }
 
 func (b *builder) refuseImmutable(seat Seat, d drift) {
@@ -161,6 +171,9 @@ func (b *builder) restart(r PoolRoster) {
 	var waiting []string
 	for _, seat := range b.weakestFirst(staying(r)) {
 		d := b.driftOf(seat)
+		if b.repaired[seat.Name] && b.findings.Configs[seat.Name].NeedsReboot {
+			continue
+		}
 		if !b.restarts(d) {
 			if len(d.restart) > 0 {
 				waiting = append(waiting, fmt.Sprintf("%s (%s)", seat.Name, strings.Join(d.restart, "; ")))
@@ -170,6 +183,7 @@ func (b *builder) restart(r PoolRoster) {
 		switch step, ok := b.restartStep(seat, d); {
 		case ok && b.inService(seat):
 			steps = append(steps, step)
+			b.joined[seat.Name] = true
 		case ok:
 			// It is out of service anyway, so it costs no budget.
 			b.wave(step)
@@ -201,7 +215,7 @@ func (b *builder) restartStep(seat Seat, d drift) (Step, bool) {
 	if b.Operation.Reboot {
 		reasons = append(reasons, d.restart...)
 	}
-	if !b.mayChange(seat, action) || !b.mayDisrupt(seat) {
+	if !b.mayChange(seat, action) || !b.mayDisrupt(seat) || !b.mayRestart(seat, d) {
 		return Step{}, false
 	}
 	if why := b.Observed.Silent[seat.Name]; why != "" && !b.joined[seat.Name] {
@@ -211,10 +225,12 @@ func (b *builder) restartStep(seat Seat, d drift) (Step, bool) {
 		if err := b.etcd.CheckRestart(seat.Name); err != nil {
 			b.refuse("%s cannot restart: %v; have one or three healthy control planes first", seat.Name, err)
 		}
+		b.checkOtherControlPlanes(seat)
 		b.plan.Operation.Manifests = b.plan.Operation.Manifests || d.upgrade != ""
 		b.noteManifests(seat)
 	}
 	step := b.step(seat, action, Restart, fmt.Sprintf("%s and reboot for %s", b.drainTerms(seat), strings.Join(reasons, "; ")))
 	step.Install, step.PowerCycle = d.upgrade != "", d.powerCycle && b.Operation.Reboot
+	step.Repair = b.IsBroken(seat)
 	return step, true
 }

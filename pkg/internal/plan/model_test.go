@@ -144,7 +144,7 @@ func (m *model) checkWave(wave []plan.Step, in *plan.Input) {
 		if !step.Disruptive() || v == nil {
 			continue
 		}
-		m.forbid(in.Bootstrapped() && !m.seen.Kubernetes.Known && v.Power == cluster.Running, ruleBlindDrain, step.Node)
+		m.forbid(in.Bootstrapped() && !m.seen.Kubernetes.Known && v.Power == cluster.Running && (!step.Undrained || !v.sick), ruleBlindDrain, step.Node)
 		if !m.hasQuorum() {
 			// Nothing serves, so nothing can be taken away.
 			continue
@@ -251,6 +251,9 @@ func (m *model) run(step plan.Step) {
 
 func (m *model) configure(v *vm, step plan.Step) {
 	v.config, v.talos.Kubernetes = nil, step.Kubernetes
+	if step.Repair {
+		v.talos.Trouble, v.talos.StaticPods, v.notReady = "", nil, false
+	}
 	if node := m.nodes[v.Name]; node != nil && node.UUID == v.UUID {
 		node.Kubelet = step.Kubernetes.Kubelet
 	}
@@ -289,12 +292,14 @@ func (m *model) drain(v *vm) {
 }
 
 func (m *model) restart(step plan.Step, v *vm) {
-	m.drain(v)
+	if !step.Undrained {
+		m.drain(v)
+	}
 	m.write(func() {
 		if step.Install {
 			v.talos.Version, v.talos.Schematic = step.Want.Image.Version, step.Want.Image.Schematic
 		}
-		v.config, v.talos.Kubernetes, v.notReady, v.sick = nil, step.Kubernetes, false, false
+		v.config, v.talos.Kubernetes, v.notReady, v.sick, v.talos.Trouble = nil, step.Kubernetes, false, false, ""
 		m.reregister(v)
 	})
 	if step.PowerCycle {

@@ -70,7 +70,9 @@ type Findings struct {
 	Refusals []cluster.Refusal
 	// Configs has the members whose machine config differs from the wanted one.
 	Configs map[string]ConfigChange
-	Addons  WantedAddons
+	// Unhealthy has the config of each broken member. One that does not answer is taken to have the wanted one.
+	Unhealthy map[string]cluster.Settings
+	Addons    WantedAddons
 }
 
 // A ConfigChange is the difference between a node's machine config and the wanted one.
@@ -78,6 +80,8 @@ type ConfigChange struct {
 	// Summary names the changed parts.
 	Summary     string
 	NeedsReboot bool
+	// Settings has the wanted value of each changed place.
+	Settings cluster.Settings
 	// Rejected is the node's reason for not accepting the config.
 	Rejected string
 	// Fixed names the keys among the changes that cannot change on a live cluster.
@@ -121,6 +125,12 @@ type Step struct {
 	DeadMembers []string
 	// Install has a Restart upgrade Talos, and PowerCycle has it go through the provider.
 	Install, PowerCycle bool
+	// Undrained lets a Restart of a broken control plane go ahead while Kubernetes is down.
+	Undrained bool
+	// Repair means that the node is broken, and the step may be what cures it.
+	Repair bool
+	// StartupTaint has a Join keep pods off the node until it has its pool's image.
+	StartupTaint bool
 	// Configure has an Adjust apply the machine config.
 	Configure bool
 	// PowerOff has a Rebuild cut the power of a node that is still not Ready, in place of a drain.

@@ -95,6 +95,7 @@ func (b *builder) leaveEtcd(seat Seat) {
 	if err := b.etcd.CheckLeave(seat.Name); err != nil {
 		b.refuse("%s cannot leave etcd: %v; repair the control plane first", seat.Name, err)
 	}
+	b.checkOtherControlPlanes(seat)
 	b.etcd = b.etcd.Without(seat.Name)
 }
 

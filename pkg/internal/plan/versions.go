@@ -11,6 +11,8 @@ import (
 // maxKubeletLag is how many minor versions a kubelet may be behind the API server.
 const maxKubeletLag = 3
 
+const apiServer = "kube-apiserver"
+
 // TalosVersion returns the Talos version that a pool should run.
 func TalosVersion(c *api.Cluster, pool *api.Pool) api.Version {
 	return cmp.Or(pool.TalosVersion, c.Talos.Version)
@@ -21,10 +23,14 @@ func KubernetesVersion(c *api.Cluster, pool *api.Pool) api.Version {
 	return cmp.Or(pool.KubernetesVersion, c.Kubernetes.Version)
 }
 
-// Components returns the Kubernetes versions of a seat before any upgrade. A new node never runs a newer
+// Components returns the Kubernetes versions of each member before any upgrade. A new node never runs a newer
 // Kubernetes than the control plane.
-func (in *Input) Components(seat Seat) cluster.Components {
-	return in.componentsUnder(in.apiVersion(), seat)
+func (in *Input) Components(roster Roster) map[string]cluster.Components {
+	components, liveAPI := map[string]cluster.Components{}, in.apiVersion()
+	for _, seat := range roster.Members() {
+		components[seat.Name] = in.componentsUnder(liveAPI, seat)
+	}
+	return components
 }
 
 func (in *Input) componentsUnder(liveAPI api.Version, seat Seat) cluster.Components {
@@ -44,7 +50,7 @@ func (in *Input) componentsUnder(liveAPI api.Version, seat Seat) cluster.Compone
 // running returns a machine's Kubernetes versions from the best source that has them.
 func (in *Input) running(m *cluster.Machine) cluster.Components {
 	if talos, answers := in.Observed.Talos[m.Name]; answers {
-		return talos.Kubernetes
+		return in.withoutFailedUpgrade(m, talos.Kubernetes)
 	}
 	var version api.Version
 	if node := in.Observed.Kubernetes.Nodes[m.Name]; node.UUID == m.UUID {
@@ -53,6 +59,35 @@ func (in *Input) running(m *cluster.Machine) cluster.Components {
 		version = recorded.Kubernetes
 	}
 	return cluster.ComponentsAt(version, &api.Pool{Name: m.Mark.Pool})
+}
+
+// withoutFailedUpgrade returns the versions that a machine had before, if the new ones never worked on it and are
+// no longer wanted. Going back to them is no downgrade.
+func (in *Input) withoutFailedUpgrade(m *cluster.Machine, configured cluster.Components) cluster.Components {
+	pool := in.Cluster.Pool(m.Mark.Pool)
+	if pool == nil || in.Observed.Malfunction(m.Name) == "" {
+		return configured
+	}
+	wanted := KubernetesVersion(in.Cluster, pool)
+	// The controllers follow only once all API servers work.
+	if wanted != configured.APIServer && cluster.Older(configured.Controllers, configured.APIServer) && !in.servesAPI(configured.APIServer) {
+		configured.APIServer = configured.Controllers
+	}
+	if node := in.Observed.Kubernetes.Nodes[m.Name]; wanted != configured.Kubelet && node.UUID == m.UUID && node.Kubelet != "" && cluster.Older(node.Kubelet, configured.Kubelet) {
+		configured.Kubelet = node.Kubelet
+	}
+	return configured
+}
+
+// servesAPI reports whether some API server runs at a version, and so may have stored what an older one cannot read.
+func (in *Input) servesAPI(version api.Version) bool {
+	for name, running := range in.Observed.Talos {
+		server := map[string]cluster.StaticPod{apiServer: running.StaticPods[apiServer]}
+		if running.Kubernetes.APIServer == version && cluster.StaticPodTrouble(name, server, in.Observed.Kubernetes.MirrorPods) == "" {
+			return true
+		}
+	}
+	return false
 }
 
 // apiVersion returns the version of the oldest API server, or "" if none is known.
@@ -124,10 +159,10 @@ func (b *builder) checkVersions() {
 	}
 }
 
-func (b *builder) checkSkew(seat Seat, kubelet, apiServer api.Version) {
-	if cluster.Minor(apiServer)-cluster.Minor(kubelet) > maxKubeletLag {
+func (b *builder) checkSkew(seat Seat, kubelet, server api.Version) {
+	if cluster.Minor(server)-cluster.Minor(kubelet) > maxKubeletLag {
 		b.refuse("Kubernetes %s would be more than %d minor versions ahead of the kubelets of pool %s (%s); upgrade that pool first",
-			apiServer, maxKubeletLag, seat.Pool.Name, kubelet)
+			server, maxKubeletLag, seat.Pool.Name, kubelet)
 	}
 }
 
@@ -159,7 +194,7 @@ func (b *builder) checkPath(seat Seat, talos, kubernetes api.Version, running cl
 func (b *builder) upgradeKubernetes() {
 	target := b.Cluster.Kubernetes.Version
 	controlPlane := b.roster[0]
-	b.batches(b.upgradeSteps(controlPlane, "kube-apiserver", func(c cluster.Components) cluster.Components {
+	b.batches(b.upgradeSteps(controlPlane, apiServer, func(c cluster.Components) cluster.Components {
 		c.APIServer = target
 		return c
 	}), 1)
@@ -204,8 +239,10 @@ func (b *builder) upgradeSteps(r PoolRoster, what string, next func(cluster.Comp
 			b.postpone(seat, api.Upgrade)
 			continue
 		}
-		if !b.inService(seat) && seat.Machine != nil {
+		if seat.Machine != nil && (!b.inService(seat) || b.stillBroken(seat)) {
 			b.refuse("Kubernetes cannot be upgraded on %s: %s; repair, replace or remove it first", seat.Name, b.Observed.Unhealthy(seat.Machine))
+		} else if !b.mayUpgrade(seat, before, after) {
+			continue
 		}
 		if seat.Kept() != nil && b.findings.Configs[seat.Name].NeedsReboot && !b.restarts(b.driftOf(seat)) {
 			b.refuse("pool %s has a config change that waits for a reboot, and must come before the upgrade of Kubernetes; add --reboot", r.Pool.Name)

@@ -26,6 +26,8 @@ type vm struct {
 	silent, notReady, sick bool
 	changes                []cluster.Change
 	config                 *plan.ConfigChange
+	// settings are those of the config that it has.
+	settings cluster.Settings
 }
 
 // A world is a cluster and its repository. Tests write "cp-01" for lab-controlplane-01 and "w-01" for lab-w-01.
@@ -302,6 +304,7 @@ func (w *world) observe() *plan.Input {
 // answer plays the provider and the nodes between the two passes.
 func (w *world) answer(in *plan.Input, roster plan.Roster) plan.Findings {
 	findings := plan.Findings{Resolved: map[string]cluster.Resolved{}, Configs: map[string]plan.ConfigChange{}, Refusals: w.refusals}
+	findings.Unhealthy = map[string]cluster.Settings{}
 	for _, seat := range roster.Members() {
 		resolved := cluster.Resolved{Summary: "on pve1", Spec: cluster.Spec{
 			Name: seat.Name, Pool: seat.Pool, Existing: seat.Kept(), Mark: cluster.Mark{Pool: seat.Pool.Name, Number: seat.Number},
@@ -313,6 +316,14 @@ func (w *world) answer(in *plan.Input, roster plan.Roster) plan.Findings {
 		findings.Resolved[seat.Name] = resolved
 		if _, answers := in.Observed.Talos[seat.Name]; answers && w.vms[seat.Name].config != nil {
 			findings.Configs[seat.Name] = *w.vms[seat.Name].config
+		}
+		if in.IsBroken(seat) {
+			m, settings := w.vms[seat.Name], cluster.Settings{}
+			maps.Copy(settings, m.settings)
+			if m.silent && m.config != nil {
+				maps.Copy(settings, m.config.Settings)
+			}
+			findings.Unhealthy[seat.Name] = settings
 		}
 	}
 	return findings
@@ -344,6 +355,7 @@ func outline(p *plan.Plan) string {
 				text string
 			}{
 				{step.Bootstrap, "bootstrap"}, {step.Install, "install"}, {step.PowerCycle, "power-cycle"}, {step.Fenced, "fenced"},
+				{step.Undrained, "undrained"},
 				{len(step.DeadMembers) > 0, "drop " + strings.Join(step.DeadMembers, " ")},
 				{(step.Work == plan.Join || step.Work == plan.Rebuild) && step.Kubernetes.Kubelet != kubeNow, string(step.Kubernetes.Kubelet)},
 			} {

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
@@ -61,13 +62,14 @@ type Node struct {
 	client           *Client
 	address, public  netip.Addr
 	uuid, providerID string
+	controlPlane     bool
 	// endpoint stands in for all of these on an external control plane.
 	endpoint string
 }
 
 // Node returns the API of a machine. It does no I/O.
 func (c *Client) Node(m cluster.Machine) Node {
-	n := Node{client: c, address: m.Address, public: m.Public, uuid: m.UUID, providerID: m.ProviderID}
+	n := Node{client: c, address: m.Address, public: m.Public, uuid: m.UUID, providerID: m.ProviderID, controlPlane: m.Mark.Pool == api.ControlPlanePool}
 	if m.IsListed() {
 		// It is not behind the provider's network.
 		n.public = m.Address

@@ -12,12 +12,18 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// A Difference is how one machine config differs from another. It holds no values.
+// A Difference is how one machine config differs from another. It holds no values in clear.
 type Difference struct {
 	// Paths are the changed parts, such as "machine.sysctls" or "LinkConfig/eth0".
 	Paths []string
+	// Settings has what the wanted config says in each changed place, which is "" where it says nothing.
+	Settings cluster.Settings
+	// Reboot means that some of the changes take effect only at the next boot, whatever the node says.
+	Reboot bool
 	// Fixed are the keys of cluster.yaml behind changes that a live cluster does not survive.
 	Fixed []string
 	// Replacement names the changes that take effect only on a new machine.
@@ -61,6 +67,11 @@ func Compare(have, want []byte) (Difference, error) {
 		if reflect.DeepEqual(before[path], after[path]) {
 			continue
 		}
+		if d.Settings == nil {
+			d.Settings = cluster.Settings{}
+		}
+		d.Settings[path] = digest(after[path])
+		d.Reboot = d.Reboot || needsReboot(path, before, after)
 		parts := strings.SplitN(path, ".", 3)
 		if parts[0] != "machine" && parts[0] != "cluster" {
 			parts = []string{path}
@@ -81,16 +92,45 @@ func Compare(have, want []byte) (Difference, error) {
 	return d, nil
 }
 
+// SettingsOf returns all that a config says.
+func SettingsOf(machineConfig []byte) (cluster.Settings, error) {
+	leaves, err := flatten(machineConfig)
+	settings := cluster.Settings{}
+	for path, value := range leaves {
+		settings[path] = digest(value)
+	}
+	return settings, err
+}
+
+func digest(value any) string {
+	if value == nil {
+		return ""
+	}
+	return Hash(fmt.Append(nil, value))
+}
+
+// freeForm are the mappings whose keys are the user's own, and count even with an empty value.
+var freeForm = []string{".extraArgs.", ".extraConfig.", ".scheduler.config.", ".env.", ".nodeLabels.", ".nodeAnnotations.", ".nodeTaints."}
+
 // flatten returns the leaves of the v1alpha1 document by path, and each other document whole.
 func flatten(text []byte) (map[string]any, error) {
 	leaves := map[string]any{}
 	var walk func(path string, value any)
 	walk = func(path string, value any) {
-		if mapping, ok := value.(map[string]any); ok {
+		mapping, isMapping := value.(map[string]any)
+		list, isList := value.([]any)
+		switch {
+		case len(mapping) > 0:
 			for key, child := range mapping {
 				walk(strings.TrimPrefix(path+"."+key, "."), child)
 			}
-		} else if list, ok := value.([]any); !ok || len(list) > 0 {
+		case value != nil && !isMapping && (!isList || len(list) > 0):
+			leaves[path] = value
+		case slices.ContainsFunc(freeForm, func(parent string) bool { return strings.Contains(path, parent) }):
+			// Machinery writes an empty argument as null.
+			if value == nil {
+				value = ""
+			}
 			leaves[path] = value
 		}
 	}

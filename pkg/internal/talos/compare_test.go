@@ -15,6 +15,10 @@ func TestCompare(t *testing.T) {
 		{"layout and comments", "machine: {a: x, b: 2}", "# note\nmachine:\n  b: 2\n  a: \"x\"\n", Difference{}},
 		{"order of documents", onVIP + vip, vip + "---\n" + onVIP, Difference{}},
 		{"empty is absent", "machine: {certSANs: [], network: {}, env: null}", "machine: {}", Difference{}},
+		{"an empty argument", "machine: {}", "machine: {kubelet: {extraArgs: {cgroup-root: null}}}", Difference{Paths: []string{"machine.kubelet"}}},
+		{"however it is spelt", "machine: {kubelet: {extraArgs: {a: ''}}}", "machine: {kubelet: {extraArgs: {a: null}}}", Difference{}},
+		{"an empty setting", "machine: {}", "machine: {kubelet: {extraConfig: {evictionHard: {}}}}", Difference{Paths: []string{"machine.kubelet"}}},
+		{"an empty list of settings", "machine: {kubelet: {extraConfig: {clusterDNS: []}}}", "machine: {}", Difference{Paths: []string{"machine.kubelet"}}},
 		{"order in a list", "machine: {certSANs: [a, b]}", "machine: {certSANs: [b, a]}", Difference{Paths: []string{"machine.certSANs"}}},
 		{"each part once", "machine: {sysctls: {a.b: '1', c.d: '1'}}", "machine: {env: {A: b}}", Difference{Paths: []string{"machine.env", "machine.sysctls"}}},
 		{"documents", "{kind: LinkConfig, name: eth0.10, mtu: 1500}", "{kind: LinkConfig, name: eth0.10}\n---\n{kind: ResolverConfig}",
@@ -32,8 +36,49 @@ func TestCompare(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			got, err := Compare([]byte(tt.have), []byte(tt.want))
 			check(t, err)
+			got.Settings, got.Reboot = nil, false
 			expectEqual(t, got, tt.difference)
 		})
+	}
+}
+
+func TestWhatTakesAReboot(t *testing.T) {
+	const subnet = "cluster: {etcd: {advertisedSubnets: [192.0.2.0/24]}}"
+	for _, tt := range []struct {
+		have, want string
+		reboot     bool
+	}{
+		{"{}", "cluster: {etcd: {extraArgs: {quota-backend-bytes: '1'}}}", true},
+		{"cluster: {etcd: {image: a}}", "{}", true},
+		{subnet, "cluster: {etcd: {advertisedSubnets: [198.51.100.0/24]}}", true},
+		{subnet, "cluster: {etcd: {advertisedSubnets: [192.0.2.0/24, '!192.0.2.5/32']}}", false},
+		{"{}", "cluster: {apiServer: {extraArgs: {v: '2'}}}", false},
+		{"{}", "machine: {env: {A: b}}", true},
+		{"{}", "machine: {files: [{path: /var/a}]}", true},
+		{"{}", "machine: {features: {diskQuotaSupport: true}}", true},
+		{"{}", "machine: {features: {kubePrism: {port: 1}}, sysctls: {a.b: '1'}}", false},
+		{"{}", "{kind: EnvironmentConfig}", true},
+		{"{}", "{kind: ResolverConfig}", false},
+	} {
+		got, err := Compare([]byte(tt.have), []byte(tt.want))
+		check(t, err)
+		if got.Reboot != tt.reboot {
+			t.Errorf("%s -> %s: reboot is %v", tt.have, tt.want, got.Reboot)
+		}
+	}
+}
+
+func TestSettingsShowWhoHasAChange(t *testing.T) {
+	const before, after = "machine: {a: 1, b: 1}", "machine: {a: 2}"
+	difference, err := Compare([]byte(before), []byte(after))
+	check(t, err)
+	expectEqual(t, len(difference.Settings), 2)
+	for config, has := range map[string]bool{before: false, after: true} {
+		settings, err := SettingsOf([]byte(config))
+		check(t, err)
+		for place, value := range difference.Settings {
+			expectEqual(t, settings[place] == value, has)
+		}
 	}
 }
 

@@ -29,7 +29,7 @@ import (
 // upgradeTimeout allows for the installer, which Talos pulls inside the call.
 const upgradeTimeout = 15 * time.Minute
 
-// Observe returns what the node runs.
+// Observe returns what the node runs, and how well.
 func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 	var t cluster.Talos
 	err := n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) error {
@@ -51,8 +51,10 @@ func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 			return err
 		})
 		group.Go(func() (err error) {
-			t.Config, err = rawConfig(ctx, c, config.ActiveID)
-			return err
+			if t.Config, err = rawConfig(ctx, c, config.ActiveID); err != nil {
+				return err
+			}
+			return readHealth(ctx, c, n.controlPlane, &t)
 		})
 		group.Go(func() (err error) {
 			if t.NextConfig, err = rawConfig(ctx, c, config.PersistentID); state.IsNotFoundError(err) {
@@ -157,8 +159,8 @@ func (n Node) Reboot(ctx context.Context) error {
 }
 
 // Upgrade starts installing an image, and returns before the node goes down. Unlike the newer lifecycle API, this
-// call has Talos check etcd too.
-func (n Node) Upgrade(ctx context.Context, installer string) error {
+// call has Talos check etcd too. Talos evicts the node's pods first, unless the upgrade is staged for the next boot.
+func (n Node) Upgrade(ctx context.Context, installer string, staged bool) error {
 	return n.call(ctx, upgradeTimeout, func(ctx context.Context, c *client.Client) error {
 		security, err := safe.StateGetByID[*runtime.SecurityState](ctx, c.COSI, runtime.SecurityStateID)
 		if err != nil && !state.IsNotFoundError(err) {
@@ -168,7 +170,7 @@ func (n Node) Upgrade(ctx context.Context, installer string) error {
 		if err == nil && security.TypedSpec().SecureBoot {
 			installer = strings.Replace(installer, "-installer/", "-installer-secureboot/", 1)
 		}
-		_, err = c.UpgradeWithOptions(ctx, client.WithUpgradeImage(installer)) //nolint:staticcheck // the only upgrade that Talos 1.12 has
+		_, err = c.UpgradeWithOptions(ctx, client.WithUpgradeImage(installer), client.WithUpgradeStage(staged)) //nolint:staticcheck // the only upgrade that Talos 1.12 has
 		return err
 	})
 }

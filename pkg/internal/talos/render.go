@@ -55,6 +55,8 @@ type template struct {
 	// listed is set for a machine that its pool lists, whose config holds its mark.
 	listed *api.Machine
 	mark   cluster.Mark
+	// startupTaint is set for a node that is upgraded as it joins.
+	startupTaint bool
 }
 
 type rendering struct {
@@ -64,20 +66,31 @@ type rendering struct {
 
 // Render returns a node's validated machine config.
 func (r *Renderer) Render(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]byte, error) {
-	shared, err := r.shared(node, kubernetes, endpoint)
+	return r.named(node.Name, r.templateOf(node, kubernetes, endpoint))
+}
+
+// RenderWithStartupTaint returns the config of a node that is to register with the taint that keeps pods away at first.
+func (r *Renderer) RenderWithStartupTaint(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]byte, error) {
+	t := r.templateOf(node, kubernetes, endpoint)
+	t.startupTaint = true
+	return r.named(node.Name, t)
+}
+
+func (r *Renderer) named(name string, t template) ([]byte, error) {
+	shared, err := r.shared(t)
 	if err != nil {
 		return nil, err
 	}
-	return slices.Concat(shared.text, hostnameDocument(node.Name)), nil
+	return slices.Concat(shared.text, hostnameDocument(name)), nil
 }
 
 // Warnings returns what Talos finds doubtful in a node's config.
 func (r *Renderer) Warnings(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]string, error) {
-	shared, err := r.shared(node, kubernetes, endpoint)
+	shared, err := r.shared(r.templateOf(node, kubernetes, endpoint))
 	return shared.warnings, err
 }
 
-func (r *Renderer) shared(node cluster.Resolved, kubernetes cluster.Components, endpoint string) (rendering, error) {
+func (r *Renderer) templateOf(node cluster.Resolved, kubernetes cluster.Components, endpoint string) template {
 	t := template{
 		pool: node.Pool, image: node.Image, contract: node.Mark.Contract, kubernetes: kubernetes, endpoint: endpoint,
 		address: netip.PrefixFrom(node.Mark.Address, r.Cluster.Network.CIDR.Bits()),
@@ -88,6 +101,10 @@ func (r *Renderer) shared(node cluster.Resolved, kubernetes cluster.Components, 
 	if hasStaticNIC(node.Pool) {
 		t.number = node.Mark.Number
 	}
+	return t
+}
+
+func (r *Renderer) shared(t template) (rendering, error) {
 	once, _ := r.templates.LoadOrStore(t, sync.OnceValues(func() (rendering, error) { return r.render(t) }))
 	return once.(func() (rendering, error))()
 }
@@ -99,6 +116,11 @@ func hostnameDocument(name string) []byte {
 }
 
 func (r *Renderer) render(t template) (rendering, error) {
+	if t.startupTaint {
+		pool := *t.pool
+		pool.Taints = append(slices.Clone(pool.Taints), cluster.StartupTaint)
+		t.pool = &pool
+	}
 	cfg, err := r.base(t)
 	if err != nil {
 		return rendering{}, fmt.Errorf("make the machine config of pool %s: %w", t.pool.Name, err)

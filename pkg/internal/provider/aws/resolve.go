@@ -39,7 +39,8 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 	for n, spec := range want {
 		r, pool := &resolved[n], spec.Pool
 		// A control plane cannot be upgraded as it joins: those that join with it would go down at the same time.
-		r.Spec, r.StockImage = spec, !pool.IsControlPlane()
+		// What an AMI of the user's holds is known only once it runs.
+		r.Spec, r.StockImage = spec, !pool.IsControlPlane() && (p.settings.AMI != "" || p.needsUpgrade(spec.Image))
 		if live {
 			subnet, image := s.subnets[pool.SubnetID], s.images[p.imageKey(spec.Image.Version)]
 			r.Host = aws.ToString(subnet.AvailabilityZone)

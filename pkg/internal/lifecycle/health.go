@@ -1,0 +1,110 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// A timeout is the cause of a wait that has lasted too long.
+type timeout string
+
+func (t timeout) Error() string { return string(t) }
+
+// revertHint is for a node that a change has broken.
+const revertHint = "hint: correct or revert the change, and run kubectl pools apply; until then no other node takes it"
+
+// awaitHealth returns once Talos has finished its boot, and its services, volumes and static pods run the config.
+func (l *Lifecycle) awaitHealth(ctx context.Context, client *kube.Client, m cluster.Machine) error {
+	var reported string
+	return poll(ctx, func() error {
+		trouble, err := l.trouble(ctx, client, m)
+		if err != nil || trouble == "" {
+			return err
+		}
+		if trouble != reported {
+			reported = trouble
+			l.Progress(m.Name, "waiting: "+trouble)
+		}
+		return errors.New(trouble)
+	})
+}
+
+func (l *Lifecycle) trouble(ctx context.Context, client *kube.Client, m cluster.Machine) (string, error) {
+	running, err := l.Talos.Node(m).Observe(ctx)
+	if err != nil {
+		return "", fmt.Errorf("the Talos API does not answer: %w", err)
+	}
+	if running.Trouble != "" || len(running.StaticPods) == 0 {
+		return running.Trouble, nil
+	}
+	mirrors, err := client.MirrorPods(ctx)
+	if trouble := cluster.StaticPodTrouble(m.Name, running.StaticPods, mirrors); trouble != "" {
+		return trouble, nil
+	}
+	return "", err
+}
+
+// awaitControllers returns once Talos can use the node's config, and reports whether it could not at first.
+// A controller that has failed rests for up to 90 s, so only a later attempt says anything about the present config.
+func (l *Lifecycle) awaitControllers(ctx context.Context, m cluster.Machine) (waited bool, err error) {
+	var earlier []talos.Failure
+	err = poll(ctx, func() error {
+		failures, err := l.Talos.Node(m).ConfigFailures(ctx)
+		failures = slices.DeleteFunc(failures, func(f talos.Failure) bool { return !f.Final() })
+		if err != nil || len(failures) == 0 {
+			return err
+		}
+		if !waited {
+			waited, earlier = true, failures
+			l.Progress(m.Name, "waiting for Talos to try its config again")
+		}
+		for _, failure := range failures {
+			if !slices.Contains(earlier, failure) {
+				return stop{fmt.Errorf("%w\n%s", failure, revertHint)}
+			}
+		}
+		return failures[0]
+	})
+	return waited, err
+}
+
+// explain adds to a wait that has timed out what the node says of itself.
+func (l *Lifecycle) explain(ctx context.Context, name string, err error) error {
+	m, exists := l.Fleet.get(name)
+	if _, timedOut := errors.AsType[timeout](err); !timedOut || !exists {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	findings := slices.DeleteFunc(l.Talos.Node(m).Diagnose(ctx), func(line string) bool { return strings.Contains(err.Error(), line) })
+	return explained{err, findings}
+}
+
+// An explained error has its findings below its first line, which alone is committed, since they may quote a log.
+type explained struct {
+	error
+	findings []string
+}
+
+func (e explained) Unwrap() error { return e.error }
+
+func (e explained) Error() string {
+	lines := strings.Split(e.error.Error(), "\n")
+	return strings.Join(slices.Insert(lines, 1, e.findings...), "\n")
+}
+
+// blameChange gives a hint to the failure of a node that has just taken a change.
+func blameChange(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) || hasHint(err) {
+		return err
+	}
+	return fmt.Errorf("%w\n%s", err, revertHint)
+}
