@@ -38,7 +38,7 @@ func (w *Workspace) fitVolumes(d *Draft) {
 			var loss string
 			machineConfig, err := w.redacted.Render(step.Want, cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), step.Want.Pool), step.Want.Pool), d.endpoint)
 			if err == nil {
-				loss, err = metal.FitVolumes(&step.Want, machineConfig, d.input.DeleteLocalData)
+				loss, err = metal.FitVolumes(&step.Want, machineConfig, func(uuid string) bool { return d.mayDeleteData(step.Pool, uuid) })
 			}
 			if err != nil {
 				d.Refusals = append(d.Refusals, fmt.Sprintf("%s: %v", step.Node, err))
@@ -47,6 +47,13 @@ func (w *Workspace) fitVolumes(d *Draft) {
 			}
 		}
 	}
+}
+
+// mayDeleteData counts the consent of an unfinished replacement too, so that a plain apply can finish it.
+func (d *Draft) mayDeleteData(pool, uuid string) bool {
+	return d.input.DeleteLocalData || slices.ContainsFunc(d.input.Operation.Pools[pool].Replace, func(t api.Target) bool {
+		return t.DeleteLocalData && t.UUID == uuid
+	})
 }
 
 // needsMoreConsent allows for the upgrade of listed machines that have just joined with the Talos that they had.

@@ -10,8 +10,8 @@ import (
 )
 
 // FitVolumes checks a machine that is to be installed against the volumes of its config, which Resolve does not have.
-// With mayDelete, Ensure deletes the old volumes that are in the way, and loss names them.
-func FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete bool) (loss string, err error) {
+// If mayDelete agrees, Ensure deletes the old volumes that are in the way, and loss names them.
+func FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete func(uuid string) bool) (loss string, err error) {
 	t, planned := m.Detail.(target)
 	if !planned {
 		return "", nil
@@ -33,7 +33,7 @@ func FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete bool) (loss
 		labels = append(labels, p.Label)
 	}
 	loss = strings.Join(labels, ", ")
-	if !mayDelete {
+	if !mayDelete(t.seen.UUID) {
 		return "", fmt.Errorf("with the volumes that %s keeps, %s; configure them as they were, or add --delete-local-data to lose the data on %s",
 			t.seen.SystemDisk, strings.Join(reasons, ", and "), loss)
 	}
