@@ -38,7 +38,9 @@ func Load(dir, root string) (*File, error) {
 
 func readClusterFile(dir string) ([]byte, error) {
 	source, err := readLimited(os.DirFS(dir), FileName)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, fmt.Errorf("read %s: %w\nhint: check the owner and mode of the file and its folders", filepath.Join(dir, FileName), err)
+	} else if err != nil {
 		return nil, fmt.Errorf("read %s: %w\nhint: name the cluster directory with -C, or make one with `kubectl pools init`",
 			filepath.Join(dir, FileName), err)
 	}

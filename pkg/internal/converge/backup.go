@@ -155,11 +155,11 @@ func (w *Workspace) readBackup(ctx context.Context, place string, use func(io.Re
 	}
 	store, name, err := w.backupFile(ctx, place)
 	if err != nil {
-		return err
+		return storeError{err}
 	}
 	file, err := store.Open(ctx, name)
 	if err != nil {
-		return err
+		return storeError{err}
 	}
 	defer func() { _ = file.Close() }()
 	plain, label, err := secrets.OpenBackup(file, secret)
@@ -168,6 +168,9 @@ func (w *Workspace) readBackup(ctx context.Context, place string, use func(io.Re
 	}
 	return use(plain, label)
 }
+
+// A storeError is a failure to get at a backup, which says nothing about its content.
+type storeError struct{ error }
 
 func (w *Workspace) isBackup(ctx context.Context, path string) bool {
 	return w.readBackup(ctx, path, func(io.Reader, secrets.BackupLabel) error { return nil }) == nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -192,7 +193,8 @@ func (w *Workspace) reviewWorkloads(ctx context.Context, d *Draft) error {
 	}
 	obstacles, err := d.View.Kube.Obstacles(ctx, nodes)
 	if err != nil {
-		return fmt.Errorf("look at the workloads of %s with %s: %w\nhint: nothing was changed; draining needs these rights", plan.Shorten(nodes), d.View.Describe(), err)
+		err = fmt.Errorf("look at the workloads of %s with %s: %w", plan.Shorten(nodes), d.View.Describe(), err)
+		return kube.Explain(err, "nothing was changed; draining needs these rights")
 	}
 	d.Review(d.input, obstacles)
 	return nil

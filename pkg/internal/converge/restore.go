@@ -30,7 +30,9 @@ func (w *Workspace) chooseRestore(ctx context.Context, wish *Wish, v *View) erro
 		return fmt.Errorf("%s is not a file\nhint: nothing was changed; name a file from kubectl pools etcd backup", wish.Restore)
 	}
 	label, checksum, err := w.checkBackup(ctx, wish.Restore)
-	if err != nil {
+	if errors.As(err, &storeError{}) {
+		return fmt.Errorf("read the backup %s: %w", wish.Restore, err)
+	} else if err != nil {
 		return fmt.Errorf("read the backup %s: %w\nhint: nothing was changed; name a whole file from kubectl pools etcd backup of cluster %s", wish.Restore, err, w.Cluster().Name)
 	}
 	wish.subject = "restore etcd from the backup of " + label.Time.Format("2006-01-02 15:04:05 MST")

@@ -72,7 +72,12 @@ func (c *Client) CheckAddon(ctx context.Context, addon cluster.Addon) error {
 		return ignoreNotFound(err)
 	})
 	if err != nil {
-		return fmt.Errorf("look at the objects of %s: %w; changing an add-on takes the rights of a cluster administrator", addon.Name, err)
+		// It may become a refusal, which is one line.
+		hint := remedy(err, "changing an add-on takes the rights of a cluster administrator")
+		if hint != "" {
+			hint = "; " + hint
+		}
+		return fmt.Errorf("look at the objects of %s: %w%s", addon.Name, err, hint)
 	}
 	if len(foreign) > 0 {
 		return fmt.Errorf("%s would overwrite %s, which kubectl pools did not make; uninstall that first, or take %[1]s out of cluster.yaml", addon.Name, strings.Join(foreign, ", "))

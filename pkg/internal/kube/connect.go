@@ -155,6 +155,8 @@ func tryChosen(ctx context.Context, loader clientcmd.ClientConfig, name string, 
 		}
 	}
 	switch {
+	case ours && apierrors.IsUnauthorized(err):
+		return nil, state, Explain(fmt.Errorf("context %q is denied: %w", name, err), "")
 	case ours && denied:
 		return nil, state, fmt.Errorf("context %q is denied: %w\nhint: nothing was changed; ask for the rights, or name another context with --context", name, err)
 	case ours:

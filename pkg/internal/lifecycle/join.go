@@ -201,7 +201,7 @@ func (l *Lifecycle) createManifests(ctx context.Context, m cluster.Machine) erro
 	}
 	for _, manifest := range l.Manifests {
 		if err := client.CreateManifests(ctx, manifest.Objects); err != nil {
-			return fmt.Errorf("%s: %w\nhint: correct the file, and run the same command", manifest.File, err)
+			return kube.ExplainOr(fmt.Errorf("%s: %w", manifest.File, err), kube.NeedsAdmin, "correct the file, and run the same command")
 		}
 	}
 	return nil

@@ -33,7 +33,8 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client *kube.Client, s
 	// A node that is down, or that a killed run has emptied, may itself be why the conditions do not hold.
 	if node.Ready && !node.OurCordon {
 		if err := l.passGate(ctx, client, m.Name, step.Settings.RollingUpdate.WaitFor); err != nil {
-			return fmt.Errorf("rolling_update.wait_for: %w\n%s is untouched\nhint: run the same command again once the condition holds", err, m.Name)
+			err = fmt.Errorf("rolling_update.wait_for: %w\n%s is untouched", err, m.Name)
+			return kube.ExplainOr(err, "ask for the right to list what it names", "run the same command again once the condition holds")
 		}
 	}
 	l.Progress(m.Name, "draining")

@@ -1,0 +1,47 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// NeedsAdmin is the remedy for a denial of work on arbitrary objects.
+const NeedsAdmin = "this takes the rights of a cluster administrator; ask for them, or name another context with --context"
+
+// lackOfRights tells the authorizer's denials from those of a quota, a policy or a webhook, which have the same status.
+var lackOfRights = regexp.MustCompile(`User ".*" cannot |attempting to grant RBAC permissions`)
+
+// Explain adds the hint that fits an error of the API, if one does. Denied is the remedy for missing rights.
+func Explain(err error, denied string) error { return ExplainOr(err, denied, "") }
+
+// ExplainOr is Explain with a hint for an error that is about neither access nor the API's health.
+func ExplainOr(err error, denied, otherwise string) error {
+	if hint := cmp.Or(remedy(err, denied), otherwise); hint != "" {
+		return fmt.Errorf("%w\nhint: %s", err, hint)
+	}
+	return err
+}
+
+func remedy(err error, denied string) string {
+	network, isNetwork := errors.AsType[net.Error](err)
+	switch {
+	case err == nil, errors.Is(err, context.Canceled):
+		return ""
+	case apierrors.IsForbidden(err) && lackOfRights.MatchString(err.Error()):
+		return denied
+	case apierrors.IsUnauthorized(err):
+		return "the context's credentials are not accepted; renew them, or name another context with --context"
+	case apierrors.IsTimeout(err), apierrors.IsServerTimeout(err), apierrors.IsTooManyRequests(err), isNetwork && network.Timeout():
+		return "the Kubernetes API did not answer in time; see kubectl pools status, then run the same command again"
+	case apierrors.IsServiceUnavailable(err), isNetwork, utilnet.IsProbableEOF(err):
+		return "the Kubernetes API cannot be reached; see kubectl pools status, then run the same command again"
+	}
+	return ""
+}
