@@ -38,7 +38,7 @@ The context becomes the current one only if there is none.`,
 			if err != nil {
 				return err
 			}
-			target, err := w.KubernetesTarget()
+			target, err := w.FindKubernetes(cmd.Context())
 			if err != nil {
 				return err
 			}

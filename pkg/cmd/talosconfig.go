@@ -16,7 +16,10 @@ func (a *app) talosconfigCommand() *cobra.Command {
 		Use:   "talosconfig [-]",
 		Short: "Add an admin context to your talosconfig, or print it",
 		Long: `Mint admin credentials from the secrets, and add them to your talosconfig.
-The context becomes the current one only if there is none.`,
+The context becomes the current one only if there is none.
+
+It works as soon as a machine has an address, also while apply runs. While the
+provider is down, the addresses are those of the snapshot.`,
 		Example: `  kubectl pools talosconfig
   talosctl etcd members`,
 		Args: accessArgs(&ttl),
@@ -25,7 +28,7 @@ The context becomes the current one only if there is none.`,
 			if err != nil {
 				return err
 			}
-			minted, err := w.Talosconfig(ttl)
+			minted, err := w.Talosconfig(cmd.Context(), ttl)
 			if err != nil {
 				return err
 			}

@@ -16,7 +16,10 @@ import (
 	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
 )
 
-var errNoControlPlane = errors.New("the snapshot has no control plane to connect to\nhint: run kubectl pools apply first")
+var (
+	errNoControlPlane = errors.New("the snapshot has no control plane to connect to\nhint: run kubectl pools apply first")
+	errNoAddress      = errors.New("no control plane has an address yet\nhint: run kubectl pools apply first; while that runs, kubectl pools get nodes shows the addresses")
+)
 
 // KubernetesTarget returns the cluster as the snapshot has it, so that credentials can be had while the provider is down.
 func (w *Workspace) KubernetesTarget() (kube.Target, error) {
@@ -27,29 +30,75 @@ func (w *Workspace) KubernetesTarget() (kube.Target, error) {
 	return target, nil
 }
 
-// Talosconfig mints a talosconfig whose endpoints are the snapshot's control planes. The virtual address is
-// never one, since it is gone just when it is needed.
-func (w *Workspace) Talosconfig(ttl time.Duration) (*clientconfig.Config, error) {
-	return w.talosconfig(machinesOf(w.Snapshot), ttl)
+// FindKubernetes is KubernetesTarget, but asks the provider while the snapshot has no control plane.
+func (w *Workspace) FindKubernetes(ctx context.Context) (kube.Target, error) {
+	if target, err := w.KubernetesTarget(); err == nil {
+		return target, nil
+	}
+	inventory, _, err := w.list(ctx)
+	if err != nil {
+		return kube.Target{}, err
+	}
+	w.publicAPI = inventory.PublicAPI
+	controlPlanes := cluster.ControlPlanes(inventory.Machines)
+	if len(cluster.Addresses(controlPlanes)) == 0 {
+		return kube.Target{}, errNoAddress
+	}
+	return w.target(inventory.Machines), nil
 }
 
-// TalosAccess returns a talosconfig for the machines as they are now, and a function that turns the name of a pool
-// or a node into addresses. It leaves addresses and domain names as they are.
+// Talosconfig mints a talosconfig for the machines as they are now, or while the provider is down, as the snapshot
+// has them. The virtual address is never an endpoint, since it is gone just when it is needed.
+func (w *Workspace) Talosconfig(ctx context.Context, ttl time.Duration) (*clientconfig.Config, error) {
+	machines, err := w.addressable(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The file outlasts a machine's being off, but its default node should answer.
+	stopped := slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool { return m.Power != cluster.Stopped })
+	return w.talosconfig(slices.Concat(notStopped(machines), stopped), ttl)
+}
+
+// TalosAccess returns a talosconfig for the machines that run, and a function that turns the name of a pool or a
+// node into addresses. It leaves addresses and domain names as they are.
 func (w *Workspace) TalosAccess(ctx context.Context, ttl time.Duration) (config []byte, resolve func(string) ([]string, error), err error) {
-	inventory, _, err := w.list(ctx)
+	machines, err := w.addressable(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	machines := inventory.Machines
-	slices.SortFunc(machines, func(a, b cluster.Machine) int { return cmp.Compare(a.Name, b.Name) })
-	minted, err := w.talosconfig(slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool { return m.Power == cluster.Stopped }), ttl)
-	if errors.Is(err, errNoControlPlane) {
-		return nil, nil, errors.New("no control plane runs for talosctl to connect to\nhint: kubectl pools status shows why")
+	minted, err := w.talosconfig(notStopped(machines), ttl)
+	if errors.Is(err, errNoAddress) && len(notStopped(machines)) < len(machines) {
+		return nil, nil, errors.New("no machine runs for talosctl to connect to\nhint: kubectl pools status shows why")
 	} else if err != nil {
 		return nil, nil, err
 	}
 	config, err = minted.Bytes()
 	return config, func(name string) ([]string, error) { return w.addressesOf(name, machines) }, err
+}
+
+func notStopped(machines []cluster.Machine) []cluster.Machine {
+	return slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool { return m.Power == cluster.Stopped })
+}
+
+// addressable returns the cluster's machines by name, and then the listed ones that do not show its mark. One of
+// those that is being installed, or fails to come up, is just what someone may want to look at.
+func (w *Workspace) addressable(ctx context.Context) ([]cluster.Machine, error) {
+	inventory, _, err := w.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	machines := inventory.Machines
+	slices.SortFunc(machines, func(a, b cluster.Machine) int { return cmp.Compare(a.Name, b.Name) })
+	for _, pool := range w.Cluster().Pools() {
+		for _, listed := range pool.Machines {
+			if !slices.ContainsFunc(machines, func(m cluster.Machine) bool { return m.Name == listed.NodeName() }) {
+				machines = append(machines, cluster.Machine{
+					Ref: cluster.Ref{Name: listed.NodeName()}, Mark: cluster.Mark{Pool: pool.Name}, Address: listed.Address, Power: cluster.PowerUnknown,
+				})
+			}
+		}
+	}
+	return machines, nil
 }
 
 func (w *Workspace) addressesOf(name string, machines []cluster.Machine) (addresses []string, _ error) {
@@ -79,14 +128,19 @@ func (w *Workspace) addressesOf(name string, machines []cluster.Machine) (addres
 }
 
 func (w *Workspace) talosconfig(machines []cluster.Machine, ttl time.Duration) (*clientconfig.Config, error) {
-	controlPlanes := cluster.ControlPlanes(machines)
+	machines = slices.DeleteFunc(machines, func(m cluster.Machine) bool { return !m.Address.IsValid() })
+	entries := slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool { return m.Mark.Pool != api.ControlPlanePool })
 	external := w.Cluster().ControlPlane.Endpoints
-	endpoints, nodes := slices.Concat(external, outerAddresses(controlPlanes)), slices.Clone(external)
-	for _, address := range cluster.Addresses(controlPlanes) {
-		nodes = append(nodes, address.String())
+	if len(entries)+len(external) == 0 {
+		// A worker passes no call on, so only one can be the endpoint.
+		entries = machines[:min(1, len(machines))]
+	}
+	endpoints, nodes := slices.Concat(external, outerAddresses(entries)), slices.Clone(external)
+	for _, m := range entries {
+		nodes = append(nodes, m.Address.String())
 	}
 	if len(nodes) == 0 {
-		return nil, errNoControlPlane
+		return nil, errNoAddress
 	}
 	minted, err := w.identity.Talosconfig(w.Cluster().Name, endpoints, ttl)
 	if err == nil {
