@@ -149,6 +149,9 @@ func (w *Workspace) plan(ctx context.Context, wish Wish) (*Draft, Wish, error) {
 	w.checkImages(ctx, d)
 	w.checkNewConfigs(d)
 	d.checkAddons(ctx)
+	if err := w.checkRemovals(ctx, d); err != nil {
+		return nil, wish, err
+	}
 	return d, wish, w.reviewWorkloads(ctx, d)
 }
 
