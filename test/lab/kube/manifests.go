@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -39,6 +40,10 @@ func RenderManifests(cfg config.Provider) (Manifests, error) {
 		return nil, err
 	}
 	cluster := cfg.Cluster()
+	values := object{
+		"Cluster": cluster, "Flannel": constants.FlannelVersion, "ProxyArgs": proxyArgs(cfg),
+		"KubePrism": cfg.Machine().Features().KubePrism(),
+	}
 	texts := map[string]string{}
 	for id, wanted := range map[string]bool{
 		"00-kubelet-bootstrapping-token": true,
@@ -47,10 +52,12 @@ func RenderManifests(cfg config.Provider) (Manifests, error) {
 		"10-kube-proxy":                  cluster.Proxy().Enabled(),
 		"11-core-dns":                    cluster.CoreDNS().Enabled(),
 		"11-core-dns-svc":                cluster.CoreDNS().Enabled(),
+		"11-kube-config-in-cluster":      true,
+		"13-talos-service-account-crd":   cfg.Machine().Features().KubernetesTalosAPIAccess().Enabled(),
 	} {
 		if wanted {
 			var text strings.Builder
-			if err := templates.ExecuteTemplate(&text, id, object{"Cluster": cluster, "Flannel": constants.FlannelVersion}); err != nil {
+			if err := templates.ExecuteTemplate(&text, id, values); err != nil {
 				return nil, err
 			}
 			texts[id] = text.String()
@@ -69,6 +76,24 @@ func RenderManifests(cfg config.Provider) (Manifests, error) {
 		}
 	}
 	return manifests, errors.Join(errs...)
+}
+
+// proxyArgs returns kube-proxy's command line, in which an extra argument takes the place of Talos's own.
+func proxyArgs(cfg config.Provider) []string {
+	proxy := cfg.Cluster().Proxy()
+	merged := map[string][]string{
+		"cluster-cidr": {strings.Join(cfg.Cluster().Network().PodCIDRs(), ",")},
+		"kubeconfig":   {"/etc/kubernetes/kubeconfig"},
+		"proxy-mode":   {cmp.Or(proxy.Mode(), "nftables")},
+	}
+	maps.Copy(merged, proxy.ExtraArgs())
+	var args []string
+	for _, name := range slices.Sorted(maps.Keys(merged)) {
+		for _, value := range merged[name] {
+			args = append(args, "--"+name+"="+value)
+		}
+	}
+	return args
 }
 
 func decodeObjects(text string) ([]*unstructured.Unstructured, error) {
