@@ -75,6 +75,8 @@ type Operation struct {
 	Restarts bool `json:"restarts,omitempty"`
 	// Manifests means that Talos's own manifests, such as kube-proxy, are yet to be brought up to date.
 	Manifests bool `json:"sync_manifests,omitempty"`
+	// RemoveCoreDNS means that the run has disabled Talos's CoreDNS, whose objects are yet to be deleted.
+	RemoveCoreDNS bool `json:"remove_coredns,omitempty"`
 	// Restore is set from the intent to restore etcd until the cluster is back.
 	Restore *Restore `json:"restore,omitempty"`
 }

@@ -91,6 +91,7 @@ func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running c
 		Summary: "config of " + plan.Shorten(difference.Paths),
 		Fixed:   difference.Fixed, Manifests: difference.Manifests, Endpoint: difference.Endpoint && !seat.Machine.Unfinished,
 		Replacement: difference.Replacement, Settings: difference.Settings,
+		DisablesCoreDNS: difference.DisablesCoreDNS, EnablesCoreDNS: difference.EnablesCoreDNS,
 	}
 	// Even a dry run would cancel the undoing of a config that someone has on trial. An upgrade reboots anyway.
 	upgrades := running.Version != plan.TalosVersion(w.Cluster(), seat.Pool)

@@ -219,6 +219,7 @@ func (r *run) finishOperation(d *Draft) {
 	maps.DeleteFunc(r.Operation.Pools, func(pool string, _ api.PoolOperation) bool { return d.input.Covers(pool) })
 	if !r.wish.scope.MembershipOnly {
 		r.Operation.Manifests = r.Operation.Manifests && !d.input.Covers(api.ControlPlanePool)
+		r.Operation.RemoveCoreDNS = r.Operation.RemoveCoreDNS && r.Operation.Manifests
 	}
 }
 

@@ -19,14 +19,6 @@ func (c *Client) mapper() meta.RESTMapperWithContext {
 	return restmapper.NewDeferredDiscoveryRESTMapperWithContext(memory.NewMemCacheClientWithContext(c.api.Discovery()))
 }
 
-// ApplyManifests brings objects up to date by server-side apply, which keeps the fields that they do not state.
-func (c *Client) ApplyManifests(ctx context.Context, objects []map[string]any) error {
-	return c.eachObject(ctx, objects, func(resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-		_, err := resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
-		return err
-	})
-}
-
 // CreateManifests creates the objects that do not exist, in order.
 func (c *Client) CreateManifests(ctx context.Context, objects []map[string]any) error {
 	return c.eachObject(ctx, objects, func(resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {

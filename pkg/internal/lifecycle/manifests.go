@@ -2,25 +2,100 @@ package lifecycle
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
+// syncManifests does what Talos leaves out: it creates its objects, and never updates or deletes one.
 func (l *Lifecycle) syncManifests(ctx context.Context, step plan.Step) error {
 	m, _ := l.Fleet.get(step.Node)
-	l.Progress(m.Name, "applying the bootstrap manifests")
-	ctx, cancel := l.withReadyTimeout(ctx)
-	defer cancel()
-	var objects []map[string]any
-	if err := poll(ctx, func() (err error) {
-		objects, err = l.Talos.Node(m).Manifests(ctx)
-		return err
-	}); err != nil {
-		return err
-	}
 	client, err := l.Kube(ctx)
 	if err != nil {
 		return err
 	}
-	return client.ApplyManifests(ctx, objects)
+	manifests, err := l.readManifests(ctx, m)
+	if err != nil {
+		return err
+	}
+	// A setting that was taken out leaves nothing to know late manifests by, so they are read until they stay the same.
+	for applied := (cluster.Manifests{}); !reflect.DeepEqual(applied.Talos, manifests.Talos); {
+		if err := l.rollOut(ctx, client, m, manifests); err != nil {
+			return err
+		}
+		applied = manifests
+		if manifests, err = l.readManifests(ctx, m); err != nil {
+			return err
+		}
+	}
+	if !step.RemoveCoreDNS {
+		return nil
+	}
+	if err := l.Guard(ctx); err != nil {
+		return err
+	}
+	kept, err := client.RemoveCoreDNS(ctx, manifests)
+	if err != nil {
+		return kube.Explain(fmt.Errorf("delete CoreDNS: %w", err), kube.NeedsAdmin)
+	}
+	if kept != "" {
+		l.Warn("CoreDNS was not deleted, since " + kept)
+	}
+	return nil
+}
+
+func (l *Lifecycle) readManifests(ctx context.Context, m cluster.Machine) (manifests cluster.Manifests, err error) {
+	ctx, cancel := l.withReadyTimeout(ctx)
+	defer cancel()
+	err = poll(ctx, func() (err error) {
+		manifests, err = l.Talos.Node(m).Manifests(ctx)
+		return err
+	})
+	if err != nil {
+		return manifests, fmt.Errorf("read the bootstrap manifests: %w\nhint: see kubectl pools talosctl -- -n %s logs controller-runtime", err, m.Name)
+	}
+	return manifests, nil
+}
+
+func (l *Lifecycle) rollOut(ctx context.Context, client *kube.Client, m cluster.Machine, manifests cluster.Manifests) error {
+	l.Progress(m.Name, "applying the bootstrap manifests")
+	workloads, err := client.ApplyManifests(ctx, manifests.Talos)
+	if err != nil {
+		return kube.Explain(fmt.Errorf("apply the bootstrap manifests: %w", err), kube.NeedsAdmin)
+	}
+	for _, workload := range workloads {
+		l.Progress(m.Name, fmt.Sprintf("waiting for %s to roll out", workload.Name))
+		if err := l.awaitRollout(ctx, client, workload); err != nil {
+			return kube.ExplainOr(fmt.Errorf("roll out %s: %w", workload, err), kube.NeedsAdmin, "remove that cause or take the change back, then run kubectl pools apply")
+		}
+	}
+	return nil
+}
+
+// awaitRollout gives each pod the ready timeout, since a DaemonSet takes one node at a time.
+func (l *Lifecycle) awaitRollout(ctx context.Context, client *kube.Client, workload kube.Workload) error {
+	for ready := 0; ; {
+		var rollout kube.Rollout
+		waiting, cancel := l.withReadyTimeout(ctx)
+		err := poll(waiting, func() (err error) {
+			if rollout, err = client.AdvanceRollout(waiting, workload); err != nil || rollout.Ready > ready {
+				return err
+			}
+			return rollout.Unmet
+		})
+		cancel()
+		if err != nil {
+			return err
+		}
+		if ready = rollout.Ready; rollout.Unmet != nil {
+			continue
+		}
+		if rollout.Waiting != "" {
+			l.Warn(fmt.Sprintf("%s is up to date, but %s", workload, rollout.Waiting))
+		}
+		return nil
+	}
 }

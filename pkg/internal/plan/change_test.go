@@ -144,6 +144,7 @@ func TestKubernetesUpgrade(t *testing.T) {
 			plan: "leave w-03 > leave w-02 > restart w-01 (install) > " + controlPlane + " > kubelet w-01"},
 		{name: "it resumes", given: bumped(func(w *world) { w.vm("cp-01").talos.Kubernetes.APIServer = kubeNext }),
 			plan: "kube-apiserver cp-02 > kube-apiserver cp-03 > " + controllers + " > " + workers},
+		{name: "a worker's config has no say in the manifests", given: func(w *world) { w.patch("w", plan.ConfigChange{Summary: "proxy", Manifests: true}) }, plan: adjustWorkers},
 		{name: "it resumes with the manifests", given: func(w *world) { w.Operation.Manifests = true }, plan: "sync cp-01"},
 		{name: "a pool is held back", given: bumped(func(w *world) { w.pool("w").KubernetesVersion = kubeNow }), plan: controlPlane},
 		{name: "a new node joins at the old version and follows", given: bumped(func(w *world) { w.scale("w", 4) }), plan: "join w-04 > " + controlPlane + " > " + workers + " > kubelet w-04"},

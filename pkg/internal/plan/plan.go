@@ -90,6 +90,8 @@ type ConfigChange struct {
 	Replacement []string
 	// Manifests means that Talos's own manifests change with it.
 	Manifests bool
+	// DisablesCoreDNS and EnablesCoreDNS mean that CoreDNS leaves or joins those manifests.
+	DisablesCoreDNS, EnablesCoreDNS bool
 	// Endpoint means that the API's URL changes.
 	Endpoint bool
 }
@@ -139,6 +141,8 @@ type Step struct {
 	Mark bool
 	// Fenced is the user's word that the machine is off.
 	Fenced bool
+	// RemoveCoreDNS has a SyncManifests delete Talos's CoreDNS.
+	RemoveCoreDNS bool
 	// Addon is what ApplyAddon and RemoveAddon work on.
 	Addon cluster.Addon
 }
@@ -187,6 +191,6 @@ func (s Step) Deletes() bool { return s.Work == Rebuild || s.Work == Leave || s.
 // NeedsConsent reports whether the user is asked first.
 func (p *Plan) NeedsConsent() bool {
 	return slices.ContainsFunc(p.Steps(), func(s Step) bool {
-		return s.Disruptive() || s.Action == api.Upgrade || s.Work == Recover || s.Work == RemoveAddon || s.Work == Adopt || s.Work == Join && s.Want.Erases
+		return s.Disruptive() || s.Action == api.Upgrade || s.Work == Recover || s.Work == RemoveAddon || s.RemoveCoreDNS || s.Work == Adopt || s.Work == Join && s.Want.Erases
 	})
 }

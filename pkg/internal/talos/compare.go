@@ -30,6 +30,8 @@ type Difference struct {
 	Replacement []string
 	// Endpoint means that the API's URL changes, and Manifests that Talos's bootstrap manifests do.
 	Endpoint, Manifests bool
+	// DisablesCoreDNS and EnablesCoreDNS mean that CoreDNS leaves or joins those manifests.
+	DisablesCoreDNS, EnablesCoreDNS bool
 }
 
 const endpointPath = "cluster.controlPlane.endpoint"
@@ -80,7 +82,7 @@ func Compare(have, want []byte) (Difference, error) {
 		if key, fixed := fixedSettings[path]; fixed && !reflect.DeepEqual(cmp.Or(before[path], implied[path]), cmp.Or(after[path], implied[path])) {
 			d.Fixed = append(d.Fixed, key)
 		}
-		d.Manifests = d.Manifests || feedsManifests(path)
+		d.noteManifests(path, before, after)
 		d.Replacement = append(d.Replacement, provisionedOnce(path, before[path], after[path])...)
 		if vip, is := strings.CutPrefix(path, "Layer2VIPConfig/"); is && after[path] == nil && before[endpointPath] == "https://"+vip+":6443" {
 			d.Fixed = append(d.Fixed, "network.kubeapi_vip, while it is the API's endpoint,")
