@@ -118,8 +118,8 @@ func (r *Report) problems() []string {
 		}
 	}
 	for _, node := range r.Nodes {
-		// A node that answers is not to blame when Kubernetes does not.
-		if _, answers := v.Talos[node.Metadata.Name]; node.Reason != "" && (v.Kubernetes.Known || !answers) {
+		// A node that works is not to blame when Kubernetes does not.
+		if _, answers := v.Talos[node.Metadata.Name]; node.Reason != "" && (v.Kubernetes.Known || !answers || v.Malfunction(node.Metadata.Name) != "") {
 			problems = append(problems, node.Metadata.Name+": "+node.Reason)
 		}
 	}

@@ -22,6 +22,7 @@ func (t timeout) Error() string { return string(t) }
 const revertHint = "hint: correct or revert the change, and run kubectl pools apply; until then no other node takes it"
 
 // awaitHealth returns once Talos has finished its boot, and its services, volumes and static pods run the config.
+// With no client, it goes by Talos alone.
 func (l *Lifecycle) awaitHealth(ctx context.Context, client *kube.Client, m cluster.Machine) error {
 	var reported string
 	return poll(ctx, func() error {
@@ -45,7 +46,10 @@ func (l *Lifecycle) trouble(ctx context.Context, client *kube.Client, m cluster.
 	if running.Trouble != "" || len(running.StaticPods) == 0 {
 		return running.Trouble, nil
 	}
-	mirrors, err := client.MirrorPods(ctx)
+	var mirrors map[string]cluster.MirrorPod
+	if client != nil {
+		mirrors, err = client.MirrorPods(ctx)
+	}
 	if trouble := cluster.StaticPodTrouble(m.Name, running.StaticPods, mirrors); trouble != "" {
 		return trouble, nil
 	}

@@ -225,6 +225,10 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 		if err := l.awaitVoter(ctx, step); err != nil {
 			return err
 		}
+		// Kubernetes may be down with this node, and could not say why.
+		if err := l.awaitHealth(ctx, nil, m); err != nil {
+			return err
+		}
 	}
 	bootID, err := l.awaitBoot(ctx, m, "")
 	if err != nil {

@@ -38,6 +38,12 @@ func TestBrokenNodes(t *testing.T) {
 			w.each("w", func(m *vm) { m.talos.Trouble = "no such sysctl" })
 			w.brokenBy("w-01", bad)
 		}, refusal: "w-01 has this change"},
+		{name: "nor does replace get round that", given: func(w *world) {
+			w.patch("w", bad)
+			w.brokenBy("w-01", bad)
+			w.replace("w-02")
+			w.Scope.MembershipOnly = true
+		}, refusal: "w-01 has this change"},
 		{name: "a silent node may have it", given: func(w *world) { w.patch("w", bad); w.vm("w-02").silent = true }, refusal: "w-02 may have this change"},
 		{name: "the removal of a setting is a change", given: func(w *world) { w.patch("w", setting("")); w.brokenBy("w-01", setting("")) }, refusal: "w-01 has this change"},
 		{name: "another pool's own change goes ahead", given: func(w *world) { w.patch("w", setting("")); w.brokenBy("cp-02", plan.ConfigChange{}) },

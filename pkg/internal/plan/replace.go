@@ -74,6 +74,10 @@ func (b *builder) rebuildSteps(seats ...Seat) []Step {
 		if !b.mayResize(seat, api.Replace) || !b.mayDisrupt(seat) {
 			continue
 		}
+		// The new machine gets the wanted config.
+		if !b.mayFollow(seat, api.Replace, func(other Seat) bool { return b.hasConfigChange(other, seat) }) {
+			continue
+		}
 		step := b.step(seat, api.Replace, Rebuild, b.drainTerms(seat)+", "+disposal(seat.Machine)+" and create again "+b.findings.Resolved[seat.Name].Summary)
 		step.PowerOff = seat.PowerOff
 		if seat.Pool.IsControlPlane() {
