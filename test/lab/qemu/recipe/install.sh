@@ -17,9 +17,17 @@ for package in binutils cpio debian-archive-keyring dnsmasq-base iproute2 kmod s
 	[[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 
-cache=${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-pools
-kit=$cache/talos-$(find . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum | cut -c 1-12)
-mkdir -p "$cache"
+name=talos-$(find . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum | cut -c 1-12)
+# A lab runs as root, who finds by this link what another user has built.
+link=../../../../bin/talos
+kit=$(readlink "$link" || true)
+if [[ ${kit##*/} == "$name" && -e $kit/complete ]] && ((${#missing[@]} == 0)); then
+	echo "$kit"
+	exit
+fi
+
+kit=${XDG_CACHE_HOME:-$HOME/.cache}/kubectl-pools/$name
+mkdir -p "${kit%/*}" "${link%/*}"
 exec 9>"$kit.lock"
 flock 9
 
@@ -35,4 +43,5 @@ if [[ ! -e $kit/complete ]]; then
 	./build.sh "$kit" >&2
 	touch "$kit/complete"
 fi
+ln -sfn "$kit" "$link"
 echo "$kit"
