@@ -77,12 +77,7 @@ func makeRepo(ctx context.Context, dir labDir, s settings) error {
 	}
 	var talos string
 	if s.isolated() {
-		talos = realTalosKeys
-		share.files[offlinePatchFile] = fmt.Appendf(nil, offlinePatch, about.FactoryURL)
-	}
-	if s.Nodes == realNodes {
-		share.pools = strings.Replace(share.pools, "controlplane:\n", "controlplane:\n"+realControlPlaneKeys, 1)
-		share.files[emulatedPatchFile] = []byte(emulatedPatch)
+		talos = addRealPatches(share.files, about, s)
 	}
 	var vip string
 	if about.VIP != "" {

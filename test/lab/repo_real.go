@@ -17,14 +17,15 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
 )
 
-// What the repository of a lab with real nodes has beside the usual.
-const (
-	offlinePatchFile  = "offline.yaml"
-	emulatedPatchFile = "emulated.yaml"
-
-	realTalosKeys        = `  config_patches: ["@` + offlinePatchFile + `"]` + "\n"
-	realControlPlaneKeys = `  config_patches: ["@` + emulatedPatchFile + `"]` + "\n"
-)
+// addRealPatches adds the files that real nodes need, and returns the line under talos that names them.
+func addRealPatches(files map[string][]byte, about description, s settings) string {
+	files["offline.yaml"] = fmt.Appendf(nil, offlinePatch, about.FactoryURL)
+	if s.Nodes != realNodes {
+		return `  config_patches: ["@offline.yaml"]` + "\n"
+	}
+	files["emulated.yaml"] = []byte(emulatedPatch)
+	return `  config_patches: ["@offline.yaml", "@emulated.yaml"]` + "\n"
+}
 
 const offlinePatch = `# The lab has no way out. Its registry mirrors all others, and has no real CoreDNS.
 machine:

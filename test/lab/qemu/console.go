@@ -13,6 +13,8 @@ import (
 type status struct {
 	configured       bool
 	installs, resets int
+	// awaitsCD means that Talos has asked for its config ISO, and has not got it yet.
+	awaitsCD bool
 	// addresses are those of this boot, and last is the latest of any.
 	addresses []linkAddress
 	last      netip.Addr
@@ -40,11 +42,15 @@ func (s *status) read(line string) guest.Disruption {
 			s.setAddress(linkAddress{match[3], address}, match[1] == "assigned")
 		}
 	}
-	if strings.Contains(line, "] Linux version ") {
-		s.addresses = nil
-	}
-	if strings.Contains(line, "[talos] entering maintenance service") {
-		s.configured = false
+	switch {
+	case strings.Contains(line, "] Linux version "):
+		s.forgetBoot()
+	case strings.Contains(line, "[talos] entering maintenance service"):
+		s.configured, s.awaitsCD = false, false
+	case strings.Contains(line, "[talos] downloading config"):
+		s.awaitsCD = strings.Contains(line, `"platform": "nocloud"`)
+	case strings.Contains(line, "[talos] found config disk"):
+		s.awaitsCD = false
 	}
 	match := sequenceLine.FindStringSubmatch(line)
 	if match == nil {
@@ -61,6 +67,8 @@ func (s *status) read(line string) guest.Disruption {
 	}
 	return disruptions[match[1]]
 }
+
+func (s *status) forgetBoot() { s.addresses, s.awaitsCD = nil, false }
 
 func (s *status) setAddress(a linkAddress, held bool) {
 	s.addresses = slices.DeleteFunc(s.addresses, func(other linkAddress) bool { return other == a })

@@ -41,7 +41,8 @@ func (m *machine) PowerOn(hardware guest.Hardware) {
 	}
 	ctx, end := context.WithCancel(m.h.ctx)
 	p, previous, ended := &process{m: m, hardware: hardware, end: end, button: kube.NewAlarm()}, m.ended, make(chan struct{})
-	m.process, m.ended, m.uuid, m.status.addresses = p, ended, hardware.UUID, nil
+	m.process, m.ended, m.uuid = p, ended, hardware.UUID
+	m.status.forgetBoot()
 	m.h.spawn(func() {
 		defer close(ended)
 		defer end()
@@ -118,6 +119,18 @@ func (m *machine) Interfaces() ([]guest.Interface, bool) {
 
 // live needs the lock.
 func (m *machine) live() bool { return m.process != nil && !m.pause.Paused() }
+
+func (m *machine) awaitsCD() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.status.awaitsCD
+}
+
+func (m *machine) forgetBoot() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.status.forgetBoot()
+}
 
 func (m *machine) readConsole(line string) {
 	m.mu.Lock()

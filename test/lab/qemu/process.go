@@ -24,6 +24,8 @@ const (
 	cdFile = "cd.iso"
 	// followInterval is how soon a machine notices a pause or another CD.
 	followInterval = 200 * time.Millisecond
+	// Talos 1.12 reads its config ISO from two goroutines. If one begins while the other closes the volume, it waits for ever.
+	cdPatience = 20 * time.Second
 )
 
 // A process is one run of QEMU. It outlasts the guest's reboots.
@@ -136,6 +138,7 @@ func (p *process) execute(ctx context.Context, args []string, cd []byte) error {
 // follow tells QEMU's monitor what is done to the machine from outside. A write fails only when QEMU has ended.
 func (p *process) follow(ctx context.Context, monitor io.Writer, cd []byte) {
 	var stopped bool
+	lastWell := time.Now()
 	for {
 		select {
 		case <-ctx.Done():
@@ -147,6 +150,14 @@ func (p *process) follow(ctx context.Context, monitor io.Writer, cd []byte) {
 		if paused := p.m.pause.Paused(); paused != stopped {
 			stopped = paused
 			fmt.Fprintln(monitor, map[bool]string{true: "stop", false: "cont"}[paused])
+		}
+		if stopped || !p.m.awaitsCD() {
+			lastWell = time.Now()
+		} else if time.Since(lastWell) > cdPatience {
+			log.Printf("qemu: %s is reset, because Talos hangs while it opens its config ISO", p.m.name)
+			fmt.Fprintln(monitor, "system_reset")
+			// The console tells of the new boot only after GRUB.
+			p.m.forgetBoot()
 		}
 		next := p.cd()
 		if bytes.Equal(next, cd) {
