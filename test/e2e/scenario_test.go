@@ -40,7 +40,10 @@ func (s *scenario) start(ts *testscript.TestScript, flags []string) {
 	for name, value := range map[string]string{"LAB": lab.Dir, "PROXMOX_URL": lab.ProxmoxURL, "VIP": lab.VIP, "LAB_CIDR": lab.CIDR, "TOKEN": lab.TokenID + "=" + lab.TokenSecret} {
 		ts.Setenv(name, value)
 	}
+	// A run that is bound to time out gets this long to see the cause.
+	ts.Setenv("BRIEFLY", "10s")
 	if s.nodes != simulated {
+		ts.Setenv("BRIEFLY", "2m")
 		enterNetwork(ts)
 	}
 	for i, address := range lab.Spares() {
