@@ -18,6 +18,7 @@ const (
 	deployment = "Deployment"
 
 	revisionAnnotation = "deployment.kubernetes.io/revision"
+	generationLabel    = "pod-template-generation"
 )
 
 var errUnobserved = errors.New("kube-controller-manager has not taken up the change")
@@ -82,16 +83,18 @@ func (c *Client) daemonSetRollout(ctx context.Context, w Workload) (Rollout, err
 	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, set) })
 	// The status goes on counting a deleted Node for minutes.
 	desired := min(int(set.Status.DesiredNumberScheduled), len(nodes))
-	return judgeDaemonSet(desired, latest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey], pods, down), nil
+	hash, generation := latest.Labels[appsv1.DefaultDaemonSetUniqueLabelKey], set.Annotations[appsv1.DeprecatedTemplateGeneration]
+	return judgeDaemonSet(desired, hash, generation, pods, down), nil
 }
 
-func judgeDaemonSet(desired int, hash string, pods []corev1.Pod, down sets.Set[string]) Rollout {
+func judgeDaemonSet(desired int, hash, generation string, pods []corev1.Pod, down sets.Set[string]) Rollout {
 	var rollout Rollout
 	var failing, suspect, leaving error
 	var outdated []*corev1.Pod
 	for i := range pods {
 		pod := &pods[i]
-		current := pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == hash
+		// As for the controller, either will do. A new Kubernetes may give the same template another hash.
+		current := pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == hash || generation != "" && pod.Labels[generationLabel] == generation
 		switch node := nodeOf(pod); {
 		case down.Has(node):
 			if current && pod.Status.StartTime != nil {

@@ -18,6 +18,7 @@ func podsLike(text string) (pods []corev1.Pod) {
 		pod := corev1.Pod{Spec: corev1.PodSpec{NodeName: words[0]}, Status: corev1.PodStatus{StartTime: new(metav1.Now())}}
 		pod.Name = words[1] + "-" + words[0]
 		pod.Labels = map[string]string{appsv1.DefaultDaemonSetUniqueLabelKey: words[1], appsv1.DefaultDeploymentUniqueLabelKey: words[1]}
+		pod.Labels[generationLabel] = words[1]
 		switch status := &pod.Status; words[2] {
 		case "ready":
 			status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -41,6 +42,7 @@ func podsLike(text string) (pods []corev1.Pod) {
 func TestDaemonSetRollout(t *testing.T) {
 	for _, tt := range []struct{ name, pods, down, unmet, next string }{
 		{name: "done", pods: "a new ready, b new ready, c new ready"},
+		{name: "only the hash has changed", pods: "a same ready, b same ready, c same ready"},
 		{name: "the controller goes on by itself", pods: "a new ready, b old ready, c old ready", unmet: "old-b on b has not been replaced"},
 		{name: "between two pods", pods: "a new ready, b new ready", unmet: "2 of 3"},
 		{name: "bad image", pods: "a new pulling, b old ready, c old ready", unmet: "new-a on a is not ready: container c waits (no such image)"},
@@ -54,7 +56,7 @@ func TestDaemonSetRollout(t *testing.T) {
 		{name: "nor one that took a node down", pods: "a old ready, b old ready, c new ready", down: "c", unmet: "c is not Ready, and has the new pod"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
-			got := judgeDaemonSet(3, "new", podsLike(tt.pods), sets.New(strings.Fields(tt.down)...))
+			got := judgeDaemonSet(3, "new", "same", podsLike(tt.pods), sets.New(strings.Fields(tt.down)...))
 			expectUnmet(t, got, tt.unmet)
 			if (got.next != nil) != (tt.next != "") || got.next != nil && got.next.Name != tt.next {
 				t.Errorf("it deletes %v, want %q", got.next, tt.next)
