@@ -25,6 +25,9 @@ const (
 	// followInterval is how soon a machine notices a pause or another CD.
 	followInterval = 200 * time.Millisecond
 	// Talos 1.12 reads its config ISO from two goroutines. If one begins while the other closes the volume, it waits for ever.
+	// With Talos's own kernel, a pause for USB keeps them apart. Here a slow drive has them overlap, and failing that the
+	// machine is reset.
+	slowDrive  = "throttling.iops-read=3"
 	cdPatience = 20 * time.Second
 )
 
@@ -53,7 +56,7 @@ func (p *process) run(ctx context.Context) error {
 			return err
 		}
 		defer func() { _ = os.Remove(filepath.Join(p.m.dir, cdFile)) }()
-		args = append(args, "-drive", "if=none,id=cd,media=cdrom,format=raw,file="+cdFile, "-device", "ide-cd,drive=cd,bus=ide.1")
+		args = append(args, "-drive", "if=none,id=cd,media=cdrom,format=raw,file="+cdFile+","+slowDrive, "-device", "ide-cd,drive=cd,bus=ide.1")
 	}
 	for i, nic := range p.hardware.NICs {
 		tap, err := p.m.h.plug(ctx, nic)
