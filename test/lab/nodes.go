@@ -85,7 +85,7 @@ func (l *lab) startRealNodes(ctx context.Context, images *factory.Server, about 
 				err = l.world.Attend(cfg, netip.AddrPortFrom(netip.MustParseAddr(about.VIP), constants.DefaultControlPlanePort))
 			}
 			if err != nil && ctx.Err() == nil {
-				log.Printf("lab: no scheduler runs: %v", err)
+				log.Printf("lab: no controller manager or scheduler runs: %v", err)
 			}
 		}()
 	}

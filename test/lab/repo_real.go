@@ -39,8 +39,9 @@ cluster:
 
 const emulatedPatch = `# Lets a control plane run on an emulated processor.
 machine:
-  controlPlane:
-    scheduler: {disabled: true} # It would miss its startup probe. The lab runs one in its place.
+  controlPlane: # These two would miss their startup probes, so the lab runs them at native speed.
+    controllerManager: {disabled: true}
+    scheduler: {disabled: true}
   sysfs: # Each switch between processes empties QEMU's caches.
     kernel.debug.sched.features: NO_WAKEUP_PREEMPTION
     kernel.debug.sched.base_slice_ns: "20000000"
@@ -49,10 +50,6 @@ cluster:
     env: {GOGC: "400", GODEBUG: tlsmlkem=0}
     extraArgs: {watch-cache: "false", enable-priority-and-fairness: "false"}
     resources: {requests: {cpu: 1500m, memory: 512Mi}}
-  controllerManager:
-    env: {GOGC: "400", GODEBUG: tlsmlkem=0}
-    extraArgs: {leader-elect: "false", authentication-skip-lookup: "true"}
-    resources: {requests: {cpu: 300m, memory: 256Mi}}
 `
 
 // awaitClusterConfig returns a control plane's config with the secrets of the lab's repository, once that has some.

@@ -86,7 +86,7 @@ func APIServer(site Site, cfg config.Provider, hosts []string) (Program, error) 
 	}
 
 	endpoint, address := cluster.Endpoint().String(), site.Server.Addr()
-	p.await = func(ctx context.Context) { AwaitAPIServer(ctx, site.Server, cfg) }
+	p.await = func(ctx context.Context) { AwaitAPIServer(ctx, site.Server, cfg, 200*time.Millisecond) }
 	f := flags{
 		defaults: map[string]string{
 			"admission-control-config-file":      configs + "admission-control-config.yaml",
@@ -183,7 +183,7 @@ func noEgress() object {
 }
 
 // AwaitAPIServer returns once the server is ready, or ctx has ended.
-func AwaitAPIServer(ctx context.Context, server netip.AddrPort, cfg config.Provider) {
+func AwaitAPIServer(ctx context.Context, server netip.AddrPort, cfg config.Provider, interval time.Duration) {
 	ready := func() bool {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -194,6 +194,6 @@ func AwaitAPIServer(ctx context.Context, server netip.AddrPort, cfg config.Provi
 		client, err := corev1client.NewForConfig(admin)
 		return err == nil && client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
 	}
-	for Sleep(ctx, 200*time.Millisecond) && !ready() {
+	for Sleep(ctx, interval) && !ready() {
 	}
 }

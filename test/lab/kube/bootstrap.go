@@ -43,7 +43,7 @@ func AdmitRealKubelets(ctx context.Context, server netip.AddrPort, cfg config.Pr
 		return
 	}
 	for {
-		AwaitAPIServer(ctx, server, cfg)
+		AwaitAPIServer(ctx, server, cfg, time.Second)
 		err := Manifests{"rights": objects}.CreateMissing(ctx, server, cfg)
 		if err == nil || !Sleep(ctx, time.Second) {
 			return

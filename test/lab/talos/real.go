@@ -1,7 +1,6 @@
 package talos
 
 import (
-	"context"
 	"maps"
 	"net/netip"
 	"path/filepath"
@@ -43,22 +42,29 @@ func SeedsControlPlane(cds [][]byte) bool {
 	return err == nil && cfg.RawV1Alpha1() != nil && isControlPlane(cfg)
 }
 
-// Attend runs a scheduler for a cluster of real control planes, and watches its pods for JudgeReal.
+// Attend runs the controller manager and the scheduler of a cluster of real control planes, and watches its pods for JudgeReal.
 // Only the secrets and the version of the config count.
 func (w *World) Attend(cfg config.Provider, server netip.AddrPort) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	c := &cluster{w: w, dir: w.folder("clusters", cfg.Cluster().Name())}
-	scheduler, err := kube.Scheduler(kube.Site{Root: filepath.Join(c.dir, "kube-scheduler"), Tools: w.opts.Tools, Server: server}, cfg)
+	site := func(name string) kube.Site {
+		return kube.Site{Root: filepath.Join(c.dir, name), Tools: w.opts.Tools, Server: server}
+	}
+	manager, err := kube.ControllerManager(site("kube-controller-manager"), cfg)
+	if err != nil {
+		return err
+	}
+	scheduler, err := kube.Scheduler(site("kube-scheduler"), cfg)
 	if err != nil {
 		return err
 	}
 	w.real = c
 	w.spawn(func() {
-		ctx, cancel := context.WithCancel(w.ctx)
-		defer cancel()
-		// Clients that start early would back off for long.
-		kube.AwaitAPIServer(ctx, server, cfg)
+		ctx := w.ctx
+		// Clients that start early would back off for long. Each handshake is hard work for an emulated processor.
+		kube.AwaitAPIServer(ctx, server, cfg, 5*time.Second)
+		defer manager.Start(ctx, new(kube.Pause), c.logf).Stop()
 		defer scheduler.Start(ctx, new(kube.Pause), c.logf).Stop()
 		if err := c.watch.Run(ctx, server, cfg); err != nil {
 			c.logf("watch: %v", err)
