@@ -100,9 +100,14 @@ func (g *registry) manifest(name, tag string) (descriptor, error) {
 		layers, digests = append(layers, layer), append(digests, layer.Digest)
 	}
 	type object = map[string]any
+	// A pod's args take the place of Cmd. Those of Talos's manifests are meant for an entry point.
+	start := "Cmd"
+	if name == "siderolabs/flannel" || name == "coredns/coredns" {
+		start = "Entrypoint"
+	}
 	config := g.addJSON("application/vnd.oci.image.config.v1+json", object{
 		"architecture": "amd64", "os": "linux", "rootfs": object{"type": "layers", "diff_ids": digests},
-		"config": object{"Cmd": []string{"/pause"}, "Env": []string{"PATH=/usr/local/bin:/usr/bin"}},
+		"config": object{start: []string{"/pause"}, "Env": []string{"PATH=/usr/local/bin:/usr/bin"}},
 	})
 	return g.addJSON(manifestType, object{"schemaVersion": 2, "mediaType": manifestType, "config": config, "layers": layers}), nil
 }
