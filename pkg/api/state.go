@@ -113,6 +113,8 @@ type Target struct {
 	PowerOff bool `json:"power_off,omitempty"`
 	// DeleteLocalData is the user's consent to losing the volumes that are bound to it.
 	DeleteLocalData bool `json:"delete_local_data,omitempty"`
+	// Volumes are the partitions of a listed machine that the approved plan named for deletion, with commas between them.
+	Volumes string `json:"volumes,omitempty"`
 	// Registered is when a listed machine's Node was created. The machine keeps its UUID, so a newer Node shows that it has been replaced.
 	Registered time.Time `json:"registered,omitzero"`
 }

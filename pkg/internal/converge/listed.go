@@ -3,6 +3,7 @@ package converge
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -35,25 +36,35 @@ func (w *Workspace) fitVolumes(d *Draft) {
 			if step.Want.Listed == nil || step.Want.Existing != nil {
 				continue
 			}
-			var loss string
+			var loss []string
 			machineConfig, err := w.redacted.Render(step.Want, cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), step.Want.Pool), step.Want.Pool), d.endpoint)
 			if err == nil {
-				loss, err = metal.FitVolumes(&step.Want, machineConfig, func(uuid string) bool { return d.mayDeleteData(step.Pool, uuid) })
+				loss, err = metal.FitVolumes(&step.Want, machineConfig, func(uuid string, labels []string) bool {
+					return d.consentToLoss(step.Pool, uuid, labels)
+				})
 			}
 			if err != nil {
 				d.Refusals = append(d.Refusals, fmt.Sprintf("%s: %v", step.Node, err))
-			} else if loss != "" {
-				step.Reason += ", deleting the data on " + loss
+			} else if len(loss) > 0 {
+				step.Reason += ", deleting the data on " + strings.Join(loss, ", ")
 			}
 		}
 	}
 }
 
-// mayDeleteData counts the consent of an unfinished replacement too, so that a plain apply can finish it.
-func (d *Draft) mayDeleteData(pool, uuid string) bool {
-	return d.input.DeleteLocalData || slices.ContainsFunc(d.input.Operation.Pools[pool].Replace, func(t api.Target) bool {
-		return t.DeleteLocalData && t.UUID == uuid
-	})
+// consentToLoss reports whether the volumes may go, and puts that on record, so that a plain apply can finish the
+// replacement. Consent on record covers only the volumes that its plan named.
+func (d *Draft) consentToLoss(pool, uuid string, labels []string) bool {
+	targets := d.Operation.Pools[pool].Replace
+	i := slices.IndexFunc(targets, func(t api.Target) bool { return t.UUID == uuid })
+	switch {
+	case i < 0:
+		return d.input.DeleteLocalData
+	case d.input.DeleteLocalData:
+		targets[i].Volumes = strings.Join(labels, ",")
+	}
+	named := strings.Split(targets[i].Volumes, ",")
+	return !slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(named, label) })
 }
 
 // needsMoreConsent allows for the upgrade of listed machines that have just joined with the Talos that they had.
