@@ -4,11 +4,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/constants"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -31,11 +34,11 @@ const (
 )
 
 // ApplyManifests brings Talos's own objects up to date, and returns the workloads among them. Fields that Talos
-// has dropped go, and those that others have added stay.
-func (c *Client) ApplyManifests(ctx context.Context, objects []map[string]any) ([]Workload, error) {
+// has dropped go, and those that others have added stay. An object in which others have changed Talos's own fields is
+// left as it is, and kept says so.
+func (c *Client) ApplyManifests(ctx context.Context, objects []map[string]any) (workloads []Workload, kept []string, err error) {
 	// A workload comes after what its pods use.
 	var first, last []map[string]any
-	var workloads []Workload
 	for _, object := range objects {
 		if ref := refOf(object); ref.Kind == daemonSet || ref.Kind == deployment {
 			last, workloads = append(last, object), append(workloads, Workload{ref.Kind, ref.Namespace, ref.Name})
@@ -44,7 +47,7 @@ func (c *Client) ApplyManifests(ctx context.Context, objects []map[string]any) (
 		}
 	}
 	hashes := map[string]string{}
-	return workloads, c.eachObject(ctx, slices.Concat(first, last), func(resource dynamic.ResourceInterface, rendered *unstructured.Unstructured) error {
+	err = c.eachObject(ctx, slices.Concat(first, last), func(resource dynamic.ResourceInterface, rendered *unstructured.Unstructured) error {
 		object, err := copyOf(rendered)
 		if err != nil {
 			return err
@@ -63,9 +66,42 @@ func (c *Client) ApplyManifests(ctx context.Context, objects []map[string]any) (
 		if err := stampPods(object, hashes); err != nil {
 			return err
 		}
-		_, err = resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: talosManager, Force: true})
-		return err
+		err = applyBesideOthers(ctx, resource, object)
+		if !apierrors.HasStatusCause(err, metav1.CauseTypeFieldManagerConflict) {
+			return err
+		}
+		kept = append(kept, fmt.Sprintf("%s %s was not updated, since it has been changed in the cluster: %s", object.GetKind(), object.GetName(), conflictsIn(err)))
+		workloads = slices.DeleteFunc(workloads, func(w Workload) bool { return w.Kind == object.GetKind() && w.Name == object.GetName() })
+		if object.GetKind() == "ConfigMap" {
+			hashes[object.GetName()] = live.GetAnnotations()[contentAnnotation]
+		}
+		return nil
 	})
+	return workloads, kept, err
+}
+
+// applyBesideOthers leaves the number of replicas to whoever has scaled the object.
+func applyBesideOthers(ctx context.Context, resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+	options := metav1.ApplyOptions{FieldManager: talosManager}
+	_, err := resource.Apply(ctx, object.GetName(), object, options)
+	if strings.Contains(conflictsIn(err), ".spec.replicas") {
+		unstructured.RemoveNestedField(object.Object, "spec", "replicas")
+		_, err = resource.Apply(ctx, object.GetName(), object, options)
+	}
+	return err
+}
+
+// conflictsIn names the fields that an apply would have taken from others.
+func conflictsIn(err error) string {
+	var fields []string
+	if status, is := errors.AsType[*apierrors.StatusError](err); is && status.ErrStatus.Details != nil {
+		for _, cause := range status.ErrStatus.Details.Causes {
+			if cause.Type == metav1.CauseTypeFieldManagerConflict {
+				fields = append(fields, cause.Field)
+			}
+		}
+	}
+	return strings.Join(fields, ", ")
 }
 
 // copyOf goes through JSON, since what YAML decodes to has types that DeepCopy panics on.

@@ -62,9 +62,12 @@ func (l *Lifecycle) readManifests(ctx context.Context, m cluster.Machine) (manif
 
 func (l *Lifecycle) rollOut(ctx context.Context, client *kube.Client, m cluster.Machine, manifests cluster.Manifests) error {
 	l.Progress(m.Name, "applying the bootstrap manifests")
-	workloads, err := client.ApplyManifests(ctx, manifests.Talos)
+	workloads, kept, err := client.ApplyManifests(ctx, manifests.Talos)
 	if err != nil {
 		return kube.Explain(fmt.Errorf("apply the bootstrap manifests: %w", err), kube.NeedsAdmin)
+	}
+	for _, why := range kept {
+		l.Warn(why)
 	}
 	for _, workload := range workloads {
 		l.Progress(m.Name, fmt.Sprintf("waiting for %s to roll out", workload.Name))
