@@ -55,8 +55,11 @@ type Settings map[string]string
 // Booted reports whether Talos has finished its boot, and has not begun to go down.
 func (t Talos) Booted() bool { return t.Stage == "running" }
 
+// Booting reports whether Talos still waits for a service, as it does for ever for one that cannot start.
+func (t Talos) Booting() bool { return t.Stage == "booting" }
+
 // Steady reports whether Talos answers and is not on its way down.
-func (t Talos) Steady() bool { return t.Booted() || t.Stage == "booting" }
+func (t Talos) Steady() bool { return t.Booted() || t.Booting() }
 
 // Kubernetes is what the API server says.
 type Kubernetes struct {

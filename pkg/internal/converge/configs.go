@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -57,24 +58,34 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 }
 
 // readUnhealthyConfigs lets the planner see which changes the unhealthy nodes have already.
-func (w *Workspace) readUnhealthyConfigs(d *Draft, components map[string]cluster.Components) (err error) {
+func (w *Workspace) readUnhealthyConfigs(d *Draft, components map[string]cluster.Components) error {
 	d.findings.Unhealthy = map[string]cluster.Settings{}
-	for _, seat := range d.roster.Members() {
-		if seat.Machine == nil || !d.input.IsBroken(seat) {
-			continue
-		}
-		machineConfig := d.View.Talos[seat.Name].Config
-		if machineConfig == nil {
-			// The change may be why it does not answer.
-			if machineConfig, err = w.renderer.Render(d.findings.Resolved[seat.Name], components[seat.Name], d.endpoint); err != nil {
+	for _, r := range d.roster {
+		for _, seat := range slices.DeleteFunc(slices.Concat(r.Members, r.Leaving), func(s plan.Seat) bool { return !d.input.IsSuspect(s) }) {
+			machineConfig, err := w.likelyConfig(d, seat, components[seat.Name])
+			if err == nil && machineConfig != nil {
+				d.findings.Unhealthy[seat.Name], err = talos.SettingsOf(machineConfig)
+			}
+			if err != nil {
 				return err
 			}
 		}
-		if d.findings.Unhealthy[seat.Name], err = talos.SettingsOf(machineConfig); err != nil {
-			return err
-		}
 	}
 	return nil
+}
+
+// likelyConfig returns the config that an unhealthy node has or may have, or nil if it is not the wanted one and unknown.
+func (w *Workspace) likelyConfig(d *Draft, seat plan.Seat, versions cluster.Components) ([]byte, error) {
+	if running, answers := d.View.Talos[seat.Name]; answers {
+		return running.Config, nil
+	}
+	want, stays := d.findings.Resolved[seat.Name]
+	recorded, _ := d.input.Recorded(seat.Name)
+	// The change may be why a running machine does not answer. Of one that is off or out of sight, the snapshot tells.
+	if stays && (d.input.IsBroken(seat) || recorded.ConfigHash != "" && recorded.ConfigHash == d.configHash(w, seat.Name, versions)) {
+		return w.renderer.Render(want, versions, d.endpoint)
+	}
+	return nil, nil
 }
 
 func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running cluster.Talos, want []byte) (*plan.ConfigChange, error) {

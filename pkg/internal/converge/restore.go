@@ -60,7 +60,7 @@ func (w *Workspace) dropRestore(v *View) {
 
 // protectEtcd comes before each wave, and does what etcd needs before the first of some kinds of step.
 func (r *run) protectEtcd(ctx context.Context, l *lifecycle.Lifecycle, d *Draft, wave int) error {
-	upgrades := func(s plan.Step) bool { return s.Action == api.Upgrade }
+	upgrades := func(s plan.Step) bool { return s.Action == api.Upgrade && !s.Undrained }
 	switch first := d.Waves[wave][0]; {
 	case first.Work == plan.Discard && r.wish.Restore != "":
 		// The plan may have waited long for an answer.

@@ -82,8 +82,8 @@ func isUp(ctx context.Context, client *kube.Client) bool {
 func (l *Lifecycle) checkRestart(ctx context.Context, step plan.Step) error {
 	if step.Settings.IsControlPlane() {
 		check := func(etcd cluster.Etcd) error {
-			if step.Undrained && !etcd.IsHealthyVoter(step.Node) {
-				// It has no vote to lose.
+			if step.QuorumLost && !etcd.Known {
+				// There is nothing left to lose.
 				return nil
 			}
 			return etcd.CheckRestart(step.Node)
@@ -187,7 +187,7 @@ func (l *Lifecycle) install(ctx context.Context, step plan.Step, m cluster.Machi
 		return err
 	}
 	l.Progress(m.Name, "installing Talos "+string(image.Version))
-	refusal := l.Talos.Node(m).Upgrade(ctx, talos.Installer(image, l.Renderer.PlatformOf(step.Settings).Name), staged)
+	refusal := l.Talos.Node(m).Upgrade(ctx, talos.Installer(image, l.Renderer.PlatformOf(step.Settings).Name), talos.UpgradeOptions{Staged: staged, WithoutEtcd: step.QuorumLost})
 	// A node that a killed run has cordoned may refuse because that run's upgrade is under way.
 	if refusal != nil && !l.Observed.Kubernetes.Nodes[m.Name].OurCordon {
 		return fmt.Errorf("upgrade Talos: %w", refusal)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
@@ -87,16 +89,37 @@ func (l *Lifecycle) awaitTakeUp(ctx context.Context, m cluster.Machine, needsHea
 		return nil
 	}
 	l.Progress(m.Name, "waiting to hear from its kubelet")
+	return l.awaitHeartbeat(ctx, m.Name)
+}
+
+// hearWitnesses makes up for the wait that an earlier run may not have finished.
+func (l *Lifecycle) hearWitnesses(ctx context.Context, step plan.Step) error {
+	ctx, cancel := l.withReadyTimeout(ctx)
+	defer cancel()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, name := range step.Witnesses {
+		l.Progress(step.Node, "waiting to hear from "+name)
+		group.Go(func() error {
+			if err := l.awaitHeartbeat(ctx, name); err != nil {
+				return blameChange(fmt.Errorf("%s may have this change already: %w", name, err))
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (l *Lifecycle) awaitHeartbeat(ctx context.Context, node string) error {
 	client, err := l.Kube(ctx)
 	if err != nil {
 		return err
 	}
-	before, err := client.Heartbeat(ctx, m.Name)
+	before, err := client.Heartbeat(ctx, node)
 	if err != nil {
 		return err
 	}
 	return poll(ctx, func() error {
-		now, err := client.Heartbeat(ctx, m.Name)
+		now, err := client.Heartbeat(ctx, node)
 		if err == nil && now.Equal(before) {
 			return errors.New("its kubelet has been silent since the config changed")
 		}

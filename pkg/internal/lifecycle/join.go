@@ -147,15 +147,10 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 	return nil
 }
 
-// rebootUnjoined gives a corrected config to a machine that an earlier run left stuck in its first boot. One that has
-// a vote, or a Node that pods can come to, may be in use, and waits for apply --reboot like any other.
+// rebootUnjoined gives a corrected config to a machine that an earlier run left stuck in its first boot. One that may
+// have an etcd or pods by now waits for apply --reboot like any other.
 func (l *Lifecycle) rebootUnjoined(ctx context.Context, step plan.Step, m cluster.Machine) error {
-	_, answered := l.Observed.Talos[m.Name]
-	mayHavePods := l.Bootstrapped.Load() && (!l.Observed.Kubernetes.Known || l.Observed.Kubernetes.Nodes[m.Name].UUID == m.UUID)
-	if step.Settings.IsControlPlane() && !step.Settings.Schedulable {
-		mayHavePods = false
-	}
-	if !answered || mayHavePods || l.Observed.Etcd.IsHealthyVoter(m.Name) {
+	if _, answered := l.Observed.Talos[m.Name]; !answered || !l.isIdle(ctx, step, m) {
 		return nil
 	}
 	if err := l.Guard(ctx); err != nil {
@@ -165,6 +160,25 @@ func (l *Lifecycle) rebootUnjoined(ctx context.Context, step plan.Step, m cluste
 		return err
 	}
 	return l.rebootTalos(ctx, m)
+}
+
+// isIdle asks again, since the machine may have joined since the plan was made. What does not answer counts against it.
+func (l *Lifecycle) isIdle(ctx context.Context, step plan.Step, m cluster.Machine) bool {
+	if step.Settings.IsControlPlane() {
+		if active, err := l.Talos.Node(m).RunsEtcd(ctx); err != nil || active {
+			return false
+		}
+		// A lone one without etcd has never had a Kubernetes to give it pods.
+		if !step.Settings.Schedulable || len(l.Fleet.ControlPlanes()) == 1 {
+			return true
+		}
+	}
+	client, err := l.Kube(ctx)
+	if err != nil {
+		return false
+	}
+	state, _ := client.Observe(ctx)
+	return state.Known && state.Nodes[m.Name].UUID != m.UUID
 }
 
 // leaveStockImage upgrades a new node to its pool's image, and only then lets pods come to it.

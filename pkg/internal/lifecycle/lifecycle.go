@@ -52,6 +52,9 @@ type Lifecycle struct {
 
 // Run carries out a step.
 func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
+	if err := l.hearWitnesses(ctx, step); err != nil {
+		return err
+	}
 	return l.explain(ctx, step.Node, l.run(ctx, step))
 }
 

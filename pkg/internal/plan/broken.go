@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -26,8 +25,23 @@ func (in *Input) IsBroken(seat Seat) bool {
 	return in.Observed.Unhealthy(m) != ""
 }
 
+// IsSuspect reports whether a machine may have been broken by a change. One that is off or out of sight may have been before that.
+func (in *Input) IsSuspect(seat Seat) bool {
+	return seat.Machine != nil && !seat.Fenced && (seat.Machine.Power != cluster.Running || in.IsBroken(seat))
+}
+
 // stillBroken reports whether no step so far would bring a broken node back.
 func (b *builder) stillBroken(seat Seat) bool { return !b.joined[seat.Name] && b.IsBroken(seat) }
+
+// lacksAPIServer reports whether a control plane's Talos shows that its own API server is down.
+func (in *Input) lacksAPIServer(name string) bool {
+	running := in.Observed.Talos[name]
+	pod, known := running.StaticPods[apiServer]
+	if !known {
+		return running.Booting()
+	}
+	return cluster.StaticPodTrouble(name, map[string]cluster.StaticPod{apiServer: pod}, in.Observed.Kubernetes.MirrorPods) != ""
+}
 
 // repairBroken gives broken nodes their config before any other node is changed, since it may be the corrected one.
 func (b *builder) repairBroken() {
@@ -42,7 +56,7 @@ func (b *builder) repairBroken() {
 		case !ok:
 			continue
 		case step.Work == Restart:
-			reboots = append(reboots, step)
+			reboots, b.rebooted[seat.Name] = append(reboots, step), true
 		case seat.Pool.IsControlPlane():
 			controlPlanes = append(controlPlanes, step)
 		case isDown:
@@ -71,13 +85,29 @@ func (b *builder) repairStep(seat Seat) (step Step, ok bool) {
 		// It needs the control planes to have moved.
 	case d.configure && b.mayChange(seat, api.Update) && b.mayConfigure(seat):
 		step, ok = b.adjustStep(seat, d)
-	case config.NeedsReboot && d.upgrade == "" && b.Operation.Reboot && seat.Pool.IsControlPlane() && !b.Observed.Kubernetes.Known && b.mayChange(seat, api.Reboot):
-		step, ok = b.step(seat, api.Reboot, Restart, "skip the drain (Kubernetes is down) and reboot for "+strings.Join(d.restart, "; ")), true
-		step.Undrained, step.PowerCycle = true, d.powerCycle
-		b.noteManifests(seat)
+	case b.restarts(d) && !b.Observed.Kubernetes.Known && b.lacksAPIServer(seat.Name) && seat.Pool.IsControlPlane():
+		step, ok = b.undrainedRestart(seat, d)
 	}
 	step.Repair = true
 	return step, ok
+}
+
+// undrainedRestart is for a control plane that is itself why Kubernetes is down, and that only a reboot can repair.
+func (b *builder) undrainedRestart(seat Seat, d drift) (Step, bool) {
+	step := b.rebootStep(seat, d, "skip the drain (Kubernetes is down)")
+	step.Undrained, step.QuorumLost = true, !b.etcd.Known
+	if step.QuorumLost && !b.Observed.Talos[seat.Name].Booting() {
+		// Its etcd has worked in this boot, and may be the last that does.
+		return step, false
+	}
+	if !b.mayChange(seat, step.Action) {
+		return step, false
+	}
+	if !step.QuorumLost {
+		b.checkRestart(seat)
+	}
+	b.noteRestartedControlPlane(seat, d)
+	return step, true
 }
 
 // mayConfigure reports whether a node may take its config now, which it may not while that is suspected of breaking another.
@@ -109,18 +139,11 @@ func (b *builder) mayConfigureBlind(seat Seat) bool {
 
 // hasConfigChange reports whether a broken node has any part of the change of config that another is due for.
 func (b *builder) hasConfigChange(broken, seat Seat) bool {
-	_, answers := b.Observed.Talos[broken.Name]
-	// Most nodes lack most settings, so the lack of one says something only within a pool.
-	lackCounts := broken.Pool == seat.Pool
-	if b.IsBroken(seat) {
-		// Its change may be the cure, so nothing short of proof holds that back.
-		if !answers {
-			return false
-		}
-		lackCounts = false
-	}
+	theirs, known := b.findings.Unhealthy[broken.Name]
+	// Most nodes lack most settings, so the lack of one says something only within a pool, and not against a repair.
+	lackCounts := known && broken.Pool == seat.Pool && !b.IsBroken(seat)
 	for place, value := range b.findings.Configs[seat.Name].Settings {
-		if b.findings.Unhealthy[broken.Name][place] == value && (value != "" || lackCounts) {
+		if theirs[place] == value && (value != "" || lackCounts) {
 			return true
 		}
 	}
@@ -132,12 +155,23 @@ func (b *builder) mayRestart(seat Seat, d drift) bool {
 	want := b.findings.Resolved[seat.Name].Image
 	version, _ := b.installed(seat)
 	return b.mayFollow(seat, api.Reboot, func(other Seat) bool {
-		theirs := b.driftOf(other)
-		sameImage := other.Pool == seat.Pool || version != want.Version && b.findings.Resolved[other.Name].Image.Version == want.Version
-		return b.hasConfigChange(other, seat) ||
-			d.upgrade != "" && sameImage && theirs.upgrade == "" ||
-			d.powerCycle && other.Pool == seat.Pool && !theirs.powerCycle
+		theirs := b.imageOf(other)
+		sameImage := theirs.Version == want.Version && (version != want.Version || other.Pool == seat.Pool && theirs.Schematic == want.Schematic)
+		sameSize := other.Pool == seat.Pool && other.Kept() != nil && b.IsBroken(other) && !b.driftOf(other).powerCycle
+		return b.hasConfigChange(other, seat) || d.upgrade != "" && sameImage || d.powerCycle && sameSize
 	})
+}
+
+// imageOf returns the Talos that a machine runs or ran last. One that has fallen silent is taken to have the wanted one.
+func (b *builder) imageOf(seat Seat) cluster.Image {
+	if running, answers := b.Observed.Talos[seat.Name]; answers {
+		return cluster.Image{Version: running.Version, Schematic: running.Schematic}
+	}
+	if b.IsBroken(seat) {
+		return b.findings.Resolved[seat.Name].Image
+	}
+	recorded, _ := b.Recorded(seat.Name)
+	return cluster.Image{Version: recorded.Talos, Schematic: recorded.Schematic}
 }
 
 // mayUpgrade is mayConfigure for a version of Kubernetes.
@@ -152,11 +186,14 @@ func (b *builder) mayUpgrade(seat Seat, before, after cluster.Components) bool {
 // mayFollow stops a change at the first node, however often the run is repeated: a node that carries load does not
 // take it while one that has it is broken.
 func (b *builder) mayFollow(seat Seat, action api.Action, hasChange func(Seat) bool) bool {
-	if b.stillBroken(seat) && !b.inService(seat) {
+	repair := b.stillBroken(seat)
+	// It has nothing left to lose, or no other node is due for the change, as after a revert.
+	if repair && (b.Observed.Kubernetes.Known && !b.inService(seat) || b.lacksAPIServer(seat.Name) || b.isLastToChange(seat)) {
 		return true
 	}
-	for _, other := range b.broken {
-		if other.Name == seat.Name || b.joined[other.Name] || !hasChange(other) {
+	for _, other := range b.suspects {
+		// The change may be the cure, so only a node that shows a fault of its own holds a repair back.
+		if other.Name == seat.Name || b.joined[other.Name] || repair && b.Observed.Malfunction(other.Name) == "" || !hasChange(other) {
 			continue
 		}
 		has := "has"
@@ -164,7 +201,9 @@ func (b *builder) mayFollow(seat Seat, action api.Action, hasChange func(Seat) b
 			has = "may have"
 		}
 		why := fmt.Sprintf("%s %s this change and is unhealthy, so no other node takes it: %s", other.Name, has, b.Observed.Unhealthy(other.Machine))
-		repairedLater := b.covered[other.Pool.Name] && (other.Replace || other.Surge || b.restarts(b.driftOf(other)))
+		_, stays := b.findings.Resolved[other.Name]
+		repairedLater := stays && b.covered[other.Pool.Name] && other.Machine.Power != cluster.PowerUnknown &&
+			(other.Replace || other.Surge || other.Machine.Power == cluster.Stopped || b.restarts(b.driftOf(other)))
 		if len(b.repaired) > 0 || b.kubernetesReturns() || repairedLater {
 			// A refusal would keep the repairs from being made.
 			b.plan.Postponed = cmp.Or(b.plan.Postponed, why)
@@ -177,14 +216,55 @@ func (b *builder) mayFollow(seat Seat, action api.Action, hasChange func(Seat) b
 	return true
 }
 
-// checkOtherControlPlanes keeps a control plane that works from going down while another only seems to.
+func (b *builder) isLastToChange(seat Seat) bool {
+	_, differs := b.findings.Configs[seat.Name]
+	return differs && len(b.findings.Configs) == 1
+}
+
+// checkOtherControlPlanes keeps a control plane from going down while one that is worse off stays, which etcd does not notice.
 func (b *builder) checkOtherControlPlanes(seat Seat) {
-	if !b.inService(seat) || b.IsBroken(seat) {
-		return
+	fitness := func(s Seat) int {
+		switch {
+		case b.joined[s.Name] || b.inService(s) && !b.IsBroken(s):
+			return 2
+		case b.inService(s) && !b.lacksAPIServer(s.Name):
+			return 1
+		}
+		return 0
 	}
 	for _, other := range b.broken {
-		if other.Pool.IsControlPlane() && !b.joined[other.Name] && b.inService(other) {
+		if other.Pool.IsControlPlane() && b.etcd.IsHealthyVoter(other.Name) && fitness(other) < fitness(seat) {
 			b.refuse("%s cannot go down while %s is unhealthy: %s; repair or replace that one first", seat.Name, other.Name, b.Observed.Unhealthy(other.Machine))
+		}
+	}
+}
+
+// checkNewControlPlane keeps a config that may have broken one control plane from being given to further ones.
+func (b *builder) checkNewControlPlane(seat Seat) {
+	for _, other := range b.broken {
+		_, differs := b.findings.Configs[other.Name]
+		if other.Pool.IsControlPlane() && other.Kept() != nil && !differs && !b.joined[other.Name] && b.Observed.Malfunction(other.Name) != "" && seat.UUID == "" {
+			b.refuse("%s cannot join while %s is unhealthy with the same config: %s; repair or replace that one first", seat.Name, other.Name, b.Observed.Malfunction(other.Name))
+		}
+	}
+}
+
+// callWitnesses has the first change of a resumed run wait to hear from the nodes that an earlier run may have changed
+// last. A Node stays Ready for most of a minute after its kubelet was cut off. In a pool where two nodes have a
+// change, the first has proved it.
+func (b *builder) callWitnesses() {
+	i := slices.IndexFunc(b.plan.Waves, func(wave []Step) bool { return (wave[0].Configure || wave[0].Work == Restart) && !wave[0].Repair })
+	if b.Operation.Command == "" || i < 0 {
+		return
+	}
+	step := &b.plan.Waves[i][0]
+	for _, r := range b.roster {
+		changed := slices.DeleteFunc(staying(r), func(s Seat) bool {
+			d := b.driftOf(s)
+			return d.configure || d.upgrade != "" || len(d.restart) > 0
+		})
+		if len(changed) == 1 && changed[0].Name != step.Node && b.Observed.Unhealthy(changed[0].Machine) == "" {
+			step.Witnesses = append(step.Witnesses, changed[0].Name)
 		}
 	}
 }

@@ -44,6 +44,28 @@ func TestBrokenNodes(t *testing.T) {
 			w.replace("w-02")
 			w.Scope.MembershipOnly = true
 		}, refusal: "w-01 has this change"},
+		{name: "nor an offline host", given: func(w *world) { w.patch("cp", bad); w.brokenBy("cp-01", bad); w.hostOffline("cp-01") }, refusal: "cp-01 may have this change"},
+		{name: "nor a lower count", given: func(w *world) { w.patch("w", bad); w.brokenBy("w-03", bad); w.scale("w", 2) }, refusal: "w-03 has this change"},
+		{name: "nor a higher one", given: func(w *world) { w.brokenBy("cp-01", bad); w.scale("cp", 5) }, refusal: "cp-04 cannot join while cp-01 is unhealthy"},
+		{name: "a host that went offline earlier holds nothing back", given: func(w *world) { w.patch("w", bad); w.hostOffline("w-01") },
+			plan: "adjust w-02 > adjust w-03", warning: "w-01 is out of service"},
+		{name: "a resumed run hears from the first node", given: func(w *world) { w.patch("w", bad); w.vm("w-01").config, w.Operation.Command = nil, "apply" },
+			plan: "adjust w-02 (hear w-01) > adjust w-03"},
+		{name: "a node that is down with the old value does not hold a revert back", given: func(w *world) {
+			w.brokenBy("cp-01", bad)
+			w.vm("cp-01").config, w.vm("w-02").notReady, w.vm("w-02").settings = &corrected, true, corrected.Settings
+		}, plan: "adjust cp-01", warning: "w-02 is out of service"},
+		{name: "the last good member is not rebooted into it", given: func(w *world) {
+			w.patch("cp", plan.ConfigChange{NeedsReboot: true, Settings: bad.Settings})
+			w.brokenBy("cp-01", bad)
+			w.vm("cp-01").sick, w.vm("cp-02").sick, w.vm("cp-02").silent, w.Operation.Reboot = true, true, true, true
+			w.vm("cp-03").talos.Trouble, w.vm("cp-03").talos.StaticPods = "etcd is not healthy", map[string]cluster.StaticPod{"kube-apiserver": {}}
+		}, refusal: "cp-03 cannot be drained"},
+		{name: "a Talos version that does not boot can be taken back", given: func(w *world) {
+			w.vm("w-01").talos.Version, w.vm("w-01").talos.Stage, w.vm("w-01").talos.Trouble = talosNext, "booting", "a service waits"
+		}, plan: "restart w-01 (install)"},
+		{name: "a control plane that only votes is not the one to keep", given: func(w *world) { w.vm("cp-01").notReady = true; w.scale("cp", 1) },
+			refusal: "cannot go down while cp-01 is unhealthy"},
 		{name: "a silent node may have it", given: func(w *world) { w.patch("w", bad); w.vm("w-02").silent = true }, refusal: "w-02 may have this change"},
 		{name: "the removal of a setting is a change", given: func(w *world) { w.patch("w", setting("")); w.brokenBy("w-01", setting("")) }, refusal: "w-01 has this change"},
 		{name: "another pool's own change goes ahead", given: func(w *world) { w.patch("w", setting("")); w.brokenBy("cp-02", plan.ConfigChange{}) },
@@ -61,6 +83,7 @@ func TestBrokenNodes(t *testing.T) {
 		{name: "a broken etcd is rebooted into its corrected config", given: func(w *world) {
 			for _, short := range []string{"cp-01", "cp-02"} {
 				w.brokenBy(short, bad)
+				w.vm(short).talos.Stage = "booting"
 				w.vm(short).sick, w.vm(short).config = true, &plan.ConfigChange{Summary: "etcd", NeedsReboot: true}
 			}
 			w.Operation.Reboot = true
@@ -122,6 +145,9 @@ func TestABadChangeStopsAtTheFirstNode(t *testing.T) {
 				default:
 					m.talos.Trouble = "it fails"
 					w.kubeDown = harm == "api" && step.Settings.IsControlPlane()
+					if w.kubeDown {
+						m.talos.StaticPods = map[string]cluster.StaticPod{"kube-apiserver": {}}
+					}
 				}
 			}
 		}
@@ -137,6 +163,10 @@ func TestABadChangeStopsAtTheFirstNode(t *testing.T) {
 		w.vms[broken[0]].config = &plan.ConfigChange{NeedsReboot: bad.NeedsReboot, Settings: cluster.Settings{"flag": ""}}
 		w.Scope.Pools = nil
 		p, _ := w.plan()
+		if w.kubeDown && bad.NeedsReboot && len(w.members) == 2 {
+			// Neither of two members may restart.
+			return
+		}
 		if len(p.Refusals) > 0 || !slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return s.Node == broken[0] }) {
 			t.Fatalf("the revert does not reach %s: %q %s", broken[0], p.Refusals, outline(p))
 		}

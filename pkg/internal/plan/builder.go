@@ -29,8 +29,10 @@ type builder struct {
 	// joined has the nodes that earlier steps bring into service.
 	joined map[string]bool
 	// broken are the members that were unhealthy at the start, and repaired those of them that were given their config first.
-	broken   []Seat
-	repaired map[string]bool
+	broken             []Seat
+	repaired, rebooted map[string]bool
+	// suspects also has the machines that are off, out of sight or due to leave.
+	suspects []Seat
 	// pending has what lies outside the scope, by pool.
 	pending map[string][]string
 }
@@ -39,13 +41,26 @@ func newBuilder(in *Input, roster Roster, findings Findings) *builder {
 	b := &builder{
 		Input: in, roster: roster, findings: findings, etcd: in.Observed.Etcd, said: map[string]bool{},
 		bootstrapped: in.Bootstrapped(), covered: map[string]bool{}, liveAPI: in.apiVersion(),
-		components: in.Components(roster), joined: map[string]bool{}, repaired: map[string]bool{}, pending: map[string][]string{},
+		components: in.Components(roster), joined: map[string]bool{}, repaired: map[string]bool{}, rebooted: map[string]bool{}, pending: map[string][]string{},
 	}
 	for _, r := range roster {
 		b.covered[r.Pool.Name] = in.Covers(r.Pool.Name)
 		for _, seat := range r.Members {
 			if in.IsBroken(seat) {
 				b.broken = append(b.broken, seat)
+			}
+		}
+		for _, seat := range r.Members {
+			if in.IsSuspect(seat) {
+				b.suspects = append(b.suspects, seat)
+			}
+		}
+		earlier := in.earlierChoices(r.Pool)
+		for _, seat := range r.Leaving {
+			// A removal that has begun explains what is wrong with a node.
+			_, begun := earlier.remove.find(seat)
+			if seat.Machine != nil && in.Observed.Malfunction(seat.Name) != "" && !begun {
+				b.suspects = append(b.suspects, seat)
 			}
 		}
 	}
@@ -89,6 +104,7 @@ func Make(in *Input, roster Roster, findings Findings) *Plan {
 	}
 	b.upgradeKubernetes()
 	b.finishAddons()
+	b.callWitnesses()
 	b.checkExternal()
 	b.warnOfDrainsToNowhere()
 	b.warnOfTrouble()

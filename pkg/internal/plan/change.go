@@ -171,7 +171,7 @@ func (b *builder) restart(r PoolRoster) {
 	var waiting []string
 	for _, seat := range b.weakestFirst(staying(r)) {
 		d := b.driftOf(seat)
-		if b.repaired[seat.Name] && b.findings.Configs[seat.Name].NeedsReboot {
+		if b.rebooted[seat.Name] {
 			continue
 		}
 		if !b.restarts(d) {
@@ -208,6 +208,22 @@ func (b *builder) restart(r PoolRoster) {
 }
 
 func (b *builder) restartStep(seat Seat, d drift) (Step, bool) {
+	step := b.rebootStep(seat, d, b.drainTerms(seat))
+	if !b.mayChange(seat, step.Action) || !b.mayDisrupt(seat) || !b.mayRestart(seat, d) {
+		return Step{}, false
+	}
+	if why := b.Observed.Silent[seat.Name]; why != "" && !b.joined[seat.Name] {
+		b.refuse("%s cannot restart, since its Talos API does not answer: %s; wait, or run kubectl pools replace %[1]s", seat.Name, why)
+	}
+	if seat.Pool.IsControlPlane() {
+		b.checkRestart(seat)
+		b.checkOtherControlPlanes(seat)
+		b.noteRestartedControlPlane(seat, d)
+	}
+	return step, true
+}
+
+func (b *builder) rebootStep(seat Seat, d drift, drainTerms string) Step {
 	action, reasons := api.Reboot, []string(nil)
 	if d.upgrade != "" {
 		action, reasons = api.Upgrade, []string{d.upgrade}
@@ -215,22 +231,18 @@ func (b *builder) restartStep(seat Seat, d drift) (Step, bool) {
 	if b.Operation.Reboot {
 		reasons = append(reasons, d.restart...)
 	}
-	if !b.mayChange(seat, action) || !b.mayDisrupt(seat) || !b.mayRestart(seat, d) {
-		return Step{}, false
+	step := b.step(seat, action, Restart, fmt.Sprintf("%s and reboot for %s", drainTerms, strings.Join(reasons, "; ")))
+	step.Install, step.PowerCycle, step.Repair = d.upgrade != "", d.powerCycle && b.Operation.Reboot, b.IsBroken(seat)
+	return step
+}
+
+func (b *builder) checkRestart(seat Seat) {
+	if err := b.etcd.CheckRestart(seat.Name); err != nil {
+		b.refuse("%s cannot restart: %v; have one or three healthy control planes first", seat.Name, err)
 	}
-	if why := b.Observed.Silent[seat.Name]; why != "" && !b.joined[seat.Name] {
-		b.refuse("%s cannot restart, since its Talos API does not answer: %s; wait, or run kubectl pools replace %[1]s", seat.Name, why)
-	}
-	if seat.Pool.IsControlPlane() {
-		if err := b.etcd.CheckRestart(seat.Name); err != nil {
-			b.refuse("%s cannot restart: %v; have one or three healthy control planes first", seat.Name, err)
-		}
-		b.checkOtherControlPlanes(seat)
-		b.plan.Operation.Manifests = b.plan.Operation.Manifests || d.upgrade != ""
-		b.noteManifests(seat)
-	}
-	step := b.step(seat, action, Restart, fmt.Sprintf("%s and reboot for %s", b.drainTerms(seat), strings.Join(reasons, "; ")))
-	step.Install, step.PowerCycle = d.upgrade != "", d.powerCycle && b.Operation.Reboot
-	step.Repair = b.IsBroken(seat)
-	return step, true
+}
+
+func (b *builder) noteRestartedControlPlane(seat Seat, d drift) {
+	b.plan.Operation.Manifests = b.plan.Operation.Manifests || d.upgrade != ""
+	b.noteManifests(seat)
 }

@@ -150,6 +150,7 @@ func (b *builder) growControlPlane() {
 			continue
 		}
 		if step, ok := b.joinStep(seat); ok {
+			b.checkNewControlPlane(seat)
 			b.admit(&step)
 			b.wave(step)
 		}

@@ -144,7 +144,7 @@ func (m *model) checkWave(wave []plan.Step, in *plan.Input) {
 		if !step.Disruptive() || v == nil {
 			continue
 		}
-		m.forbid(in.Bootstrapped() && !m.seen.Kubernetes.Known && v.Power == cluster.Running && (!step.Undrained || !v.sick), ruleBlindDrain, step.Node)
+		m.forbid(in.Bootstrapped() && !m.seen.Kubernetes.Known && v.Power == cluster.Running && (!step.Undrained || v.talos.Trouble == ""), ruleBlindDrain, step.Node)
 		if !m.hasQuorum() {
 			// Nothing serves, so nothing can be taken away.
 			continue
@@ -300,6 +300,7 @@ func (m *model) restart(step plan.Step, v *vm) {
 			v.talos.Version, v.talos.Schematic = step.Want.Image.Version, step.Want.Image.Schematic
 		}
 		v.config, v.talos.Kubernetes, v.notReady, v.sick, v.talos.Trouble = nil, step.Kubernetes, false, false, ""
+		v.talos.Stage, v.talos.StaticPods = "", nil
 		m.reregister(v)
 	})
 	if step.PowerCycle {

@@ -70,7 +70,7 @@ type Findings struct {
 	Refusals []cluster.Refusal
 	// Configs has the members whose machine config differs from the wanted one.
 	Configs map[string]ConfigChange
-	// Unhealthy has the config of each broken member. One that does not answer is taken to have the wanted one.
+	// Unhealthy has the config of each suspect, as far as it is known. A broken one that does not answer is taken to have the wanted one.
 	Unhealthy map[string]cluster.Settings
 	Addons    WantedAddons
 }
@@ -127,8 +127,10 @@ type Step struct {
 	DeadMembers []string
 	// Install has a Restart upgrade Talos, and PowerCycle has it go through the provider.
 	Install, PowerCycle bool
-	// Undrained lets a Restart of a broken control plane go ahead while Kubernetes is down.
-	Undrained bool
+	// Undrained lets a Restart of a broken control plane go ahead while Kubernetes is down, and QuorumLost while etcd is too.
+	Undrained, QuorumLost bool
+	// Witnesses are nodes that have the change already, and whose kubelets must be heard from first.
+	Witnesses []string
 	// Repair means that the node is broken, and the step may be what cures it.
 	Repair bool
 	// StartupTaint has a Join keep pods off the node until it has its pool's image.

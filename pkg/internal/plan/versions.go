@@ -79,15 +79,20 @@ func (in *Input) withoutFailedUpgrade(m *cluster.Machine, configured cluster.Com
 	return configured
 }
 
-// servesAPI reports whether some API server runs at a version, and so may have stored what an older one cannot read.
+// servesAPI reports whether some API server may have run at a version, and so have stored what an older one cannot read.
 func (in *Input) servesAPI(version api.Version) bool {
-	for name, running := range in.Observed.Talos {
-		server := map[string]cluster.StaticPod{apiServer: running.StaticPods[apiServer]}
-		if running.Kubernetes.APIServer == version && cluster.StaticPodTrouble(name, server, in.Observed.Kubernetes.MirrorPods) == "" {
+	given := 0
+	for _, m := range cluster.ControlPlanes(in.Observed.Machines) {
+		running, answers := in.Observed.Talos[m.Name]
+		if !answers || running.Kubernetes.APIServer == version && !in.lacksAPIServer(m.Name) {
 			return true
 		}
+		if running.Kubernetes.APIServer == version {
+			given++
+		}
 	}
-	return false
+	// The second gets it only after the first has served.
+	return given > 1
 }
 
 // apiVersion returns the version of the oldest API server, or "" if none is known.
@@ -167,7 +172,8 @@ func (b *builder) checkSkew(seat Seat, kubelet, server api.Version) {
 }
 
 func (b *builder) checkDowngrade(seat Seat, talos, kubernetes api.Version, running cluster.Components) {
-	if installed, _ := b.installed(seat); cluster.Older(talos, installed) {
+	// Talos itself goes back from a version that does not finish its boot, but only after 70 minutes.
+	if installed, _ := b.installed(seat); cluster.Older(talos, installed) && !b.Observed.Talos[seat.Name].Booting() {
 		b.refuse("pool %s runs Talos %s, and a downgrade to %s is refused; set the version back", seat.Pool.Name, installed, talos)
 	}
 	if newest := cmp.Or(running.APIServer, running.Kubelet); cluster.Older(kubernetes, newest) {

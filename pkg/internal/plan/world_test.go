@@ -317,10 +317,12 @@ func (w *world) answer(in *plan.Input, roster plan.Roster) plan.Findings {
 		if _, answers := in.Observed.Talos[seat.Name]; answers && w.vms[seat.Name].config != nil {
 			findings.Configs[seat.Name] = *w.vms[seat.Name].config
 		}
-		if in.IsBroken(seat) {
+	}
+	for _, seat := range slices.Concat(roster.Members(), roster[0].Leaving, roster[len(roster)-1].Leaving) {
+		if in.IsSuspect(seat) {
 			m, settings := w.vms[seat.Name], cluster.Settings{}
 			maps.Copy(settings, m.settings)
-			if m.silent && m.config != nil {
+			if m.silent && m.Power == cluster.Running && m.config != nil {
 				maps.Copy(settings, m.config.Settings)
 			}
 			findings.Unhealthy[seat.Name] = settings
@@ -355,7 +357,7 @@ func outline(p *plan.Plan) string {
 				text string
 			}{
 				{step.Bootstrap, "bootstrap"}, {step.Install, "install"}, {step.PowerCycle, "power-cycle"}, {step.Fenced, "fenced"},
-				{step.Undrained, "undrained"},
+				{step.Undrained, "undrained"}, {len(step.Witnesses) > 0, "hear " + strings.Join(step.Witnesses, " ")},
 				{len(step.DeadMembers) > 0, "drop " + strings.Join(step.DeadMembers, " ")},
 				{(step.Work == plan.Join || step.Work == plan.Rebuild) && step.Kubernetes.Kubelet != kubeNow, string(step.Kubernetes.Kubelet)},
 			} {

@@ -158,9 +158,17 @@ func (n Node) Reboot(ctx context.Context) error {
 	return n.call(ctx, writeTimeout, func(ctx context.Context, c *client.Client) error { return c.Reboot(ctx) })
 }
 
+// UpgradeOptions are the exceptions to a plain upgrade, in which Talos checks etcd and evicts the node's pods.
+type UpgradeOptions struct {
+	// Staged installs at the next boot, and evicts nothing.
+	Staged bool
+	// WithoutEtcd is for a cluster whose etcd is down already.
+	WithoutEtcd bool
+}
+
 // Upgrade starts installing an image, and returns before the node goes down. Unlike the newer lifecycle API, this
-// call has Talos check etcd too. Talos evicts the node's pods first, unless the upgrade is staged for the next boot.
-func (n Node) Upgrade(ctx context.Context, installer string, staged bool) error {
+// call has Talos check etcd too.
+func (n Node) Upgrade(ctx context.Context, installer string, options UpgradeOptions) error {
 	return n.call(ctx, upgradeTimeout, func(ctx context.Context, c *client.Client) error {
 		security, err := safe.StateGetByID[*runtime.SecurityState](ctx, c.COSI, runtime.SecurityStateID)
 		if err != nil && !state.IsNotFoundError(err) {
@@ -170,7 +178,7 @@ func (n Node) Upgrade(ctx context.Context, installer string, staged bool) error 
 		if err == nil && security.TypedSpec().SecureBoot {
 			installer = strings.Replace(installer, "-installer/", "-installer-secureboot/", 1)
 		}
-		_, err = c.UpgradeWithOptions(ctx, client.WithUpgradeImage(installer), client.WithUpgradeStage(staged)) //nolint:staticcheck // the only upgrade that Talos 1.12 has
+		_, err = c.UpgradeWithOptions(ctx, client.WithUpgradeImage(installer), client.WithUpgradeStage(options.Staged), client.WithUpgradeForce(options.WithoutEtcd)) //nolint:staticcheck // the only upgrade that Talos 1.12 has
 		return err
 	})
 }
