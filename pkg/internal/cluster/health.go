@@ -14,6 +14,8 @@ type StaticPod struct {
 	Revision map[string]string
 	// Containers are the ids of its containers that run.
 	Containers []string
+	// Unready is what Talos last heard from the kubelet, which it asks every 15 s.
+	Unready bool
 }
 
 // A MirrorPod is what Kubernetes says of a static pod. It outlasts a reboot, and keeps its status until the kubelet reports.
@@ -36,6 +38,8 @@ func StaticPodTrouble(node string, pods map[string]StaticPod, mirrors map[string
 			return name + " does not run (" + mirror.Waiting + ")"
 		case len(pod.Containers) == 0:
 			return name + " does not run"
+		case mirrors == nil && pod.Unready:
+			return name + " is not ready"
 		case mirrors == nil:
 		case !mirrored, !slices.Contains(pod.Containers, mirror.Container):
 			return name + " has not been reported since it started"

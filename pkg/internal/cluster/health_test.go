@@ -17,6 +17,7 @@ func TestStaticPodTrouble(t *testing.T) {
 		{"the boot before", runs, &MirrorPod{Annotations: second, Container: "old", Ready: true}, "pod has not been reported since it started"},
 		{"crashing", StaticPod{}, &MirrorPod{Waiting: "CrashLoopBackOff"}, "pod does not run (CrashLoopBackOff)"},
 		{"runs while Kubernetes is down", runs, nil, ""},
+		{"between two crashes", StaticPod{Containers: []string{"new"}, Unready: true}, nil, "pod is not ready"},
 		{"down with Kubernetes", StaticPod{}, nil, "pod does not run"},
 	} {
 		var mirrors map[string]MirrorPod

@@ -243,7 +243,7 @@ func (r *run) checkReady(ctx context.Context) error {
 		}
 		// Our own steps may have upset a neighbour for a moment.
 		if !passing || len(r.outcomes) == 0 || time.Since(began) > patience {
-			return fmt.Errorf("not every node is Ready and healthy: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
+			return fmt.Errorf("not every node is Ready: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
 		}
 		select {
 		case <-time.After(time.Second):

@@ -15,6 +15,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/client"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
+	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"golang.org/x/sync/errgroup"
 
@@ -23,7 +24,7 @@ import (
 
 // readHealth fills in how far a node runs what its config says.
 func readHealth(ctx context.Context, c *client.Client, controlPlane bool, t *cluster.Talos) error {
-	var stage, controller, volume, pods string
+	var stage, controller, volume, pods, unreadyPods string
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		status, err := safe.StateGetByID[*runtime.MachineStatus](ctx, c.COSI, runtime.MachineStatusID)
@@ -31,6 +32,7 @@ func readHealth(ctx context.Context, c *client.Client, controlPlane bool, t *clu
 			return err
 		}
 		t.Stage = status.TypedSpec().Stage.String()
+		unreadyPods = unmetReason(status.TypedSpec(), "staticPods")
 		stage, err = stageTrouble(ctx, c, status.TypedSpec())
 		return err
 	})
@@ -61,18 +63,27 @@ func readHealth(ctx context.Context, c *client.Client, controlPlane bool, t *clu
 	}
 	err := group.Wait()
 	t.Trouble = cmp.Or(controller, volume, stage, pods)
+	// While Kubernetes is down, nothing else shows an API server that crashes some time after each start.
+	if server, found := t.StaticPods[k8s.APIServerID]; found {
+		server.Unready = strings.Contains(unreadyPods, "kube-system/"+k8s.APIServerID+"-")
+		t.StaticPods[k8s.APIServerID] = server
+	}
 	return err
+}
+
+func unmetReason(status *runtime.MachineStatusSpec, name string) string {
+	for _, condition := range status.Status.UnmetConditions {
+		if condition.Name == name {
+			return condition.Reason
+		}
+	}
+	return ""
 }
 
 // stageTrouble leaves the Node out, which waits for a pod network that may be the user's to install.
 // A boot that does not finish matters even with a Ready Node: after 70 minutes Talos reboots, and reverts an upgrade.
 func stageTrouble(ctx context.Context, c *client.Client, status *runtime.MachineStatusSpec) (string, error) {
-	var unmet string
-	for _, condition := range status.Status.UnmetConditions {
-		if condition.Name == "services" {
-			unmet = condition.Reason
-		}
-	}
+	unmet := unmetReason(status, "services")
 	switch {
 	case status.Stage != runtime.MachineStageRunning && status.Stage != runtime.MachineStageBooting:
 		return "Talos is " + status.Stage.String(), nil

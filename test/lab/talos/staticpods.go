@@ -116,9 +116,20 @@ func (n *node) staticPods(done *progress) []kube.StaticPod {
 			if !c.running {
 				pod.Waiting = "CrashLoopBackOff"
 			}
-			c.id = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, n.bootID, pod.Hash(), exits)))
-			c.display, pod.Container = fmt.Sprintf("%s:%s:%.12s", c.pod, c.name, c.id), c.id
-			n.containers = append(n.containers, c)
+			list := func(attempt int, running bool) string {
+				c.id, c.running = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, n.bootID, pod.Hash(), attempt))), running
+				c.display = fmt.Sprintf("%s:%s:%.12s", c.pod, c.name, c.id)
+				n.containers = append(n.containers, c)
+				return c.id
+			}
+			running := c.running
+			// The kubelet keeps the last container that has ended.
+			if exits > 0 {
+				pod.Container = list(exits-1, false)
+			}
+			if running {
+				pod.Container = list(exits, true)
+			}
 		}
 	}
 	return pods
