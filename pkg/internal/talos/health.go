@@ -83,22 +83,37 @@ func unmetReason(status *runtime.MachineStatusSpec, name string) string {
 // stageTrouble leaves the Node out, which waits for a pod network that may be the user's to install.
 // A boot that does not finish matters even with a Ready Node: after 70 minutes Talos reboots, and reverts an upgrade.
 func stageTrouble(ctx context.Context, c *client.Client, status *runtime.MachineStatusSpec) (string, error) {
-	unmet := unmetReason(status, "services")
+	unmet := essentialsIn(unmetReason(status, "services"))
+	booting := status.Stage == runtime.MachineStageBooting
 	switch {
-	case status.Stage != runtime.MachineStageRunning && status.Stage != runtime.MachineStageBooting:
+	case status.Stage != runtime.MachineStageRunning && !booting:
 		return "Talos is " + status.Stage.String(), nil
-	case status.Stage == runtime.MachineStageRunning && unmet == "":
+	case !booting && unmet == "":
 		return "", nil
 	}
 	services, err := servicesDown(ctx, c)
 	var parts []string
-	if status.Stage == runtime.MachineStageBooting {
+	if booting {
 		parts = append(parts, "Talos has not finished booting")
 	}
 	for _, service := range services {
-		parts = append(parts, describeService(service))
+		if booting || slices.Contains(essentialServices, service.GetId()) {
+			parts = append(parts, describeService(service))
+		}
 	}
 	return cmp.Or(strings.Join(parts, "; "), unmet), err
+}
+
+// essentialServices are those that count after the boot. On a busy node the others miss a health check now and then,
+// and one that is really down takes these or the Node with it.
+var essentialServices = []string{"kubelet", "etcd"}
+
+// essentialsIn filters a list of Talos's, such as "containerd not healthy, kubelet not running".
+func essentialsIn(problems string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(problems, ", "), func(problem string) bool {
+		service, _, _ := strings.Cut(problem, " ")
+		return !slices.Contains(essentialServices, service)
+	}), ", ")
 }
 
 func servicesDown(ctx context.Context, c *client.Client) (down []*machine.ServiceInfo, _ error) {

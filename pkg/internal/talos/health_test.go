@@ -15,6 +15,11 @@ func TestFailuresInTheControllersLog(t *testing.T) {
 	expectEqual(t, len(failuresIn(failed+entry("02.000", debug, "controller starting", kubelet, ""))), 0)
 }
 
+func TestAMissedHealthCheckOfAnotherServiceIsNoTrouble(t *testing.T) {
+	expectEqual(t, essentialsIn("containerd not healthy"), "")
+	expectEqual(t, essentialsIn("cri not healthy, etcd not healthy, kubelet not running"), "etcd not healthy, kubelet not running")
+}
+
 func TestLastError(t *testing.T) {
 	for log, want := range map[string]string{
 		"":                 "",
