@@ -17,7 +17,7 @@ const directoryVariable = "KUBECTL_POOLS_DIR"
 func (a *app) kubeconfig() kube.Kubeconfig {
 	f := a.kubeFlags
 	return kube.Kubeconfig{
-		Loader: f.ToRawKubeConfigLoader(), Context: *f.Context,
+		Loader: kube.SavingTokens(f.ToRawKubeConfigLoader()), Context: *f.Context,
 		Overridden: cmp.Or(*f.Impersonate, *f.BearerToken, *f.AuthInfoName, *f.ClusterName, *f.APIServer, *f.CertFile) != "",
 	}
 }

@@ -1,16 +1,15 @@
 package cmd
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer"
 	"github.com/kubectl-pools/kubectl-pools/state"
@@ -106,7 +105,7 @@ func (a *app) importInto(file string, paths []string, options importer.Options) 
 	}
 	edited, err := config.AddPools(source, result.Workers)
 	if err == nil {
-		err = replaceFile(file, edited)
+		err = atomicfile.Write(file, edited, atomicfile.Usual)
 	}
 	if err != nil {
 		return fmt.Errorf("add pools to %s: %w", file, err)
@@ -115,26 +114,4 @@ func (a *app) importInto(file string, paths []string, options importer.Options) 
 	a.notePlaceholders(result)
 	a.noteSecrets(result)
 	return nil
-}
-
-// replaceFile writes aside and renames, so that a failure leaves the old content. Links and permissions stay.
-func replaceFile(name string, content []byte) error {
-	name, err := filepath.EvalSymlinks(name)
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(name)
-	if err != nil {
-		return err
-	}
-	aside, err := os.CreateTemp(filepath.Dir(name), ".import-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(aside.Name()) }()
-	_, err = aside.Write(content)
-	if err := errors.Join(err, aside.Chmod(info.Mode().Perm()), aside.Sync(), aside.Close()); err != nil {
-		return err
-	}
-	return os.Rename(aside.Name(), name)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 )
 
@@ -80,7 +81,7 @@ func (a *app) plan(ctx context.Context, wish converge.Wish, output planOutput) e
 	if err := printJSON(a.console.Writer(&text), saved); err != nil {
 		return err
 	}
-	if err := os.WriteFile(output.file, text.Bytes(), 0o644); err != nil {
+	if err := atomicfile.Write(output.file, text.Bytes(), atomicfile.Usual); err != nil {
 		return fmt.Errorf("save the plan: %w", err)
 	}
 	return nil

@@ -2,11 +2,11 @@ package cmd
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 )
 
@@ -35,12 +35,10 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 			if err != nil {
 				return err
 			}
-			for i, config := range configs {
-				if err := a.writeConfig(config, outputDir, i == 0); err != nil {
-					return err
-				}
+			if outputDir != "" {
+				return a.saveConfigs(configs, outputDir)
 			}
-			return nil
+			return a.printConfigs(configs)
 		},
 	}
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "Include the cluster's keys")
@@ -48,23 +46,27 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 	return cmd
 }
 
-func (a *app) writeConfig(config converge.MachineConfig, dir string, first bool) error {
-	if dir == "" {
-		separator := "---\n"
-		if first {
-			separator = ""
+func (a *app) printConfigs(configs []converge.MachineConfig) error {
+	separator := ""
+	for _, config := range configs {
+		if _, err := fmt.Fprintf(a.console.Raw.Out, "%s# %s\n%s", separator, config.Node, config.Text); err != nil {
+			return err
 		}
-		_, err := fmt.Fprintf(a.console.Raw.Out, "%s# %s\n%s", separator, config.Node, config.Text)
+		separator = "---\n"
+	}
+	return nil
+}
+
+func (a *app) saveConfigs(configs []converge.MachineConfig, dir string) error {
+	var files []atomicfile.File
+	for _, config := range configs {
+		files = append(files, atomicfile.File{Name: filepath.Join(dir, config.Node+".yaml"), Content: config.Text, Access: atomicfile.Fresh})
+	}
+	if err := atomicfile.WriteAll(files...); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+	for _, file := range files {
+		a.console.Result(file.Name)
 	}
-	path := filepath.Join(dir, config.Node+".yaml")
-	// A file that is there would keep its mode.
-	if err := os.Remove(path); err != nil && !os.IsNotExist(err) {
-		return err
-	}
-	a.console.Result(path)
-	return os.WriteFile(path, config.Text, 0o600)
+	return nil
 }

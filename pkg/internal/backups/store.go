@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // A Store is one folder of files.
@@ -40,20 +42,9 @@ func (d Dir) List(_ context.Context, prefix string) (names []string, err error) 
 	return names, err
 }
 
-// Put writes aside, and renames.
+// Put leaves no part of a file behind.
 func (d Dir) Put(_ context.Context, name string, write func(io.Writer) error) error {
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(string(d), ".partial-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), d.Locate(name))
+	return atomicfile.Stream(d.Locate(name), atomicfile.Private, write)
 }
 
 // Open opens a file for reading.

@@ -4,13 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -148,7 +148,7 @@ func (w *Workspace) Edit(ctx context.Context, wish Wish) (string, error) {
 	if err := w.editFile(ctx, &wish); err != nil {
 		return "", err
 	}
-	return wish.subject, os.WriteFile(filepath.Join(w.Dir, config.FileName), w.File.Source, 0o644)
+	return wish.subject, atomicfile.Write(filepath.Join(w.Dir, config.FileName), w.File.Source, atomicfile.Usual)
 }
 
 func (w *Workspace) setCount(pool string, count int) error {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
-	"os"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -75,6 +74,7 @@ func (k Kubeconfig) Merge(target Target, dir string, ttl time.Duration) (name st
 	if err != nil {
 		return "", false, fmt.Errorf("read the kubeconfig: %w", err)
 	}
+	before := config.DeepCopy()
 	name = ownContext(config, target)
 	if minted = ttl != 0 || needsRenewal(config, name, target); minted {
 		if err := addContext(config, name, target, cmp.Or(ttl, DefaultTTL)); err != nil {
@@ -92,11 +92,10 @@ func (k Kubeconfig) Merge(target Target, dir string, ttl time.Duration) (name st
 		context.Extensions = map[string]runtime.Object{}
 	}
 	context.Extensions[extensionName] = &runtime.Unknown{Raw: note, ContentType: runtime.ContentTypeJSON}
-	if err := clientcmd.ModifyConfig(access, *config, false); err != nil {
-		return "", false, fmt.Errorf("write the kubeconfig: %w", err)
+	if err := save(access, before, config); err != nil {
+		return "", false, err
 	}
-	// An existing file keeps its mode when written, and this one now holds a key.
-	return name, minted, os.Chmod(cmp.Or(config.AuthInfos[name].LocationOfOrigin, access.GetDefaultFilename()), 0o600)
+	return name, minted, nil
 }
 
 // needsRenewal reports whether the context is missing, points elsewhere, or is in the last third of its life.
@@ -127,13 +126,14 @@ func (k Kubeconfig) Forget(target Target) error {
 	if context == nil {
 		return nil
 	}
+	before := config.DeepCopy()
 	delete(config.Contexts, name)
 	delete(config.AuthInfos, name)
 	delete(config.Clusters, name[len("admin@"):])
 	if config.CurrentContext == name {
 		config.CurrentContext = ""
 	}
-	return clientcmd.ModifyConfig(access, *config, false)
+	return save(access, before, config)
 }
 
 // Directory returns the cluster directory that the chosen context notes, or "". A context of the user's own finds the

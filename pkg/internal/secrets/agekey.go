@@ -13,6 +13,8 @@ import (
 
 	"filippo.io/age"
 	sopsage "github.com/getsops/sops/v3/age"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // defaultKeyFile is where SOPS looks with no variable set, or "" if the user has no home.
@@ -104,16 +106,9 @@ func createAgeKey(path string) (recipient string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	text := fmt.Appendf(nil, "# created: %s\n# public key: %s\n%s\n", time.Now().Format(time.RFC3339), key.Recipient(), key)
+	if err := atomicfile.Create(path, text, atomicfile.Private); err != nil {
 		return "", err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return "", err
-	}
-	_, err = fmt.Fprintf(file, "# created: %s\n# public key: %s\n%s\n", time.Now().Format(time.RFC3339), key.Recipient(), key)
-	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(path))
 	}
 	return key.Recipient().String(), nil
 }

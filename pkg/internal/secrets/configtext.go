@@ -10,6 +10,8 @@ import (
 
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/config"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // A configText is the governing [ConfigFile] while it is edited. SOPS itself judges each edit.
@@ -44,16 +46,16 @@ func (c *configText) subject(name string) string {
 // groups returns the keys that text would give to a file of the cluster.
 func (c *configText) groups(text, name string) ([]sops.KeyGroup, error) {
 	// SOPS reads its rules from files only.
-	file, err := os.CreateTemp("", "sops-rules-")
+	dir, err := os.MkdirTemp("", "sops-rules-")
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = os.Remove(file.Name()) }()
-	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Close()); err != nil {
+	defer func() { _ = os.RemoveAll(dir) }()
+	file := filepath.Join(dir, ConfigFile)
+	if err := atomicfile.Write(file, []byte(text), atomicfile.Private); err != nil {
 		return nil, err
 	}
-	rule, err := config.LoadCreationRuleForFile(file.Name(), c.subject(name), nil)
+	rule, err := config.LoadCreationRuleForFile(file, c.subject(name), nil)
 	if err != nil || rule == nil {
 		return nil, fmt.Errorf("find the rule for %s: %w\nhint: add one for %s to %s", name, errors.Join(errNoRule, err), secretsPattern, c.path)
 	}

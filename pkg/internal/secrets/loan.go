@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // Lend puts content in a private file outside the repository, in memory where the system offers that,
@@ -14,7 +16,7 @@ func (s Store) Lend(name string, content []byte, use func(path string) error) er
 		return err
 	}
 	path := filepath.Join(dir, name)
-	if err = os.WriteFile(path, content, 0o600); err == nil {
+	if err = atomicfile.Write(path, content, atomicfile.Private); err == nil {
 		err = use(path)
 	}
 	return errors.Join(err, os.RemoveAll(dir))

@@ -13,6 +13,8 @@ import (
 
 	"github.com/getsops/sops/v3"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 const maxScratchSize = 4 << 20
@@ -51,7 +53,7 @@ func (s Store) NewScratch(hide func(...string)) (*Scratch, error) {
 		return nil, err
 	}
 	scratch.Path = filepath.Join(dir, "credentials.yaml")
-	if err := os.WriteFile(scratch.Path, scratch.text, 0o600); err != nil {
+	if err := atomicfile.Write(scratch.Path, scratch.text, atomicfile.Private); err != nil {
 		return nil, errors.Join(err, scratch.Close())
 	}
 	return scratch, nil

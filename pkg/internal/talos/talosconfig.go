@@ -1,15 +1,23 @@
 package talos
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // MergeTalosconfig puts the minted context into talosctl's usual file, and returns that file's path and the
 // context's name. Another cluster's context of the same name is kept.
 func MergeTalosconfig(minted *clientconfig.Config, suffix string) (path, name string, err error) {
-	existing, err := clientconfig.Open("")
+	path, existing, err := readTalosconfig()
 	if err != nil {
 		return "", "", fmt.Errorf("open the talosconfig: %w", err)
 	}
@@ -24,5 +32,29 @@ func MergeTalosconfig(minted *clientconfig.Config, suffix string) (path, name st
 	if existing.Context == "" {
 		existing.Context = name
 	}
-	return existing.Path().Path, name, existing.Save("")
+	text, err := existing.Bytes()
+	if err != nil {
+		return "", "", err
+	}
+	return path, name, atomicfile.Write(path, text, atomicfile.Private)
+}
+
+// readTalosconfig reads $TALOSCONFIG, or else the file in Talos's folder. Talos's own Open would write a missing one.
+func readTalosconfig() (path string, _ *clientconfig.Config, err error) {
+	if path = os.Getenv(constants.TalosConfigEnvVar); path == "" {
+		dir, err := clientconfig.GetTalosDirectory()
+		if err != nil {
+			return "", nil, err
+		}
+		path = filepath.Join(dir, constants.TalosconfigFilename)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", nil, err
+	}
+	config, err := clientconfig.FromBytes(text)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return path, config, nil
 }
