@@ -19,7 +19,7 @@ func (a *app) unlockCommand() *cobra.Command {
 		Long: `Remove the lock that a dead run left on the git remote, and say whose it was.
 
 A lock also expires, 2 minutes after its last renewal. If its run is still
-alive, unlock asks first, and that run stops before its next destructive step.`,
+alive, unlock asks first, and that run stops at once, and records nothing.`,
 		Example: "  kubectl pools unlock",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -40,7 +40,7 @@ alive, unlock asks first, and that run stops before its next destructive step.`,
 func (a *app) confirmUnlock(ctx context.Context) error {
 	err := a.confirm(ctx, "That run is still renewing the lock. Remove it anyway? [y/N]", "y", "yes")
 	if errors.Is(err, ui.ErrNoTerminal) {
-		return fmt.Errorf("that run is still renewing the lock, and %w\nhint: let it end, or add --yes to stop it before its next destructive step", ui.ErrNoTerminal)
+		return fmt.Errorf("that run is still renewing the lock, and %w\nhint: let it end, or add --yes to stop it at once", ui.ErrNoTerminal)
 	}
 	return err
 }

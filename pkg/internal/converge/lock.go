@@ -10,12 +10,21 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
 // A Guard returns why nothing more may be disrupted, such as a lock that was lost.
 type Guard func(context.Context) error
+
+// blameLostLock gives the one reason for all that failed when the lock was lost.
+func blameLostLock(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, cluster.ErrLockLost) {
+		return cause
+	}
+	return err
+}
 
 // A Home is where in git a cluster lives: its name decides the lock.
 type Home struct {

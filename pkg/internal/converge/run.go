@@ -49,7 +49,7 @@ type run struct {
 }
 
 // Run grants a wish: lock, sync, load, observe, plan, confirm, commit the intent, execute, commit the result.
-func Run(ctx context.Context, env Env, wish Wish, options Options) error {
+func Run(ctx context.Context, env Env, wish Wish, options Options) (err error) {
 	crew := &Crew{}
 	if options.Unattended != nil {
 		crew = options.Unattended.Crew
@@ -59,6 +59,9 @@ func Run(ctx context.Context, env Env, wish Wish, options Options) error {
 		return err
 	}
 	defer m.leave()
+	ctx, stop := crew.repo.WhileLocked(ctx)
+	defer stop()
+	defer func() { err = blameLostLock(ctx, err) }()
 	if wish.Autoscale != nil {
 		if err := m.claim(wish.Autoscale.Pool); err != nil {
 			return err

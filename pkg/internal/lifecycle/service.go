@@ -61,6 +61,10 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client *kube.Client, s
 
 // putBack lifts our cordon after a failure, also when that is an interrupt, and says what state is left.
 func (l *Lifecycle) putBack(ctx context.Context, client *kube.Client, m cluster.Machine, cause error) error {
+	// The cordon may be another run's by now.
+	if errors.Is(l.Guard(ctx), cluster.ErrLockLost) {
+		return cause
+	}
 	lifting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(1500*time.Millisecond, cancel) })()

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 const (
@@ -19,7 +22,8 @@ const (
 	renewTimeout   = 30 * time.Second
 )
 
-var errLockLost = errors.New("the lock was removed or taken over, so another run may be at work\nhint: see kubectl pools history, then run the same command again")
+var errLockLost = fmt.Errorf("%w: the lock was removed or taken over, so another run may be at work\n"+
+	"hint: see kubectl pools history; if the change is still wanted, run the same command again", cluster.ErrLockLost)
 
 // A Lease is a [RemoteLock] while we hold it. It renews itself until [Lease.Release].
 type Lease struct {
@@ -28,12 +32,14 @@ type Lease struct {
 	// background outlives an interrupt, since the run still has its result to record.
 	background context.Context
 	stop       context.CancelFunc
+	// held ends, for good, when the lock is lost. Its cause says how.
+	held context.Context
+	lose context.CancelCauseFunc
 
 	pushing sync.Mutex
 	at      string // where the ref is, as far as we know; guarded by pushing
 
-	sent      sync.Map // every commit that we have tried to put there: a push that fails may have taken effect
-	lost      atomic.Bool
+	sent      sync.Map                  // every commit that we have tried to put there: a push that fails may have taken effect
 	renewed   atomic.Pointer[time.Time] // when the last renewal that succeeded began
 	nextCheck atomic.Pointer[time.Time]
 	checks    singleflight.Group
@@ -47,6 +53,7 @@ func (l *RemoteLock) seize(ctx context.Context, clone string, h *Holder) (*Lease
 	}
 	e := &Lease{lock: l, claim: claim}
 	e.background, e.stop = context.WithCancel(context.WithoutCancel(ctx))
+	e.held, e.lose = context.WithCancelCause(context.Background())
 	from := ""
 	if h != nil {
 		from = h.commit
@@ -58,20 +65,62 @@ func (l *RemoteLock) seize(ctx context.Context, clone string, h *Holder) (*Lease
 		e.stop()
 		return nil, err
 	}
-	go func() {
-		ticker := time.NewTicker(l.renew)
-		defer ticker.Stop()
-		for !e.lost.Load() {
-			select {
-			case <-e.background.Done():
-				return
-			case <-ticker.C:
-				_ = e.renew() // Check tries again, and reports it, once it matters.
-			}
-		}
-	}()
+	go e.every(l.renew, func() { _ = e.renew() }) // Check tries again, and reports it, once it matters.
+	go e.every(l.watch, e.watch)
 	l.repo.lease = e
 	return e, nil
+}
+
+func (e *Lease) every(interval time.Duration, work func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for e.lost() == nil {
+		select {
+		case <-e.background.Done():
+			return
+		case <-ticker.C:
+			work()
+		}
+	}
+}
+
+// watch notices a loss in the middle of a step. It does not wait for a silent remote until others may take over.
+func (e *Lease) watch() {
+	ctx, cancel := context.WithTimeoutCause(e.background, e.lock.grace, errors.New("the remote does not answer"))
+	defer cancel()
+	if err := e.Check(ctx); err != nil && e.background.Err() == nil && !e.trusted() {
+		e.expire(err)
+	}
+}
+
+func (e *Lease) expire(cause error) {
+	e.lose(fmt.Errorf("%w: it could not be renewed and is about to expire: %w\nhint: when %s can be reached again, run the same command",
+		cluster.ErrLockLost, cause, e.lock.link.remote))
+}
+
+func (e *Lease) lost() error { return context.Cause(e.held) }
+
+// WhileLocked returns a context that ends, with [cluster.ErrLockLost] as its cause, when the remote's lock is lost.
+func (r *Repo) WhileLocked(ctx context.Context) (context.Context, context.CancelFunc) {
+	e := r.lease
+	if e == nil {
+		return context.WithCancel(ctx)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(e.held, func() { cancel(e.lost()) })
+	return ctx, func() { stop(); cancel(nil) }
+}
+
+// checkLease fails only if the remote's lock is lost.
+func (r *Repo) checkLease(ctx context.Context) error {
+	if r.lease == nil {
+		return nil
+	}
+	// An interrupted run needs its last seconds for the push.
+	if _, hurried := ctx.Deadline(); !hurried {
+		_ = r.lease.Check(ctx)
+	}
+	return r.lease.lost()
 }
 
 // push swaps a new commit in for from.
@@ -98,7 +147,7 @@ func (e *Lease) push(ctx context.Context, from, parent string) error {
 func (e *Lease) renew() error {
 	e.pushing.Lock()
 	defer e.pushing.Unlock()
-	if err := e.background.Err(); err != nil {
+	if err := cmp.Or(e.lost(), e.background.Err()); err != nil {
 		return err
 	}
 	// A release waits for it: a push that is cut short can leave the ref's lock file in a remote on this machine.
@@ -122,7 +171,7 @@ func (e *Lease) look(ctx context.Context, via link) string {
 		return ""
 	}
 	if _, ours := e.sent.Load(now); !ours {
-		e.lost.Store(true)
+		e.lose(errLockLost)
 		return ""
 	}
 	return now
@@ -135,14 +184,14 @@ func (e *Lease) trusted() bool {
 	return max(time.Since(renewed), time.Since(renewed.Round(0))) < e.lock.trust
 }
 
-// Check returns an error if the lock is lost, or cannot be confirmed and is about to expire.
+// Check returns [cluster.ErrLockLost] if the lock is gone, or cannot be renewed and is about to expire.
 // Calls that come at once or in quick succession share one look at the remote.
 func (e *Lease) Check(ctx context.Context) error {
 	switch {
+	case e.lost() != nil:
+		return e.lost()
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case e.lost.Load():
-		return errLockLost
 	case e.trusted() && time.Now().Before(*e.nextCheck.Load()):
 		return nil
 	}
@@ -154,7 +203,7 @@ func (e *Lease) Check(ctx context.Context) error {
 	}
 }
 
-func (e *Lease) confirm() (err error) {
+func (e *Lease) confirm() error {
 	if e.trusted() {
 		ctx, cancel := context.WithTimeout(e.background, glanceTimeout)
 		defer cancel()
@@ -165,15 +214,11 @@ func (e *Lease) confirm() (err error) {
 		e.nextCheck.Store(new(time.Now().Add(wait)))
 	}
 	if !e.trusted() {
-		err = e.renew()
+		if err := e.renew(); err != nil {
+			e.expire(err)
+		}
 	}
-	switch {
-	case e.lost.Load():
-		return errLockLost
-	case err != nil:
-		return fmt.Errorf("the lock could not be renewed and is about to expire: %w\nhint: when %s can be reached again, run the same command", err, e.lock.link.remote)
-	}
-	return nil
+	return e.lost()
 }
 
 // Release gives the lock up, if it is still ours. Once ctx has ended it waits only a moment, and leaves git to finish by itself.
@@ -215,7 +260,7 @@ func (e *Lease) remove(via link) (err error) {
 	if now := e.look(ctx, via); now != "" {
 		return e.lock.swap(ctx, via, now, "")
 	}
-	if e.lost.Load() {
+	if e.lost() != nil {
 		return nil
 	}
 	return err

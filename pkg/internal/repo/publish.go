@@ -54,6 +54,9 @@ func (r *Repo) publish(ctx context.Context, d delivery) (pushed string, partial 
 		if missing, _, failed := r.compare(local, tip, now); failed == nil && !missing {
 			return tip, partial, nil // only the answer was lost
 		}
+		if lost := r.checkLease(ctx); lost != nil {
+			return "", false, lost
+		}
 		known = now
 	}
 	return "", false, err
@@ -86,12 +89,7 @@ func (r *Repo) rebuild(ctx context.Context, d delivery, theirs string) (tip stri
 }
 
 // settleState lets whoever holds the lock have the last word on the cluster's state.
-func (r *Repo) settleState(ours, theirs entry) (entry, bool) {
-	if r.lease != nil && r.lease.lost.Load() {
-		ours = theirs
-	}
-	return ours, r.isState(ours.Path)
-}
+func (r *Repo) settleState(ours, _ entry) (entry, bool) { return ours, r.isState(ours.Path) }
 
 // deliver publishes a branch, and then has move put it at what was pushed.
 func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func(to string) error) (Recorded, error) {

@@ -66,15 +66,17 @@ func TestResultLandsWhenTheWorkTreeCannotFollow(t *testing.T) {
 	}
 }
 
-func TestRunThatLostItsLockLeavesNewerState(t *testing.T) {
+func TestResultIsUndoneIfTheLockGoesDuringThePush(t *testing.T) {
 	w, theirs, remote := team(t)
-	l := w.lock()
-	lease := must(w.try(l))
-	remote.git("update-ref", "-d", lockRef)
+	l, before := w.lock(), w.git("rev-parse", "HEAD")
+	must(w.try(l))
 	theirs.push("prod/"+snapshotFile, "newer\n")
-	w.equal(lease.Check(t.Context()), errLockLost)
-	w.record(l.repo, change(snapshotFile, "older\n"))
-	w.equal(remote.git("show", "-s", "--format=%s", "main", "main:prod/"+snapshotFile), "prod: change\nnewer")
+	w.script(".git/hooks/pre-push", "git --git-dir=../remote update-ref -d "+lockRef)
+	_, err := l.repo.Record(t.Context(), change(snapshotFile, "older\n"))
+	w.equal(err, errLockLost)
+	w.equal(remote.git("rev-parse", "main"), theirs.git("rev-parse", "HEAD"))
+	w.equal(w.git("rev-parse", "HEAD"), before)
+	w.status()
 }
 
 func TestPushThatRacesTheIntent(t *testing.T) {

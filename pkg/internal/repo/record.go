@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 // A Change is the content of one commit. Paths are relative to the cluster directory.
@@ -43,12 +45,11 @@ type Recorded struct {
 // files under state/ are not written to the work tree.
 //
 // The end of ctx stops only the push, so that an interrupted run still leaves its record.
+// Once the lock is lost, nothing is recorded.
 // If a commit stays after an error, its hash is returned too.
 func (r *Repo) Record(ctx context.Context, c Change) (Recorded, error) {
-	if c.Undo && r.lease != nil && ctx.Err() == nil {
-		if err := r.lease.Check(ctx); err != nil {
-			return Recorded{}, err
-		}
+	if err := r.checkLease(ctx); err != nil {
+		return Recorded{}, err
 	}
 	local := context.WithoutCancel(ctx)
 	unlock, err := r.lockBranch(local)
@@ -124,11 +125,15 @@ func (r *Repo) delivery(h head, up upstream, c Change, p pending, files []file) 
 // undelivered undoes a commit that could not be pushed, if it is to be undone, and says how things stand.
 func (r *Repo) undelivered(d delivery, done Recorded, cause error, undo func() error) (Recorded, error) {
 	err := fmt.Errorf("push to %s: %w", d.up, cause)
-	if d.basis == nil {
+	lost := errors.Is(cause, cluster.ErrLockLost)
+	if d.basis == nil && !lost {
 		return done, fmt.Errorf("%w\nthe record stays in commit %.7s of your clone\nhint: run kubectl pools apply to push it, before anyone else changes the cluster", err, d.commit)
 	}
 	if stuck := undo(); stuck != nil {
 		return done, fmt.Errorf("%w\nthe commit could not be undone in full: %w\nhint: see `git status` and `git log %s`", err, stuck, d.name())
+	}
+	if lost {
+		return Recorded{}, cause
 	}
 	return Recorded{}, fmt.Errorf("%w\nyour files and history are as they were\nhint: %s", err, r.remedy(d.up, cause))
 }

@@ -15,6 +15,8 @@ type timing struct {
 	trust   time.Duration // after a renewal, until the holder stops relying on it
 	expire  time.Duration // after a renewal, until others take over
 	poll    time.Duration // between looks while waiting
+	watch   time.Duration // between the holder's own looks
+	grace   time.Duration // for the answer to such a look
 	recheck time.Duration // for which one look serves all checks
 }
 
@@ -40,7 +42,10 @@ func (r *Repo) RemoteLock(ctx context.Context, cluster string) (*RemoteLock, err
 	}
 	return &RemoteLock{
 		repo: r, link: r.link(up.remote), cluster: cluster, ref: "refs/pools/locks/" + cluster,
-		timing: timing{renew: 20 * time.Second, trust: 90 * time.Second, expire: 2 * time.Minute, poll: time.Second, recheck: 500 * time.Millisecond},
+		timing: timing{
+			renew: 20 * time.Second, trust: 90 * time.Second, expire: 2 * time.Minute,
+			poll: time.Second, watch: 2 * time.Second, grace: 10 * time.Second, recheck: 500 * time.Millisecond,
+		},
 	}, nil
 }
 

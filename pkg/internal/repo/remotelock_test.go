@@ -17,7 +17,7 @@ const lockRef = "refs/pools/locks/prod"
 // lock returns the lock of prod. It is never renewed and never expires, until a test says otherwise.
 func (w tree) lock() *RemoteLock {
 	l := must(w.openWith("prod", Settings{Command: "scale gpu=4"}).RemoteLock(w.Context(), "prod"))
-	l.timing = timing{renew: time.Hour, trust: time.Hour, expire: time.Hour, poll: 10 * time.Millisecond}
+	l.timing = timing{renew: time.Hour, trust: time.Hour, expire: time.Hour, watch: time.Hour, grace: time.Hour, poll: 10 * time.Millisecond}
 	return l
 }
 
@@ -146,7 +146,46 @@ func TestCheckWhileTheRemoteIsAway(t *testing.T) {
 	lease.renewed.Store(new(time.Now().Add(-2 * time.Hour)))
 	w.fails(lease.Check(t.Context()), "could not be renewed")
 	w.ok(os.Rename(remote.dir+"-away", remote.dir))
-	w.ok(lease.Check(t.Context()))
+	w.fails(lease.Check(t.Context()), "could not be renewed")
+}
+
+func TestLossEndsTheRunUnasked(t *testing.T) {
+	age := func(lease *Lease) { lease.renewed.Store(new(time.Now().Add(-2 * time.Hour))) }
+	for name, tt := range map[string]struct {
+		lose func(remote tree, lease *Lease)
+		want string
+	}{
+		"removed":    {func(remote tree, _ *Lease) { remote.git("update-ref", "-d", lockRef) }, "removed or taken over"},
+		"taken over": {func(remote tree, _ *Lease) { remote.git("update-ref", lockRef, "main") }, "removed or taken over"},
+		"remote refuses": {func(remote tree, lease *Lease) {
+			remote.script("hooks/pre-receive", "exit 1")
+			age(lease)
+		}, "could not be renewed"},
+		"renewal hangs": {func(remote tree, lease *Lease) {
+			lease.pushing.Lock()
+			remote.Cleanup(lease.pushing.Unlock)
+			age(lease)
+		}, "does not answer"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, _, remote := team(t)
+			l := w.lock()
+			l.watch, l.grace = 10*time.Millisecond, 100*time.Millisecond
+			lease := must(l.Take(t.Context(), time.Now(), nil))
+			t.Cleanup(func() { _ = lease.Release(context.Background()) })
+			ctx, stop := l.repo.WhileLocked(t.Context())
+			defer stop()
+			tt.lose(remote, lease)
+			<-ctx.Done()
+			w.fails(context.Cause(ctx), "lost its lock", tt.want)
+
+			before := w.git("rev-parse", "HEAD")
+			_, err := l.repo.Record(t.Context(), change(snapshotFile, "late\n"))
+			w.equal(err, context.Cause(ctx))
+			w.equal(w.git("rev-parse", "HEAD"), before)
+			w.status()
+		})
+	}
 }
 
 func TestBrokenLockStopsItsRun(t *testing.T) {
