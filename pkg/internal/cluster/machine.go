@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 
@@ -85,8 +86,19 @@ type Machine struct {
 	Public netip.Addr
 	// Size is what the machine runs with now, without changes that wait for a restart.
 	Size Size
+	// DataDisks names the disks that the provider's Delete would destroy, such as "osd0 (50 GiB)". The boot disk
+	// and etcd's are not among them. While Power is unknown, a name may lack the size.
+	DataDisks []string
 	// Unfinished holds from creation until the provider is told that the node has joined.
 	Unfinished bool
+}
+
+// DiskName is the form of Machine.DataDisks. A size of 0 is unknown.
+func DiskName(name string, size api.GiB) string {
+	if size == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s (%d GiB)", name, size)
 }
 
 // IsListed reports whether the machine was not made for the cluster, and outlives its time in it.

@@ -40,11 +40,13 @@ type Provider interface {
 	Stop(ctx context.Context, m cluster.Ref) error
 
 	// Delete returns once the machine and all that we made for it are gone. A machine that is absent, or
-	// whose place another has taken, counts as deleted.
+	// whose place another has taken, counts as deleted. Beside the boot disk and etcd's, it destroys only the
+	// machine's DataDisks: it keeps any other disk, or else refuses.
 	Delete(ctx context.Context, m cluster.Ref) error
 
 	// Prune deletes the leftovers, and what neither keep nor an existing machine needs, such as images. With no
 	// machine left and none to keep, that is all that was made for the cluster. With nothing to delete it writes nothing.
+	// A disk that a node has used is never a leftover.
 	Prune(ctx context.Context, keep []cluster.Resolved) error
 }
 

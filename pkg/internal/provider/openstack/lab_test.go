@@ -71,6 +71,7 @@ func startSite(t testing.TB) *site {
 		},
 		Pool:          api.Pool{Name: "worker", Flavor: "small"},
 		Size:          cluster.Size{Flavor: "small", Cores: 2, Memory: 2, Disk: 20},
+		HasDataDisks:  true,
 		Image:         cluster.Image{Factory: lab.FactoryURL, Version: "v1.12.6", Schematic: schematic.ID()},
 		MachineConfig: func(string) []byte { return machineConfig },
 		Writes:        func() int { return lab.Inspect().Requests.Writes },

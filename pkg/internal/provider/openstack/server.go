@@ -108,7 +108,8 @@ func (p *Provider) machine(s *server, volumes []*volume, at network.Attachment) 
 	m := cluster.Machine{
 		Ref:  cluster.Ref{Name: mark.Name(), UUID: s.ID, ProviderID: "openstack:///" + s.ID},
 		Mark: mark, Host: s.Zone, Zone: s.Zone, Address: at.Fixed, Public: at.Floating, Unfinished: s.isUnfinished(),
-		Size: cluster.Size{Flavor: s.Flavor.Name, Cores: s.Flavor.VCPUs, Memory: api.GiB(s.Flavor.RAM / 1024), Disk: api.GiB(s.Flavor.Disk)},
+		Size:      cluster.Size{Flavor: s.Flavor.Name, Cores: s.Flavor.VCPUs, Memory: api.GiB(s.Flavor.RAM / 1024), Disk: api.GiB(s.Flavor.Disk)},
+		DataDisks: s.dataDisks(volumes),
 	}
 	m.Power, m.Trouble = s.power()
 	// A plan from the snapshot can only compare spellings.

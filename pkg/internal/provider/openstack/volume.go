@@ -1,13 +1,16 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
@@ -93,6 +96,27 @@ func (s *server) volumesAmong(all []*volume) map[string]*volume {
 		}
 	}
 	return found
+}
+
+// destroys reports whether the volume is ours, and Nova would delete it with the server.
+func (s *server) destroys(volumeID string) bool {
+	return s.wasMadeWith(volumeID) && slices.Contains(s.Volumes, attachedVolume{ID: volumeID, DeleteOnTermination: true})
+}
+
+// dataDisks goes by the id for a volume that has lost its mark, which Nova would delete all the same.
+func (s *server) dataDisks(ours []*volume) (names []string) {
+	for _, a := range s.Volumes {
+		switch i := slices.IndexFunc(ours, func(v *volume) bool { return v.ID == a.ID }); {
+		case !s.destroys(a.ID):
+		case i < 0:
+			names = append(names, "volume "+a.ID)
+		case ours[i].Metadata[keyRole] != roleBoot && ours[i].Metadata[keyRole] != roleEtcd:
+			name := cmp.Or(strings.TrimPrefix(ours[i].Metadata[keyRole], roleData), "volume "+a.ID)
+			names = append(names, cluster.DiskName(name, api.GiB(ours[i].Size)))
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // undeletable says why deleting the server would fail, or destroy what is not ours.

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -28,6 +29,8 @@ type Infrastructure struct {
 	Image cluster.Image
 	// MachineConfig returns a config with which a machine comes up.
 	MachineConfig func(name string) []byte
+	// HasDataDisks means that a pool may have data_disks.
+	HasDataDisks bool
 	// NoUUID means that the provider cannot tell a UUID, and never reuses a provider id.
 	NoUUID bool
 	// Render takes its place if Pool lists its machines, whose mark is in their config. They are then numbered by
@@ -139,19 +142,21 @@ func (c *Cluster) Apply(numbers ...int) []cluster.Machine {
 	return c.Ensure(c.Resolve(numbers...)...)
 }
 
+func same(a, b cluster.Machine) bool { return reflect.DeepEqual(a, b) }
+
 // Expect fails the test unless the cluster has exactly these machines, and no leftovers.
 func (c *Cluster) Expect(want ...cluster.Machine) {
 	c.t.Helper()
 	have := c.Observe()
-	same := len(have.Machines) == len(want) && !slices.ContainsFunc(have.Machines, func(got cluster.Machine) bool {
+	equal := len(have.Machines) == len(want) && !slices.ContainsFunc(have.Machines, func(got cluster.Machine) bool {
 		return !slices.ContainsFunc(want, func(m cluster.Machine) bool {
 			if !got.Address.IsValid() { // Observe does not wait for a guest
 				m.Address = got.Address
 			}
-			return m == got
+			return same(m, got)
 		})
 	})
-	if !same || len(have.Leftovers) > 0 {
+	if !equal || len(have.Leftovers) > 0 {
 		c.t.Fatalf("machines are\n%+v\nwith leftovers %q; want\n%+v\nwith none", have.Machines, have.Leftovers, want)
 	}
 }

@@ -26,6 +26,9 @@ func Run(t *testing.T, infra Infrastructure) {
 	if infra.Grown != nil {
 		run("a change waits for the restart", checkStagedChange)
 	}
+	if infra.HasDataDisks {
+		run("data disks are named as they are found", checkDataDisks)
+	}
 }
 
 func sizeOf(pool api.Pool) cluster.Size {
@@ -38,13 +41,13 @@ func checkLife(t *testing.T, c *Cluster) {
 	planned := c.Resolve(1)[0]
 	m := c.Ensure(planned)[0]
 	if m.Name != planned.Name || m.Mark != planned.Mark || m.Host != planned.Host || (m.UUID == "") != c.NoUUID || m.ProviderID == "" ||
-		m.Power != cluster.Running || !m.Address.IsValid() || !m.Unfinished || m.Size != cmp.Or(c.Size, sizeOf(c.Pool)) {
+		m.Power != cluster.Running || !m.Address.IsValid() || !m.Unfinished || m.Size != cmp.Or(c.Size, sizeOf(c.Pool)) || len(m.DataDisks) > 0 {
 		t.Fatalf("Ensure(%+v) = %+v", planned, m)
 	}
 	c.Expect(m)
 
 	c.WithoutWrites(func() {
-		if again := c.Ensure(planned)[0]; again != m {
+		if again := c.Ensure(planned)[0]; !same(again, m) {
 			t.Fatalf("the same Ensure again gave %+v; want %+v", again, m)
 		}
 		c.Must(c.Provider().Prune(ctx, []cluster.Resolved{planned}))
@@ -89,7 +92,7 @@ func checkStop(t *testing.T, c *Cluster, m cluster.Machine) {
 	off.Power = cluster.Stopped
 	c.Expect(off)
 	c.WithoutWrites(func() { c.Must(c.Provider().Stop(ctx, m.Ref)) })
-	if started := c.Apply(1)[0]; started != m {
+	if started := c.Apply(1)[0]; !same(started, m) {
 		t.Fatalf("started %+v; want %+v", started, m)
 	}
 }
@@ -97,7 +100,7 @@ func checkStop(t *testing.T, c *Cluster, m cluster.Machine) {
 func checkConcurrentCreates(t *testing.T, c *Cluster) {
 	want := c.Resolve(1, 2, 3, 4, 5, 6)
 	machines := c.Ensure(append(want, want[0])...)
-	if machines[6] != machines[0] {
+	if !same(machines[6], machines[0]) {
 		t.Errorf("one machine ensured twice at once became %+v and %+v", machines[0], machines[6])
 	}
 	machines = machines[:6]
@@ -198,7 +201,7 @@ func checkStagedChange(t *testing.T, c *Cluster) {
 		}
 	}
 	expectChanges(false)
-	if running := c.Apply(1)[0]; running != m {
+	if running := c.Apply(1)[0]; !same(running, m) {
 		t.Fatalf("staging changed the running machine to %+v; want %+v", running, m)
 	}
 	expectChanges(true)
@@ -211,4 +214,17 @@ func checkStagedChange(t *testing.T, c *Cluster) {
 	if changes := c.Resolve(1)[0].Changes; len(changes) > 0 {
 		t.Fatalf("after the restart there are still the changes %+v", changes)
 	}
+}
+
+func checkDataDisks(t *testing.T, c *Cluster) {
+	c.Pool.EtcdVolume, c.Pool.DataDisks = &api.EtcdVolume{Size: 1}, []api.DataDisk{{Name: "wal", Size: 1}, {Name: "osd0", Size: 2}}
+	m := c.Apply(1)[0]
+	if want := []string{"osd0 (2 GiB)", "wal (1 GiB)"}; !slices.Equal(m.DataDisks, want) {
+		t.Fatalf("the data disks are %q; want %q", m.DataDisks, want)
+	}
+	c.Pool.EtcdVolume, c.Pool.DataDisks = nil, nil
+	c.Apply(1)
+	c.Expect(m)
+	c.Must(c.Provider().Delete(t.Context(), m.Ref))
+	c.Expect()
 }

@@ -91,11 +91,33 @@ func (v *vm) disks() []attachedDisk {
 			if d.volume == "" || drive["media"] == "cdrom" || slices.ContainsFunc(disks, func(o attachedDisk) bool { return o.volume == d.volume }) {
 				continue
 			}
-			d.ours = slot == bootDisk || slot == etcdDisk && tags.has(etcdTag) || d.serial != "" && tags.has(diskTag+d.serial)
+			d.ours = slot == bootDisk || slot == etcdDisk && d.serial == "" && tags.has(etcdTag) || d.serial != "" && tags.has(diskTag+d.serial)
 			disks = append(disks, d)
 		}
 	}
 	return disks
+}
+
+// dataDisks names those of ours. Someone else's either outlives the VM or makes it undeletable.
+func (v *vm) dataDisks() (names []string) {
+	for _, d := range v.disks() {
+		if d.ours && d.slot != bootDisk && d.serial != "" && diesWith(d.volume, v.id) {
+			names = append(names, cluster.DiskName(d.serial, api.GiB(d.size/gib)))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// dataDisks names those that we gave a VM whose config cannot be read.
+func (t tagList) dataDisks() (names []string) {
+	for _, tag := range t {
+		if name, found := strings.CutPrefix(strings.ToLower(tag), diskTag); found {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // attached returns the disk that stands for a wanted etcd or data disk.

@@ -43,6 +43,7 @@ func startSite(t testing.TB, flags ...string) *site {
 			},
 			Pool:          api.Pool{Name: "worker", Cores: 2, Memory: 2, Disk: 20},
 			Grown:         &api.Pool{Name: "worker", Cores: 4, Memory: 3, Disk: 30},
+			HasDataDisks:  true,
 			Image:         cluster.Image{Factory: lab.FactoryURL, Version: "v1.12.6", Schematic: schematic.ID()},
 			MachineConfig: func(string) []byte { return machineConfig },
 			Writes:        func() int { return lab.Inspect().Requests.Writes },

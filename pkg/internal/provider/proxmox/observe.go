@@ -187,7 +187,10 @@ func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Re
 			s.vms[r.vm.uuid] = r.vm
 		case r.trouble != "":
 			mark := guest.mark
-			s.unread = append(s.unread, cluster.Machine{Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node, Zone: guest.Node, Address: mark.Address, Trouble: r.trouble})
+			s.unread = append(s.unread, cluster.Machine{
+				Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node, Zone: guest.Node, Address: mark.Address, Trouble: r.trouble,
+				DataDisks: parseTags(string(guest.Tags)).dataDisks(),
+			})
 		default:
 			s.others = append(s.others, guest)
 			s.hosts[guest.Node].foreignMemory += guest.Mem.int()

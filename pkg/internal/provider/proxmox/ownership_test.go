@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/providertest"
@@ -38,11 +39,11 @@ func (s *site) checkMigration(t *testing.T, c *providertest.Cluster) {
 }
 
 func (s *site) checkOfflineHost(t *testing.T, c *providertest.Cluster) {
-	c.Pool.Node = "pve2"
+	c.Pool.Node, c.Pool.DataDisks = "pve2", []api.DataDisk{{Name: "osd", Size: 1}}
 	m := c.Apply(1)[0]
 	c.Pool.Node = ""
 	s.Fault("host-offline", "pve2")
-	c.Expect(cluster.Machine{Ref: m.Ref, Mark: m.Mark, Host: "pve2", Zone: "pve2", Trouble: "host pve2 is offline"})
+	c.Expect(cluster.Machine{Ref: m.Ref, Mark: m.Mark, Host: "pve2", Zone: "pve2", Trouble: "host pve2 is offline", DataDisks: []string{"osd"}})
 	expectError(t, c.Provider().Delete(t.Context(), m.Ref), "is offline")
 	for _, r := range c.Resolve(1, 2, 3, 4) {
 		if (r.Host == "pve2") != (r.Name == m.Name) || len(r.Changes) > 0 {

@@ -64,7 +64,8 @@ func (v *vm) seed() string {
 func (v *vm) machine() cluster.Machine {
 	return cluster.Machine{
 		Ref: v.ref(), Mark: v.Mark, Host: v.host, Zone: v.host, Power: v.power, Address: v.Address, Unfinished: v.seed() != "",
-		Size: cluster.Size{Cores: v.current.cores(), Memory: api.GiB(v.current.memory() / gib), Disk: v.diskInUse()},
+		Size:      cluster.Size{Cores: v.current.cores(), Memory: api.GiB(v.current.memory() / gib), Disk: v.diskInUse()},
+		DataDisks: v.dataDisks(),
 	}
 }
 
