@@ -28,14 +28,14 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 	})
 }
 
-// takesAlong reports whether a volume goes with the server. One that somebody has attached elsewhere does not.
+// takesAlong reports whether a volume goes with the server. One that somebody has detached or attached elsewhere does not.
 func (s *server) takesAlong(v *volume) bool {
 	for _, a := range v.Attachments {
 		if a.ServerID != s.ID {
 			return false
 		}
 	}
-	return s.wasMadeWith(v.ID)
+	return s.destroys(v.ID) || s.wasMadeWith(v.ID) && isUnused(v)
 }
 
 func (c *services) deleteParts(ctx context.Context, m cluster.Mark, chosen func(*volume) bool) error {

@@ -161,6 +161,9 @@ func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 		if !s.isUnfinished() {
 			return nil
 		}
+		if err := c.markUsed(ctx, s); err != nil {
+			return err
+		}
 		if err := deleteMetadata(ctx, c.nova, "servers", s.ID, tagset.Unfinished); err != nil {
 			return fmt.Errorf("mark server %s as finished: %w", s.ID, err)
 		}

@@ -94,15 +94,17 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cl
 
 // usageOf returns what is held now in a machine's place, by itself or by what an earlier attempt has left.
 func (s *survey) usageOf(m cluster.Mark) (held usage) {
+	var holders []*server
 	for _, v := range s.servers {
 		if v.Metadata.IsFor(m) {
+			holders = append(holders, v)
 			held[quotaInstances]++
 			held[quotaCores] += v.Flavor.VCPUs
 			held[quotaRAM] += v.Flavor.RAM
 		}
 	}
 	for _, v := range s.volumes {
-		if metadata(v.Metadata).IsFor(m) {
+		if looseFor(m)(v) || slices.ContainsFunc(holders, func(holder *server) bool { return holder.takesAlong(v) }) {
 			held[quotaVolumes]++
 			held[quotaGigabytes] += v.Size
 		}

@@ -26,7 +26,7 @@ func (p *Provider) createVolumes(ctx context.Context, c *services, m cluster.Res
 	for _, d := range disksOf(m.Pool) {
 		opts := volumes.CreateOpts{
 			Name: m.Name + "-" + d.role, Size: int(d.size), VolumeType: d.kind, AvailabilityZone: placementOf(m).volumeZone,
-			Metadata: tagset.Merge(p.cloudTags(m.Pool), tagset.OfMark(m.Mark), metadata{keyRole: d.role}),
+			Metadata: tagset.Merge(p.cloudTags(m.Pool), tagset.OfMark(m.Mark), metadata{keyRole: d.role, tagset.Unfinished: "true"}),
 		}
 		if d.role == roleBoot {
 			opts.ImageID = imageID
@@ -59,7 +59,7 @@ func (c *services) awaitVolumes(ctx context.Context, made []*volume) error {
 		for _, wanted := range made {
 			switch i := slices.IndexFunc(all, func(v *volume) bool { return v.ID == wanted.ID }); {
 			case i < 0 || strings.HasPrefix(all[i].Status, "error"):
-				return fmt.Errorf("the volume %s has failed in Cinder\nhint: openstack volume message list says why", wanted.Name)
+				return fmt.Errorf("the volume %s has failed in Cinder\nhint: openstack --os-volume-api-version 3.3 volume message list says why", wanted.Name)
 			case all[i].Status == "available":
 				available++
 			}
@@ -68,14 +68,37 @@ func (c *services) awaitVolumes(ctx context.Context, made []*volume) error {
 	return nil
 }
 
-// looseFor chooses the volumes in a machine's place that no server has.
-func looseFor(m cluster.Mark) func(*volume) bool {
-	return func(v *volume) bool { return len(v.Attachments) == 0 && metadata(v.Metadata).IsFor(m) }
+// isUnused reports whether the volume's node has never joined. Any other volume holds data, and if it is found
+// without its server, somebody has saved it.
+func isUnused(v *volume) bool { return v.Metadata[tagset.Unfinished] != "" }
+
+// markUsed keeps the server's volumes from ever being taken for leftovers.
+func (c *services) markUsed(ctx context.Context, s *server) error {
+	if len(s.Volumes) == 0 {
+		return nil
+	}
+	all, err := c.volumes.Fresh(ctx)
+	if err != nil {
+		return err
+	}
+	for _, v := range all {
+		if s.wasMadeWith(v.ID) && isUnused(v) {
+			if err := deleteMetadata(ctx, c.cinder, "volumes", v.ID, tagset.Unfinished); err != nil {
+				return fmt.Errorf("mark the volume %s as used: %w", v.Name, err)
+			}
+		}
+	}
+	return nil
 }
 
-// isSpare reports whether no server has the volume or was made with it, but for a stillborn one.
+// looseFor chooses the unused volumes in a machine's place that no server has.
+func looseFor(m cluster.Mark) func(*volume) bool {
+	return func(v *volume) bool { return isUnused(v) && len(v.Attachments) == 0 && metadata(v.Metadata).IsFor(m) }
+}
+
+// isSpare reports whether the volume is unused, and no server has it or was made with it, but for a stillborn one.
 func isSpare(v *volume, all []*server) bool {
-	return len(v.Attachments) == 0 && !slices.ContainsFunc(all, func(s *server) bool {
+	return isUnused(v) && len(v.Attachments) == 0 && !slices.ContainsFunc(all, func(s *server) bool {
 		return !s.isStillborn() && (s.wasMadeWith(v.ID) || slices.ContainsFunc(s.Volumes, func(a attachedVolume) bool { return a.ID == v.ID }))
 	})
 }
