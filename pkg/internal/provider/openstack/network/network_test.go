@@ -75,6 +75,15 @@ func TestRulesAreAddedBeforeOursAreRemoved(t *testing.T) {
 	expect(t, s.apiSources(), "[127.1.0.0/24 192.0.2.0/24]")
 }
 
+func TestARuleAddedByHandStays(t *testing.T) {
+	s := &State{n: New(testCluster("127.1.0"), testOwner, Clients{})}
+	port := func(number int, description string) rules.SecGroupRule {
+		return rules.SecGroupRule{Direction: "ingress", EtherType: "IPv4", Protocol: "tcp", PortRangeMin: number, PortRangeMax: number, Description: description}
+	}
+	s.group = groups.SecGroup{ID: "g", Rules: []rules.SecGroupRule{port(6443, s.n.mark()), port(50000, s.n.mark()), port(80, s.n.mark()), port(443, "")}}
+	expect(t, texts(s.groupWork()), "[allow all from 127.1.0.0/24 no longer allow tcp/80 from 0.0.0.0/0]")
+}
+
 func TestNetworkNames(t *testing.T) {
 	s := &State{networks: []neutronNetwork{{ID: "1", Name: "a"}, {ID: "2", Name: "a"}, {ID: "3", Name: "b"}}}
 	for name, want := range map[string]string{

@@ -42,8 +42,8 @@ func openingOf(r rules.SecGroupRule) (provider.Opening, bool) {
 	return provider.Opening{Protocol: protocol, Port: r.PortRangeMin, Source: source.Masked()}, plain
 }
 
-// groupWork adds rules before it removes any. Some Neutrons never return a rule's description, so one that has
-// none and that we could have written is ours. Other rules stay, and count: Neutron refuses a second one alike.
+// groupWork adds rules before it removes any. Some Neutrons never return a rule's description, and only there is one
+// ours because we could have written it. Other rules stay, and count: Neutron refuses a second one alike.
 func (s *State) groupWork() []task {
 	var tasks, surplus []task
 	name, neutron := s.n.owner.Cluster, s.n.clients.Neutron
@@ -53,11 +53,12 @@ func (s *State) groupWork() []task {
 		}})
 	}
 	wanted := s.openings()
+	described := slices.ContainsFunc(s.group.Rules, func(r rules.SecGroupRule) bool { return s.n.owns(r.Description) })
 	var present []provider.Opening
 	for _, r := range s.group.Rules {
 		if o, plain := openingOf(r); plain && slices.Contains(wanted, o) {
 			present = append(present, o)
-		} else if s.n.owns(r.Description) || plain && r.Description == "" {
+		} else if s.n.owns(r.Description) || plain && r.Description == "" && !described {
 			surplus = append(surplus, removal("no longer allow "+o.String(), func(ctx context.Context) error {
 				return rules.Delete(ctx, neutron, r.ID).Err
 			}))
