@@ -135,7 +135,7 @@ func (p *Provider) reach(ctx context.Context, m cluster.Ref) (talos.Sighting, er
 		case found || len(all) > 0 && all[0].Presence == talos.Foreign:
 			return s, fmt.Errorf("%s was left alone: %w\nhint: check that its address has not passed to another machine, and that nobody has replaced its config", m.Name, provider.ErrNotOwned)
 		case len(all) == 0 || all[0].Presence != talos.Silent || time.Since(began) > patience:
-			return s, fmt.Errorf("%s is not to be found: %s\nhint: correct its address, or if you are sure that it is off, run kubectl pools remove --fenced %[1]s", m.Name, all.absence())
+			return s, fmt.Errorf("%s is not to be found: %s\nhint: correct its address, or if you are sure that it is off, take it off its list and run kubectl pools remove --fenced %[1]s", m.Name, all.absence())
 		}
 		if err := pause(ctx, all.absence()); err != nil {
 			return s, err

@@ -127,7 +127,7 @@ func (s *server) undeletable() error {
 	for _, a := range s.Volumes {
 		if a.DeleteOnTermination && !s.wasMadeWith(a.ID) {
 			return fmt.Errorf("volume %s was not made for it, but is set to be deleted with it\n"+
-				"hint: detach the volume, or run openstack server volume set --preserve-on-termination %s %[1]s", a.ID, s.ID)
+				"hint: detach the volume, or run openstack --os-compute-api-version 2.85 server volume set --preserve-on-termination %s %[1]s", a.ID, s.ID)
 		}
 	}
 	return nil

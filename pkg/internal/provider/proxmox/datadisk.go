@@ -264,7 +264,7 @@ func (v *vm) undeletable() error {
 	for _, d := range v.disks() {
 		if !d.ours && diesWith(d.volume, v.id) {
 			return fmt.Errorf("VM %[1]d on %[2]s has the disk %[3]s (%[4]s), which we did not make and which Proxmox would destroy with the VM, even if detached\n"+
-				"hint: give it to another VM with `qm disk move %[1]d %[4]s --target-vmid ID`, or erase it with `qm disk unlink %[1]d --idlist %[4]s --force`",
+				"hint: detach it or stop the VM, and give it to another VM with `qm disk move %[1]d %[4]s --target-vmid ID --target-disk SLOT`; or erase it with `qm disk unlink %[1]d --idlist %[4]s --force`",
 				v.id, v.host, d.volume, d.slot)
 		}
 	}
