@@ -57,7 +57,7 @@ func TestServesOnlyClientsOfTheCurrentCA(t *testing.T) {
 
 func TestTemplateNode(t *testing.T) {
 	node := templateNode(converge.Group{
-		Cluster: &api.Cluster{Name: "lab"}, Size: cluster.Size{Cores: 4, Memory: 8, Disk: 50, GPUs: 2},
+		Cluster: &api.Cluster{Name: "lab"}, Size: cluster.Size{Cores: 4, Memory: 8, Disk: 50, GPUs: 2}, Zone: "az1",
 		Pool: &api.Pool{Name: "gpu", MaxPods: 30, Tags: map[string]string{"workload": "ml"}, Taints: []api.Taint{{Key: "gpu", Effect: "NoSchedule"}}},
 	})
 	list := func(r corev1.ResourceList) string {
@@ -68,7 +68,7 @@ func TestTemplateNode(t *testing.T) {
 		list(node.Status.Allocatable):  "3950m 7708Mi 45824Mi 30 2",
 		node.Spec.Taints[0].ToString(): "gpu:NoSchedule",
 		fmt.Sprint(node.Labels): "map[kubectl-pools/pool:gpu kubernetes.io/arch:amd64 kubernetes.io/hostname:lab-gpu-template " +
-			"kubernetes.io/os:linux nvidia.com/gpu.present:true workload:ml]",
+			"kubernetes.io/os:linux nvidia.com/gpu.present:true topology.kubernetes.io/zone:az1 workload:ml]",
 	} {
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

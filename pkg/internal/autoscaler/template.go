@@ -27,7 +27,7 @@ const (
 // templateNode returns the Node that a new machine of the group would be.
 func templateNode(g converge.Group) *corev1.Node {
 	name := g.Cluster.Name + "-" + g.Pool.Name + "-template"
-	wanted := cluster.WantedMetadata(g.Cluster, g.Pool, g.Pool.AvailabilityZone)
+	wanted := cluster.WantedMetadata(g.Cluster, g.Pool, g.Zone)
 	labels := map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
 	disk := int64(cmp.Or(g.Pool.SystemDiskSize, g.Size.Disk)) << 30
 	capacity := corev1.ResourceList{

@@ -114,6 +114,8 @@ type Inventory struct {
 	Foreign []string
 	// Flavors has the sizes that the pools name, by their spelling in cluster.yaml.
 	Flavors map[string]Size
+	// Zones has, by pool, the zone of its new machines, where that is certain.
+	Zones map[string]string
 	// Unheard names the listed machines that do not answer, as none does while it is installed or reset.
 	Unheard []string
 	// PublicAPI leads to the Kubernetes API from outside the cluster's network, or is invalid.

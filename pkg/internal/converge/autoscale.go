@@ -28,6 +28,8 @@ type Group struct {
 	Instances []Instance
 	// Size is that of a new machine, as far as the pool, the provider or the other machines tell.
 	Size cluster.Size
+	// Zone is that of a new machine, or empty if it may go to any of several.
+	Zone string
 }
 
 // An Instance is a member of a Group, or a machine that is leaving it.
@@ -45,7 +47,7 @@ func (d *Draft) Groups() (groups []Group) {
 			continue
 		}
 		// Later plans of the same run change the count.
-		g := Group{Cluster: d.input.Cluster, Pool: new(*r.Pool), Size: d.sizeOf(r)}
+		g := Group{Cluster: d.input.Cluster, Pool: new(*r.Pool), Size: d.sizeOf(r), Zone: d.View.Zones[r.Pool.Name]}
 		for i, seat := range slices.Concat(r.Members, r.Leaving) {
 			instance := Instance{Name: seat.Name, Leaving: i >= len(r.Members)}
 			if m := seat.Machine; m != nil {

@@ -155,6 +155,9 @@ func (s *site) checkSettings(t *testing.T, c *providertest.Cluster) {
 		}
 	}
 	expectChanges(cluster.InPlace)
+	if zone := c.Observe().Zones[c.Pool.Name]; zone != m.Zone {
+		t.Errorf("the pool's zone is %q, and its machine is in %s", zone, m.Zone)
+	}
 	i := read()
 	if o := i.MetadataOptions; o.HttpTokens != types.HttpTokensStateRequired || *o.HttpPutResponseHopLimit != 1 || *i.ImageId != s.AWS.AMIs["v1.12.6"] {
 		t.Errorf("the instance has the AMI %s and %+v", *i.ImageId, o)

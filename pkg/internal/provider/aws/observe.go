@@ -61,7 +61,10 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 		return cluster.Inventory{}, err
 	}
 
-	have := cluster.Inventory{Detail: s, Flavors: map[string]cluster.Size{}}
+	have := cluster.Inventory{Detail: s, Flavors: map[string]cluster.Size{}, Zones: map[string]string{}}
+	for _, pool := range p.cluster.Pools() {
+		have.Zones[pool.Name] = aws.ToString(s.subnets[pool.SubnetID].AvailabilityZone)
+	}
 	for name, kind := range s.types {
 		have.Flavors[name] = sizeOf(kind)
 	}

@@ -50,7 +50,10 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	}
 	s.network = state
 
-	have := cluster.Inventory{Detail: s, PublicAPI: state.PublicAPI(), Flavors: s.sizes(p.cluster.Pools())}
+	have := cluster.Inventory{Detail: s, PublicAPI: state.PublicAPI(), Flavors: s.sizes(p.cluster.Pools()), Zones: map[string]string{}}
+	for _, pool := range p.cluster.Pools() {
+		have.Zones[pool.Name] = p.zoneOf(pool)
+	}
 	for _, v := range all {
 		mark, marked := v.Metadata.Mark()
 		if !v.Metadata.IsOf(p.owner) {

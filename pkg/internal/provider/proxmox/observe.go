@@ -67,7 +67,12 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 	if err := errors.Join(p.readDevices(ctx, s), p.readProvisioning(ctx, s)); err != nil {
 		return cluster.Inventory{}, err
 	}
-	inventory := cluster.Inventory{Machines: make([]cluster.Machine, len(s.vms)), Detail: s}
+	inventory := cluster.Inventory{Machines: make([]cluster.Machine, len(s.vms)), Zones: map[string]string{}, Detail: s}
+	for _, pool := range p.pools {
+		if inventory.Zones[pool.Name] = pool.Node; len(p.settings.Nodes) == 1 {
+			inventory.Zones[pool.Name] = p.settings.Nodes[0]
+		}
+	}
 	agents, ctx := errgroup.WithContext(ctx)
 	agents.SetLimit(parallelAgents)
 	for i, v := range slices.Collect(maps.Values(s.vms)) {
