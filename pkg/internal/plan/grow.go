@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -157,6 +158,17 @@ func (b *builder) growControlPlane() {
 	}
 }
 
+// checkRanges stops a new cluster from getting default ranges that clash with its machines, since they are fixed for good.
+func (b *builder) checkRanges() {
+	check := func(key string, inner netip.Prefix) {
+		if machines := b.Cluster.Network.CIDR; inner.Overlaps(machines) {
+			b.refuse("network.cidr %s overlaps %s, the default of kubernetes.%s; set that key to a range that nothing else uses", machines, inner, key)
+		}
+	}
+	check("pod_cidr", b.Cluster.Kubernetes.PodCIDR)
+	check("service_cidr", b.Cluster.Kubernetes.ServiceCIDR)
+}
+
 // found returns the control-plane steps of a new cluster that run beside those of the workers.
 func (b *builder) found() []Step {
 	r := b.roster[0]
@@ -169,6 +181,7 @@ func (b *builder) found() []Step {
 			b.refuse("%s cannot be asked whether the cluster has been bootstrapped: %s; wait until it can", m.Name, m.Trouble)
 		}
 	}
+	b.checkRanges()
 	// Nothing has joined yet, so half-made control planes can go without regard to etcd.
 	for _, seat := range r.Leaving {
 		b.batches(b.leaveSteps(r, seat), 1)
