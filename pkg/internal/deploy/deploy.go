@@ -4,6 +4,7 @@ package deploy
 import (
 	"embed"
 	"encoding/json"
+	"errors"
 	"io"
 	"path"
 	"slices"
@@ -29,11 +30,12 @@ type Options struct {
 // Write prints the manifests, and returns what they leave for the user to arrange.
 func Write(w io.Writer, c *api.Cluster, o Options) (warnings []string, err error) {
 	rules, warnings := waitRules(c)
-	if b := c.EtcdBackup; b != nil && !backups.IsBucket(b.Destination) {
-		warnings = append(warnings, "etcd_backup goes to a directory, which a pod loses or cannot write; use an s3:// destination, or mount a volume there")
+	backupDir, err := backupMount(c.EtcdBackup)
+	if err != nil {
+		return nil, err
 	}
 	data := map[string]any{
-		"Cluster": c, "Image": o.Image, "WaitRules": rules, "Autoscaler": "",
+		"Cluster": c, "Image": o.Image, "WaitRules": rules, "Autoscaler": "", "BackupDir": backupDir,
 		"Flags": append([]string{"--directory=" + path.Join("/var/lib/kubectl-pools/repo", o.Directory)}, o.Flags...),
 	}
 	if slices.ContainsFunc(c.Pools(), func(p *api.Pool) bool { return p.Autoscaling != nil }) {
@@ -51,6 +53,18 @@ func Write(w io.Writer, c *api.Cluster, o Options) (warnings []string, err error
 		return nil, err
 	}
 	return warnings, t.Execute(w, data)
+}
+
+// backupMount returns the directory that needs a persistent volume, if any.
+func backupMount(b *api.EtcdBackup) (string, error) {
+	switch {
+	case b == nil || backups.IsBucket(b.Destination):
+		return "", nil
+	case !path.IsAbs(b.Destination):
+		return "", errors.New("etcd_backup goes into the clone, and a pod loses its clone when it ends\n" +
+			"hint: set etcd_backup.destination to s3://BUCKET/PREFIX, or to an absolute path such as /backups, where the pods then mount a volume")
+	}
+	return path.Clean(b.Destination), nil
 }
 
 // autoscalerVersion returns a release for the same minor of Kubernetes, whose scheduler it simulates.
