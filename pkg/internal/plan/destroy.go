@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -20,6 +21,9 @@ func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
 		if refusal.Node != "" {
 			p.Refusals = append(p.Refusals, refusal.Reason)
 		}
+	}
+	if len(in.Observed.Machines) == 0 {
+		p.Refusals = append(p.Refusals, outOfSight(in.Observed)...)
 	}
 	var workers, controlPlanes []Step
 	for _, m := range in.Observed.Machines {
@@ -50,4 +54,20 @@ func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
 		}
 	}
 	return p
+}
+
+// outOfSight keeps credentials that lead to the wrong place from recording a running cluster as destroyed.
+func outOfSight(o *cluster.Observed) []string {
+	var alive []string
+	for name, node := range o.Kubernetes.Nodes {
+		if node.Alive {
+			alive = append(alive, name)
+		}
+	}
+	if len(alive) == 0 {
+		return nil
+	}
+	slices.Sort(alive)
+	return []string{fmt.Sprintf("the provider lists none of the cluster's machines, and yet these run: %s; "+
+		"check which server, project and region the credentials lead to", Shorten(alive))}
 }

@@ -54,8 +54,8 @@ func (b *builder) repairControlPlane() {
 	}
 	r := b.roster[0]
 	if b.controlPlaneLost() {
-		b.refuse("the cluster has been bootstrapped, but none of its control planes is left; rebuild them with " +
-			"kubectl pools etcd restore FILE, or start afresh after kubectl pools destroy")
+		b.refuse("the cluster has been bootstrapped, but none of its control planes is left; if the credentials lead to the right place, " +
+			"rebuild them with kubectl pools etcd restore FILE, or start afresh after kubectl pools destroy")
 		return
 	}
 	var returning, newcomers []Step
