@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 const operationFile = "state/operation.yaml"
@@ -23,6 +25,10 @@ type file struct {
 	secret        bool
 	before, after []byte // nil is absent
 	perm          fs.FileMode
+	// link marks a symbolic link on the way to another file. Its content is its target.
+	link bool
+	// submodule is the one that holds the file, which is then checked and not committed.
+	submodule string
 }
 
 func (f file) rewritten() bool {
@@ -42,71 +48,101 @@ func (r *Repo) collect(ctx context.Context, c Change) ([]file, error) {
 		}
 	}
 	var files []file
-	var included []byte
 	for _, name := range append(names, c.Include...) {
-		f, err := r.read(name)
+		way, err := r.read(ctx, name)
 		if err != nil {
 			return nil, fmt.Errorf("commit %s: %w", name, err)
 		}
+		f := &way[len(way)-1]
 		var given bool
 		if f.after, given = c.Files[name]; !given {
 			f.after = f.before
 		}
-		if (given || f.after != nil) && !slices.ContainsFunc(files, func(other file) bool { return other.path == f.path }) {
-			if files = append(files, f); !given {
-				included = append(included, "./"+f.path+"\x00"...)
+		if !given && f.after == nil {
+			continue
+		}
+		for _, f := range way {
+			if !slices.ContainsFunc(files, func(other file) bool { return other.path == f.path }) {
+				files = append(files, f)
 			}
 		}
 	}
-	if included == nil {
-		return files, nil
+	if err := r.checkSubmodules(ctx, files); err != nil {
+		return nil, err
+	}
+	return files, r.checkNotIgnored(ctx, files)
+}
+
+// checkNotIgnored keeps both promises: what git ignores may be secret, and a fresh clone needs every file.
+func (r *Repo) checkNotIgnored(ctx context.Context, files []file) error {
+	var asked []byte
+	for _, f := range files {
+		isOwn := slices.ContainsFunc(r.ownPaths(), func(own string) bool { return strings.HasPrefix(f.named, own) })
+		if !isOwn && !f.rewritten() && f.submodule == "" {
+			asked = append(asked, "./"+f.path+"\x00"...)
+		}
+	}
+	if asked == nil {
+		return nil
 	}
 	// git lists no file that it tracks.
-	out, err := command{dir: r.root, stdin: included}.ask(ctx, "check-ignore", "--stdin", "-z")
-	ignored := strings.Split(out, "\x00")
-	return slices.DeleteFunc(files, func(f file) bool { return slices.Contains(ignored, "./"+f.path) }), err
+	out, err := command{dir: r.root, stdin: asked}.ask(ctx, "check-ignore", "--stdin", "-z")
+	if ignored, _, _ := strings.Cut(out, "\x00"); ignored != "" {
+		return fmt.Errorf("git ignores %s, so the cluster would not work from a fresh clone\n"+
+			"hint: if it holds no secret, run `git add --force` on it; otherwise take it out of cluster.yaml", path.Clean(ignored))
+	}
+	return err
 }
 
-// read returns a file as it is now. It follows links, so that they stay links and their target is committed.
-func (r *Repo) read(name string) (file, error) {
-	named := path.Join(r.prefix, filepath.ToSlash(name))
-	target, err := followLinks(r.abs(named))
-	if err != nil {
-		return file{}, err
+// read returns the links on the way to a file, and last the file as it is now.
+func (r *Repo) read(ctx context.Context, name string) ([]file, error) {
+	if filepath.IsAbs(name) {
+		return nil, r.errOutside()
 	}
-	rel, err := filepath.Rel(r.root, target)
-	rel = filepath.ToSlash(rel)
-	if err != nil || filepath.IsAbs(name) || !filepath.IsLocal(rel) || strings.Contains(strings.ToLower("/"+rel+"/"), "/.git/") {
-		return file{}, fmt.Errorf("it is outside the work tree %s\nhint: move it into the repository, and name it by a relative path", r.root)
+	named := path.Join(r.prefix, filepath.ToSlash(name))
+	var way []file
+	target, err := resolveLinks(named, func(link string) (string, error) {
+		target, err := os.Readlink(r.abs(link))
+		if err != nil {
+			return "", nil
+		}
+		if filepath.IsAbs(target) {
+			return "", fmt.Errorf("the link %s is absolute, so it would lead elsewhere in another clone\nhint: make it a relative link to a file in the repository", link)
+		}
+		text := []byte(filepath.ToSlash(target))
+		way = append(way, file{path: link, named: link, link: true, before: text, after: text})
+		return string(text), nil
+	})
+	if errors.Is(err, errOutside) || strings.Contains(strings.ToLower("/"+target+"/"), "/.git/") {
+		return nil, r.errOutside()
+	} else if err != nil {
+		return nil, err
 	}
 	secrets := r.prefix + "secrets/"
-	f := file{path: rel, named: named, secret: strings.HasPrefix(named, secrets) || strings.HasPrefix(rel, secrets)}
-	if !fs.ValidPath(named) {
-		f.named = rel
+	f := file{path: target, named: named, secret: strings.HasPrefix(named, secrets) || strings.HasPrefix(target, secrets)}
+	switch info, err := os.Stat(r.abs(target)); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is not a regular file")
+	default:
+		f.perm = info.Mode().Perm()
+		if f.before, err = os.ReadFile(r.abs(target)); err != nil {
+			return nil, err
+		}
 	}
-	info, err := os.Stat(target)
-	if errors.Is(err, fs.ErrNotExist) {
-		return f, nil
+	way = append(way, f)
+	for i := range way {
+		if way[i].submodule, err = r.submoduleOf(ctx, way[i].path); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return f, err
-	}
-	if !info.Mode().IsRegular() {
-		return f, errors.New("it is not a regular file")
-	}
-	f.perm = info.Mode().Perm()
-	f.before, err = os.ReadFile(target)
-	return f, err
+	return way, nil
 }
 
-// followLinks is [filepath.EvalSymlinks] for a path whose end may not exist yet.
-func followLinks(name string) (string, error) {
-	target, err := filepath.EvalSymlinks(name)
-	if parent := filepath.Dir(name); errors.Is(err, fs.ErrNotExist) && parent != name {
-		target, err = followLinks(parent)
-		target = filepath.Join(target, filepath.Base(name))
-	}
-	return target, err
+func (r *Repo) errOutside() error {
+	return fmt.Errorf("%w %s\nhint: move it into the repository, and name it by a relative path", errOutside, r.root)
 }
 
 // hashBlob stores content as `git add` would, through the line-ending and other filters of its path.
@@ -118,7 +154,7 @@ func (r *Repo) hashBlob(ctx context.Context, path string, content []byte) (strin
 // the folders that this empties, but never the cluster directory.
 func (r *Repo) put(f file, content []byte) error {
 	if content != nil {
-		return replaceFile(r.abs(f.path), content, f.perm)
+		return atomicfile.Write(r.abs(f.path), content, atomicfile.Usual)
 	}
 	if err := os.Remove(r.abs(f.path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -150,30 +186,6 @@ func (r *Repo) putBack(files []file) (err error) {
 		}
 	}
 	return err
-}
-
-// aside is fixed, so that what a kill leaves there can be found.
-func aside(name string) string { return name + ".pools-tmp" }
-
-// replaceFile writes aside and renames. A perm of 0 leaves the mode to the umask.
-func replaceFile(name string, content []byte, perm fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-		return err
-	}
-	_ = os.Remove(aside(name))
-	f, err := os.OpenFile(aside(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(aside(name)) }()
-	if perm != 0 {
-		_ = f.Chmod(perm) // some file systems have no modes
-	}
-	_, err = f.Write(content)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(aside(name), name)
 }
 
 // holds reports whether a file of the work tree has this content. An absent one holds nothing.

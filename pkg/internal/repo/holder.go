@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // The trailers of a lock's commit, whose author is the holder.
@@ -80,7 +82,7 @@ func (l *RemoteLock) firstSeen(commit string) time.Time {
 			return now.Add(-now.Sub(then)) // on the monotonic clock from here on
 		}
 	}
-	_ = replaceFile(note, []byte(commit+" "+now.Format(time.RFC3339Nano)), 0)
+	_ = atomicfile.Write(note, []byte(commit+" "+now.Format(time.RFC3339Nano)), atomicfile.Usual)
 	return now
 }
 
@@ -91,7 +93,7 @@ func (r *Repo) cloneID() (string, error) {
 	random, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		random = []byte(rand.Text())
-		err = replaceFile(name, random, 0)
+		err = atomicfile.Write(name, random, atomicfile.Usual)
 	}
 	if err == nil {
 		name, err = filepath.EvalSymlinks(name)

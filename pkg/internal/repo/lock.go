@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 const lockPoll = 50 * time.Millisecond
@@ -32,7 +34,7 @@ func (r *Repo) Lock(ctx context.Context, waiting func(holder string)) (unlock fu
 		return nil, fmt.Errorf("lock the cluster directory: %w", err)
 	}
 	login, host := whoAmI()
-	_ = os.WriteFile(note, fmt.Appendf(nil, "%s@%s (process %d), running %q since %s", login, host, os.Getpid(), r.settings.Command, time.Now().Format(time.DateTime)), 0o666)
+	_ = atomicfile.Write(note, fmt.Appendf(nil, "%s@%s (process %d), running %q since %s", login, host, os.Getpid(), r.settings.Command, time.Now().Format(time.DateTime)), atomicfile.Usual)
 	return func() {
 		_ = os.Remove(note)
 		release()

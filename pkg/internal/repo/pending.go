@@ -8,7 +8,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
 // pending is a commit that is stored but not yet on its branch. It is noted in the git directory
@@ -32,7 +35,7 @@ func (r *Repo) land(ctx context.Context, p pending, files []file) error {
 	if err != nil {
 		return err
 	}
-	if err := replaceFile(r.pendingFile(), note, 0); err != nil {
+	if err := atomicfile.Write(r.pendingFile(), note, atomicfile.Usual); err != nil {
 		return err
 	}
 	if err := r.putAll(files); err != nil {
@@ -67,7 +70,7 @@ func (r *Repo) finishPending(ctx context.Context, h head) (string, error) {
 	var p pending
 	complete := json.Unmarshal(note, &p) == nil && p.Ref == h.ref() && p.Parent == h.commit
 	for _, e := range p.Entries {
-		_ = os.Remove(aside(r.abs(e.Path)))
+		atomicfile.Sweep(r.abs(e.Path))
 		complete = complete && r.inPlace(ctx, e)
 	}
 	if complete {
@@ -86,6 +89,10 @@ func (r *Repo) inPlace(ctx context.Context, e entry) bool {
 	if e.Mode == filemode.Empty {
 		_, err := os.Lstat(r.abs(e.Path))
 		return errors.Is(err, fs.ErrNotExist)
+	}
+	if e.Mode == filemode.Symlink {
+		target, _ := os.Readlink(r.abs(e.Path))
+		return plumbing.ComputeHash(plumbing.BlobObject, []byte(filepath.ToSlash(target))).String() == e.Blob
 	}
 	blob, err := r.git(ctx, "hash-object", "--", e.Path)
 	return err == nil && blob == e.Blob

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -19,11 +20,19 @@ type delivery struct {
 	head
 	up    upstream
 	fresh string // the commit that was just made, if any
-	// basis names the paths that an undoable commit was planned from. It is nil for a result, which must land.
-	basis []string
+	// paths are the cluster's files and folders, which the commit was planned from.
+	paths []string
+	// undoable is false for a result, which must land.
+	undoable bool
 }
 
-// publish pushes the branch, never by force, if it is ahead. If others have pushed, it sends our commits
+func (d delivery) covers(name string) bool {
+	return slices.ContainsFunc(d.paths, func(path string) bool {
+		return name == path || strings.HasSuffix(path, "/") && strings.HasPrefix(name, path)
+	})
+}
+
+// publish pushes the branch, always as a fast-forward, if it is ahead. If others have pushed, it sends our commits
 // rebuilt on theirs. It returns what it pushed, or "", and whether that leaves out commits of the user's.
 func (r *Repo) publish(ctx context.Context, d delivery) (pushed string, partial bool, err error) {
 	local, l := context.WithoutCancel(ctx), r.link(d.up.remote)
@@ -32,17 +41,12 @@ func (r *Repo) publish(ctx context.Context, d delivery) (pushed string, partial 
 		return "", false, err
 	}
 	for range pushAttempts {
-		var ahead, behind bool
-		if ahead, behind, err = r.compare(local, d.commit, known); err != nil || !ahead {
+		var tip string
+		if tip, partial, err = r.tipToPush(local, d, known); err != nil || tip == "" {
 			return "", false, err
 		}
-		tip := d.commit
-		if behind {
-			if tip, partial, err = r.rebuild(local, d, known); err != nil {
-				return "", false, err
-			}
-		}
-		if err = l.push(ctx, tip+":"+d.up.ref()); err == nil {
+		// Even a fast-forward is wrong after a force-push that we have not seen: it would bring back what was dropped.
+		if err = l.push(ctx, tip+":"+d.up.ref(), "--force-with-lease="+d.up.ref()+":"+known, "--recurse-submodules=check"); err == nil {
 			// git has done this already unless the clone follows a single, other branch. Either way it is only a cache.
 			_ = r.moveRef(local, d.up.tracking(), known, tip, "push")
 			return tip, partial, nil
@@ -62,30 +66,61 @@ func (r *Repo) publish(ctx context.Context, d delivery) (pushed string, partial 
 	return "", false, err
 }
 
-func (r *Repo) rebuild(ctx context.Context, d delivery, theirs string) (tip string, partial bool, err error) {
-	own, foreign, err := r.unpushed(ctx, d.commit, theirs, d.fresh)
+// tipToPush returns a commit on top of theirs that adds only what may be pushed, or "" if there is nothing to add.
+func (r *Repo) tipToPush(ctx context.Context, d delivery, theirs string) (tip string, partial bool, err error) {
+	ahead, behind, err := r.compare(ctx, d.commit, theirs)
+	if err != nil || !ahead {
+		return "", false, err
+	}
+	o, err := r.outgoing(ctx, d.up, d.commit, theirs)
 	if err != nil {
 		return "", false, err
 	}
-	if d.basis == nil {
+	withheld, err := r.withheld(ctx, d, o)
+	if err != nil || !behind && len(o.dropped)+len(withheld) == 0 {
+		return d.commit, false, err
+	}
+	own, foreign, err := r.unpushed(ctx, d.commit, theirs, d.fresh, o)
+	if err != nil {
+		return "", false, err
+	}
+	if own = slices.DeleteFunc(own, func(commit string) bool { return withheld[commit] != nil }); len(own) == 0 && !behind {
+		return "", false, nil
+	}
+	// Without the user's commits, ours would start a history of their own on a branch that the remote lacks.
+	if !d.undoable && theirs != "" {
 		tip, err = r.replay(ctx, d.head, own, theirs, r.settleState)
-		return tip, foreign, err
+		return tip, foreign || len(withheld) > 0, err
 	}
-	fork, err := r.ask(ctx, "merge-base", d.commit, theirs)
-	if err != nil {
+	for _, commit := range o.unpublished {
+		if withheld[commit] != nil && !behind {
+			return "", false, withheld[commit]
+		}
+	}
+	if err := r.checkNotStale(ctx, d, o, theirs); err != nil {
 		return "", false, err
 	}
-	edits, err := r.diff(ctx, fork, theirs, d.basis...)
-	switch {
-	case err != nil:
-		return "", false, err
-	case len(edits) > 0:
-		return "", false, fmt.Errorf("someone has just changed %s there, so %w", edits[0].after.Path, errStale)
-	case foreign:
+	if foreign || len(withheld) > 0 {
 		return "", false, errForeignCommits
 	}
 	tip, err = r.replay(ctx, d.head, own, theirs, nil)
 	return tip, false, err
+}
+
+// checkNotStale fails if the cluster's files on the remote are no longer those that the branch started from.
+func (r *Repo) checkNotStale(ctx context.Context, d delivery, o outgoing, theirs string) error {
+	fork, err := r.ask(ctx, "merge-base", d.commit, theirs)
+	if err != nil {
+		return err
+	}
+	if len(o.dropped) > 0 {
+		fork = o.dropped[0]
+	}
+	edits, err := r.diff(ctx, fork, theirs, d.paths...)
+	if err == nil && len(edits) > 0 {
+		return fmt.Errorf("someone has just changed %s there, so %w", edits[0].after.Path, errStale)
+	}
+	return err
 }
 
 // settleState lets whoever holds the lock have the last word on the cluster's state.
@@ -98,6 +133,9 @@ func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func
 		return done, err
 	}
 	local := context.WithoutCancel(ctx)
+	if !partial {
+		r.forgetMade(d.head)
+	}
 	if done.PushedTo = d.up.String(); d.up.untracked {
 		// Only for the user's convenience, as `git push --set-upstream` does.
 		_, _ = r.git(local, "config", "branch."+d.branch+".remote", d.up.remote)
@@ -114,7 +152,7 @@ func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func
 		err = move(pushed)
 	}
 	if err != nil && r.settings.Warn != nil {
-		r.settings.Warn(fmt.Sprintf("the record is on %s, on top of someone else's push, but %s could not follow: %v\nhint: run `git pull --rebase --autostash %s %s`",
+		r.settings.Warn(fmt.Sprintf("the record is on %s, but %s could not follow: %v\nhint: run `git pull --rebase --autostash %s %s`",
 			d.up, d.name(), err, d.up.remote, d.up.branch))
 	}
 	return done, nil
@@ -123,11 +161,16 @@ func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func
 // remedy says what to do about a commit that was undone because it could not be pushed.
 func (r *Repo) remedy(up upstream, err error) string {
 	_, diverged := errors.AsType[divergence](err)
+	withheld, isWithheld := errors.AsType[withheldError](err)
 	switch {
+	case isWithheld:
+		return withheld.remedy
 	case errors.Is(err, errStale):
 		return "run the same command again"
 	case diverged:
 		return fmt.Sprintf("run `git pull --rebase %s %s`, then the same command again", up.remote, up.branch)
+	case strings.Contains(err.Error(), "--recurse-submodules=on-demand"):
+		return "push the submodule's commits, then run the same command again"
 	case !strings.Contains(err.Error(), "[remote rejected]"):
 		return fmt.Sprintf("make sure that you can push to %s and run the same command again, or go on without the remote with --offline", up)
 	case r.settings.StateBranch != "":

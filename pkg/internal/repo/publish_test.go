@@ -185,16 +185,6 @@ func TestSparseCheckout(t *testing.T) {
 	w.status()
 }
 
-func TestIgnoredIncludeStaysOut(t *testing.T) {
-	w := solo(t)
-	w.commit("prod/tracked.pem", "1")
-	w.commit(".gitignore", "*.pem\n")
-	w.write("prod/tracked.pem", "2")
-	w.write("prod/private.pem", "2")
-	w.record(w.open("prod"), Change{Subject: "s", Include: []string{"private.pem", "tracked.pem"}})
-	w.equal(w.git("show", "--format=", "--name-only"), "prod/tracked.pem")
-}
-
 func TestRepositoriesThatCannotBeOpened(t *testing.T) {
 	home := sandbox(t)
 	home.git("init", "--object-format=sha256", "sha256")

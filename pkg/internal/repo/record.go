@@ -15,8 +15,8 @@ import (
 type Change struct {
 	// Files are written to the work tree and committed. Nil content deletes.
 	Files map[string][]byte
-	// Include names files to commit as they are in the work tree, if they exist and git does not ignore them.
-	// They may lie anywhere in the repository.
+	// Include names files to commit as they are in the work tree, if they exist, with the links that lead to them.
+	// They may lie anywhere in the repository. One that a fresh clone would lack is an error.
 	Include []string
 
 	Subject  string
@@ -37,7 +37,7 @@ type Recorded struct {
 }
 
 // Record commits HEAD's tree plus the paths of c, if that differs from HEAD, and pushes if the branch
-// is ahead. Whatever else is staged, modified or ignored stays as it was. It refuses a file under
+// is ahead. Of people's commits it pushes only those that are about the cluster alone. Whatever else is staged, modified or ignored stays as it was. It refuses a file under
 // secrets/ that is not encrypted.
 //
 // If others have pushed meanwhile, the commit is rebuilt on theirs and the work tree follows; with
@@ -109,14 +109,14 @@ func (r *Repo) recordOnHead(ctx context.Context, h head, up *upstream, c Change)
 }
 
 func (r *Repo) delivery(h head, up upstream, c Change, p pending, files []file) delivery {
-	d := delivery{head: h, up: up}
+	d := delivery{head: h, up: up, undoable: c.Undo}
 	if d.commit = p.Commit; p.Commit != p.Parent {
 		d.fresh = p.Commit
 	}
-	if c.Undo {
-		d.basis = r.ownPaths()
-		for _, f := range files {
-			d.basis = append(d.basis, f.path)
+	d.paths = r.ownPaths()
+	for _, f := range files {
+		if d.paths = append(d.paths, f.path); f.submodule != "" {
+			d.paths = append(d.paths, f.submodule, submodulesFile)
 		}
 	}
 	return d
@@ -126,7 +126,7 @@ func (r *Repo) delivery(h head, up upstream, c Change, p pending, files []file) 
 func (r *Repo) undelivered(d delivery, done Recorded, cause error, undo func() error) (Recorded, error) {
 	err := fmt.Errorf("push to %s: %w", d.up, cause)
 	lost := errors.Is(cause, cluster.ErrLockLost)
-	if d.basis == nil && !lost {
+	if !d.undoable && !lost {
 		return done, fmt.Errorf("%w\nthe record stays in commit %.7s of your clone\nhint: run kubectl pools apply to push it, before anyone else changes the cluster", err, d.commit)
 	}
 	if stuck := undo(); stuck != nil {
@@ -161,6 +161,9 @@ func (r *Repo) build(ctx context.Context, h head, c Change, files []file) (pendi
 
 	differs := c.Always
 	for _, f := range files {
+		if f.submodule != "" {
+			continue
+		}
 		old, err := lookUp(objects, base, f.path)
 		if err != nil {
 			return p, fmt.Errorf("commit %s: %w", f.path, err)
@@ -187,13 +190,21 @@ func (r *Repo) build(ctx context.Context, h head, c Change, files []file) (pendi
 		return p, fmt.Errorf("store the commit: %w", err)
 	}
 	p.Commit, err = r.storeCommit(ctx, objects, newCommit(h.author, h.committer, tree.Hash, h.commit, message))
-	return p, err
+	if err != nil {
+		return p, err
+	}
+	return p, r.noteMade(h, p.Commit)
 }
 
 // entryOf stores a file's new content, and returns the entry that replaces old.
 func (r *Repo) entryOf(ctx context.Context, f file, old entry, trustModes bool) (e entry, err error) {
 	if f.after == nil {
 		return absent(f.path), nil
+	}
+	if f.link {
+		e = entry{Path: f.path, Mode: filemode.Symlink}
+		e.Blob, err = command{dir: r.root, stdin: f.after}.run(ctx, "hash-object", "-w", "--stdin", "--no-filters")
+		return e, err
 	}
 	// Checked before hashing, so that not even a loose object holds a secret in clear.
 	if f.secret && !isEncrypted(f.after) {

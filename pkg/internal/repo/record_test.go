@@ -232,7 +232,7 @@ func TestSyncFinishesAKilledRecord(t *testing.T) {
 			if tt.edit != "" {
 				w.write("prod/cluster.yaml", tt.edit)
 			}
-			w.write(aside("prod/cluster.yaml"), "half")
+			w.write("prod/.cluster.yaml.ABCDEFGHIJ.pools-tmp", "half")
 			w.ok(w.open("prod").Sync(t.Context()))
 			w.equal(w.git("log", "-1", "--format=%s"), tt.subject)
 			w.status(tt.status...)

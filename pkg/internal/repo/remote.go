@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -77,6 +78,9 @@ func (r *Repo) currentUpstream(ctx context.Context) (*upstream, error) {
 // wantedBranch is git.branch, or else the remote's default branch once Sync has learnt it.
 func (r *Repo) wantedBranch() string { return cmp.Or(r.settings.Branch, r.defaultBranch) }
 
+// keepReflog is how a force-push is known, later, for what it was.
+const keepReflog = "core.logAllRefUpdates=true"
+
 // A link is a way to talk to a remote.
 type link struct {
 	command
@@ -84,7 +88,7 @@ type link struct {
 }
 
 func (r *Repo) link(remote string) link {
-	return link{command{dir: r.root, mayPrompt: true, config: []string{"advice.pushUpdateRejected=false"}}, remote}
+	return link{command{dir: r.root, mayPrompt: true, config: []string{"advice.pushUpdateRejected=false", keepReflog}}, remote}
 }
 
 // silent returns a link that fails where l would ask for a password.
@@ -178,3 +182,29 @@ func (r *Repo) relate(ctx context.Context, up upstream, ours, theirs string) (ah
 	}
 	return r.compare(ctx, ours, theirs)
 }
+
+// Deepen fetches more of a shallow clone's history, until it has a commit of the cluster that is wanted.
+func (r *Repo) Deepen(ctx context.Context, cluster string, wanted func(Commit) bool) error {
+	for depth := 16; ; depth *= 8 {
+		if shallow, err := r.git(ctx, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "true" || r.settings.Offline {
+			return err
+		}
+		if found, err := r.ClusterLog(ctx, cluster, wanted, 1); err != nil || len(found) > 0 || depth > maxDeepening {
+			return err
+		}
+		h, err := r.head(ctx)
+		if err != nil {
+			return err
+		}
+		up, err := r.upstream(ctx, h.branch)
+		if err != nil || up == nil {
+			return err
+		}
+		if err := r.link(up.remote).fetch(ctx, up.on(cmp.Or(r.wantedBranch(), up.branch)).ref(), "--deepen="+strconv.Itoa(depth), "--refmap="); err != nil {
+			return err
+		}
+	}
+}
+
+// maxDeepening ends the search where the remote is shallow itself.
+const maxDeepening = 1 << 16

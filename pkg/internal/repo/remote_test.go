@@ -82,7 +82,6 @@ func TestWhereCommitsGo(t *testing.T) {
 		{"untracked branch", "origin/main", nil},
 		{"the only remote", "hub/main", [][]string{{"remote", "rename", "origin", "hub"}}},
 		{"the branch's remote", "hub/main", [][]string{{"remote", "add", "hub", "../remote"}, {"config", "branch.main.remote", "hub"}}},
-		{"emptied remote", "origin/main", [][]string{{"-C", "../remote", "update-ref", "-d", "refs/heads/main"}}},
 		{"topic off main in a single-branch clone", "origin/topic", [][]string{{"remote", "set-branches", "origin", "main"}, {"switch", "-c", "topic", "origin/main"}}},
 		{"push.default upstream", "origin/main", [][]string{{"config", "push.default", "upstream"}, {"switch", "-c", "topic", "origin/main"}}},
 	} {

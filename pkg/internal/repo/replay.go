@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -47,11 +48,14 @@ func (r *Repo) diff(ctx context.Context, from, to string, paths ...string) ([]ed
 }
 
 // unpushed returns, oldest first, the commits of ours that tip has and theirs lacks even as a replayed copy,
-// and whether people's commits are among those. The commit fresh has only just been made.
-func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string) (own []string, foreign bool, err error) {
-	out, err := r.git(ctx, append(plainLog(), "--left-right", "--topo-order", "--reverse", "--format=%m %H %P%n%at %ae%n%B", tip+"..."+theirs, "--")...)
+// and whether people's commits are among those. The commit fresh has only just been made. What was dropped counts as neither.
+func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoing) (own []string, foreign bool, err error) {
+	out, err := r.git(ctx, append(plainLog(), "--left-right", "--topo-order", "--reverse", "--format=%m %H %P%n%at %ae%n%B", strings.TrimSuffix(tip+"..."+theirs, "..."), "--")...)
 	if err != nil {
 		return nil, false, err
+	}
+	if theirs == "" {
+		out = strings.ReplaceAll("\x00"+out, "\x00>", "\x00<") // with one side only, git calls it the right one
 	}
 	records := strings.Split(out, "\x00")
 	namesakes := map[string]string{} // their commits, by author, time and message
@@ -71,6 +75,7 @@ func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string) (own []s
 		switch {
 		case hashes[0] == fresh:
 			own = append(own, fresh)
+		case slices.Contains(o.dropped, hashes[0]):
 		case trailers[ClusterTrailer] == "" || len(hashes) > 2:
 			foreign = true
 		default:
@@ -156,5 +161,9 @@ func (r *Repo) replayOne(ctx context.Context, h head, commit, onto string, settl
 	if err != nil {
 		return "", fmt.Errorf("store the commit: %w", err)
 	}
-	return r.storeCommit(ctx, objects, newCommit(original.Author, h.committer, tree.Hash, onto, original.Message))
+	copied, err := r.storeCommit(ctx, objects, newCommit(original.Author, h.committer, tree.Hash, onto, original.Message))
+	if err != nil || len(r.notMade(h, []string{commit})) > 0 {
+		return copied, err
+	}
+	return copied, r.noteMade(h, copied)
 }

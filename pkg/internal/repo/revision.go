@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -51,6 +52,14 @@ func (r *Repo) readIn(ctx context.Context, commit, name string) ([]byte, error) 
 	if name = path.Join(r.prefix, filepath.ToSlash(name)); !fs.ValidPath(name) || strings.Contains(name, "\n") {
 		return nil, fs.ErrNotExist
 	}
+	content, err := r.readBlob(ctx, commit, name)
+	if errors.Is(err, fs.ErrNotExist) && r.hasSubmodules() {
+		return r.readThrough(ctx, commit, name)
+	}
+	return content, err
+}
+
+func (r *Repo) readBlob(ctx context.Context, commit, name string) ([]byte, error) {
 	out, err := command{dir: r.root, stdin: []byte(commit + ":" + name + "\n")}.run(ctx, "cat-file", "--batch=%(objecttype)", "--follow-symlinks")
 	if err != nil {
 		return nil, err

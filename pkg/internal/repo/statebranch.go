@@ -141,10 +141,11 @@ func (r *Repo) recordOnStateBranch(ctx context.Context, h head, up *upstream, c 
 	if err != nil {
 		return Recorded{}, err
 	}
-	// The branch has none of the work tree's links, so each file goes under the name that it is known by.
+	// The branch has none of the work tree's links and submodules, so each file goes under the name that it is known by.
+	files = slices.DeleteFunc(files, func(f file) bool { return f.link })
 	named := slices.Clone(files)
 	for i := range named {
-		named[i].path = named[i].named
+		named[i].path, named[i].submodule = named[i].named, ""
 	}
 	p, done, err := r.prepare(local, h, c, named)
 	if err != nil {
@@ -155,7 +156,7 @@ func (r *Repo) recordOnStateBranch(ctx context.Context, h head, up *upstream, c 
 			return Recorded{}, fmt.Errorf("commit: %w", err)
 		}
 	}
-	files = slices.DeleteFunc(files, func(f file) bool { return r.isState(f.named) })
+	files = slices.DeleteFunc(files, func(f file) bool { return r.isState(f.named) || f.submodule != "" })
 	undo := func() error {
 		if p.Commit != stood {
 			if err := r.moveRef(local, p.Ref, p.Commit, stood, "undo"); err != nil {

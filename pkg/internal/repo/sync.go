@@ -11,7 +11,7 @@ import (
 )
 
 // Sync readies the repository for a run. It finishes what a killed [Repo.Record] left half done and,
-// if there is a remote, fetches, fast-forwards, and moves unpushed commits of ours onto the remote's.
+// if there is a remote, fetches, fast-forwards, follows a force-push, and moves unpushed commits of ours onto the remote's.
 // It fails if the branch has diverged otherwise, if it lacks the branch that holds what is wanted,
 // if the remote cannot be reached, or if a commit could not be made later.
 func (r *Repo) Sync(ctx context.Context) error {
@@ -31,6 +31,9 @@ func (r *Repo) Sync(ctx context.Context) error {
 	}
 	if err := r.learnBranches(h, up, refs); err != nil {
 		return err
+	}
+	if known, _ := r.resolve(ctx, up.tracking()); known != "" && refs[up.ref()] == "" {
+		return fmt.Errorf("%s has been deleted, and a run would bring its history back\nhint: if that is right, run `git push %s HEAD:%s` first", up, up.remote, up.ref())
 	}
 	theirs, err := r.track(ctx, l, *up, refs[up.ref()])
 	if err != nil {
@@ -102,19 +105,36 @@ func (r *Repo) learnBranches(h head, up *upstream, refs map[string]string) error
 func (r *Repo) catchUp(ctx context.Context, h head, up upstream, theirs string) (string, error) {
 	ahead, behind, err := r.relate(ctx, up, h.commit, theirs)
 	switch {
-	case err != nil || !behind:
+	case err != nil || !ahead && !behind:
 		return h.commit, err
 	case !ahead:
 		return theirs, nil
 	}
-	own, foreign, err := r.unpushed(ctx, h.commit, theirs, "")
+	o, err := r.outgoing(ctx, up, h.commit, theirs)
 	if err != nil {
 		return "", err
 	}
-	if foreign {
-		return "", errForeignCommits
+	if unmerged, is := errors.AsType[withheldError](r.checkMerged(h, up, o)); is && h.branch == "" && r.settings.StateBranch == "" {
+		return "", fmt.Errorf("%w, and a run would push it there\nhint: %s", unmerged, unmerged.remedy)
 	}
-	return r.replay(ctx, h, own, theirs, nil)
+	if !behind && len(o.dropped) == 0 {
+		return h.commit, nil
+	}
+	own, foreign, err := r.unpushed(ctx, h.commit, theirs, "", o)
+	switch {
+	case err != nil:
+		return "", err
+	case foreign && len(o.dropped) > 0:
+		return "", divergence(fmt.Sprintf("a force-push has dropped %.7s, which your commits are on top of", o.dropped[0]))
+	case foreign:
+		return "", errForeignCommits
+	case len(o.dropped) == 0:
+		return r.replay(ctx, h, own, theirs, nil)
+	}
+	if r.settings.Warn != nil {
+		r.settings.Warn(fmt.Sprintf("a force-push has dropped %.7s from %s, so %s lets go of it too; git reflog still has it", o.dropped[0], up, h.name()))
+	}
+	return r.replay(ctx, h, own, theirs, r.settleState)
 }
 
 // requireBranch keeps an old topic branch from undoing what has been merged since.

@@ -1,0 +1,159 @@
+package repo
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+)
+
+// An outgoing is what a push of a branch would add to the remote.
+type outgoing struct {
+	// unpublished have never been there.
+	unpublished []string
+	// dropped were there until a force-push, and come newest first.
+	dropped []string
+}
+
+func (r *Repo) outgoing(ctx context.Context, up upstream, tip, theirs string) (o outgoing, _ error) {
+	all, err := r.commitsBeyond(ctx, tip, theirs)
+	if err != nil || len(all) == 0 {
+		return o, err
+	}
+	if o.unpublished, err = r.commitsBeyond(ctx, tip, append(r.earlierTips(ctx, up), theirs)...); err != nil {
+		return o, err
+	}
+	o.dropped = slices.DeleteFunc(all, func(commit string) bool { return slices.Contains(o.unpublished, commit) })
+	return o, nil
+}
+
+// commitsBeyond lists, newest first, what tip has and none of the others.
+func (r *Repo) commitsBeyond(ctx context.Context, tip string, others ...string) ([]string, error) {
+	if tip == "" {
+		return nil, nil
+	}
+	selection := []byte(tip + "\n")
+	for _, other := range others {
+		if other != "" {
+			selection = append(selection, "^"+other+"\n"...)
+		}
+	}
+	out, err := command{dir: r.root, stdin: selection}.run(ctx, "rev-list", "--topo-order", "--ignore-missing", "--stdin")
+	return strings.Fields(out), err
+}
+
+// earlierTips returns where this clone has seen a branch of the remote, whoever did the fetching.
+func (r *Repo) earlierTips(ctx context.Context, up upstream) []string {
+	out, _ := r.git(ctx, "rev-list", "--walk-reflogs", up.tracking(), "--") // it fails if there is no such ref
+	tips := strings.Fields(out)
+	// git clone logs nothing, so the first one is only what the oldest entry replaced.
+	first, _ := r.resolve(ctx, fmt.Sprintf("%s@{%d}", up.tracking(), len(tips)))
+	return append(tips, first)
+}
+
+// madeFile lists the commits that we have made in this clone and not pushed, each with the branch that it was made for.
+// A trailer cannot tell: it also arrives with a pull request, and survives an amendment.
+func (r *Repo) madeFile() string { return filepath.Join(r.commonDir, "pools", "unpushed") }
+
+func madeLine(h head, commit string) []byte { return []byte(commit + " " + h.ref() + "\n") }
+
+func (r *Repo) noteMade(h head, commit string) error {
+	made, _ := os.ReadFile(r.madeFile())
+	return atomicfile.Write(r.madeFile(), append(made, madeLine(h, commit)...), atomicfile.Usual)
+}
+
+// forgetMade may fail harmlessly, since nobody asks about a commit that has been pushed.
+func (r *Repo) forgetMade(h head) {
+	made, _ := os.ReadFile(r.madeFile())
+	rest := slices.DeleteFunc(slices.Collect(bytes.Lines(made)), func(line []byte) bool { return bytes.HasSuffix(line, madeLine(h, "")) })
+	_ = atomicfile.Write(r.madeFile(), bytes.Join(rest, nil), atomicfile.Usual)
+}
+
+// notMade returns those of the commits that we did not make here for that branch.
+func (r *Repo) notMade(h head, commits []string) []string {
+	made, _ := os.ReadFile(r.madeFile())
+	return slices.DeleteFunc(slices.Clone(commits), func(commit string) bool { return bytes.Contains(made, madeLine(h, commit)) })
+}
+
+// A withheldError names a commit that is not ours to push.
+type withheldError struct{ why, remedy string }
+
+func (e withheldError) Error() string { return e.why }
+
+// checkMerged refuses people's commits that a push would put on another branch than the one that they are on.
+func (r *Repo) checkMerged(h head, up upstream, o outgoing) error {
+	others := r.notMade(h, o.unpublished)
+	if h.branch == up.branch || len(others) == 0 {
+		return nil
+	}
+	return withheldError{
+		fmt.Sprintf("%s has commit %.7s, which has not been merged into %s", h.name(), others[0], up),
+		fmt.Sprintf("merge it first, or run `git switch %s`; plan and diff work from any checkout", up.branch),
+	}
+}
+
+// withheld returns, by commit, why it is not ours to push.
+func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing) (map[string]error, error) {
+	commits := r.notMade(d.head, o.unpublished)
+	if len(commits) == 0 {
+		return nil, nil
+	}
+	onlyHere, err := r.git(ctx, "rev-list", d.commit, "--not", "--remotes="+d.up.remote)
+	if err != nil {
+		return nil, err
+	}
+	if d.branch == d.up.branch && r.wantedBranch() != d.branch {
+		// A topic branch starts with commits that the remote has on others.
+		commits = slices.DeleteFunc(commits, func(commit string) bool { return !strings.Contains(onlyHere, commit) })
+	}
+	reasons := map[string]error{}
+	for _, commit := range commits {
+		if err := r.checkMerged(d.head, d.up, outgoing{unpublished: []string{commit}}); err != nil {
+			reasons[commit] = err
+			continue
+		}
+		if !strings.Contains(onlyHere, commit) {
+			reasons[commit] = withheldError{
+				fmt.Sprintf("commit %.7s is from another branch of %s, and has not been merged into %s", commit, d.up.remote, d.up),
+				fmt.Sprintf("merge it there, or push it yourself with `git push %s %s`; then run the same command again", d.up.remote, d.branch),
+			}
+			continue
+		}
+		out, err := r.git(ctx, "diff-tree", "-r", "-c", "-z", "--root", "--no-commit-id", "--no-renames", "--name-only", commit)
+		if err != nil {
+			return nil, err
+		}
+		for name := range strings.SplitSeq(out, "\x00") {
+			if name != "" && !d.covers(name) && !r.wasIncluded(ctx, commit, name) {
+				reasons[commit] = withheldError{
+					fmt.Sprintf("your commit %.7s would go along, and %s is no file of this cluster", commit, oneLine(name)),
+					fmt.Sprintf("push it yourself with `git push %s %s`, or move it to another branch; then run the same command again", d.up.remote, d.branch),
+				}
+				break
+			}
+		}
+	}
+	return reasons, nil
+}
+
+// wasIncluded reports whether cluster.yaml named a file with @ around a commit, as it does one that the commit deletes or renames.
+func (r *Repo) wasIncluded(ctx context.Context, commit, name string) bool {
+	for _, revision := range []string{commit + "^", commit} {
+		text, _ := r.git(ctx, "cat-file", "blob", revision+":"+r.prefix+"cluster.yaml")
+		for _, match := range includedFile.FindAllStringSubmatch(text, -1) {
+			if path.Join(r.prefix, match[1]) == name {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+var includedFile = regexp.MustCompile(`["']@\s*([^"']+)["']`)
