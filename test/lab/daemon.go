@@ -13,10 +13,12 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/kubectl-pools/kubectl-pools/test/lab/consent"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/factory"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 	"github.com/kubectl-pools/kubectl-pools/test/lab/qemu"
@@ -123,6 +125,7 @@ func (l *lab) start(ctx context.Context) error {
 		BootTime:  l.BootTime,
 		Latency:   l.Latency,
 		Violation: l.violate,
+		Erasing:   l.judgeLoss,
 		Installer: images.Installer,
 		Write:     l.talosWrite,
 	}
@@ -207,6 +210,17 @@ func (l *lab) violate(text string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.violations = append(l.violations, text)
+}
+
+// judgeLoss makes it a violation to erase data that nobody asked to be erased.
+func (l *lab) judgeLoss(loss talos.Loss) {
+	data := strings.Join(loss.Data, ", ")
+	switch missing, err := consent.Missing([]string{l.dir.path(repoDir), l.dir.path(remoteDir)}, loss.Machine, loss.Node); {
+	case err != nil:
+		l.violate(fmt.Sprintf("%s lost %s, and the lab cannot tell whether that was asked for: %v", loss.Machine, data, err))
+	case missing:
+		l.violate(fmt.Sprintf("%s lost %s unasked", loss.Machine, data))
+	}
 }
 
 func (l *lab) talosWrite(ctx context.Context, what string) func() {

@@ -97,6 +97,12 @@ type Machine interface {
 	Interfaces() ([]Interface, bool)
 }
 
+// A DataKeeper is a Machine that knows whether workloads could have written to its further disks.
+type DataKeeper interface {
+	// LoseDisk is called when a client erases such a disk, which may be after Destroy.
+	LoseDisk(name string)
+}
+
 // A World makes machines that can reach each other.
 type World interface {
 	// NewMachine returns a machine that is off. The name is for logs and violations.

@@ -19,7 +19,7 @@ import (
 
 const byNode = "node"
 
-// A Watch follows a cluster's pods and Nodes once for all of its kubelets. The zero value is ready for use.
+// A Watch follows a cluster's pods, Nodes and volumes once for all of its kubelets. The zero value is ready for use.
 type Watch struct {
 	podsStarted atomic.Uint32
 
@@ -27,6 +27,8 @@ type Watch struct {
 	kubelets map[string][]Alarm
 	// The caches are nil while no API server is followed.
 	pods, nodes cache.Indexer
+	// volumes is as last seen, since data outlasts the API server.
+	volumes cache.Store
 }
 
 // Run follows the API server until ctx ends.
@@ -46,6 +48,9 @@ func (w *Watch) Run(ctx context.Context, server netip.AddrPort, cfg config.Provi
 		&corev1.Pod{}, 0, cache.Indexers{byNode: func(pod any) ([]string, error) { return []string{nodeOf(pod)}, nil }})
 	nodes := cache.NewSharedIndexInformer(
 		cache.NewListWatchFromClient(client.RESTClient(), "nodes", metav1.NamespaceAll, fields.Everything()), &corev1.Node{}, 0, nil)
+	volumes := cache.NewSharedInformer(
+		cache.NewListWatchFromClient(client.RESTClient(), "persistentvolumes", metav1.NamespaceAll, fields.Everything()), &corev1.PersistentVolume{}, 0)
+	go volumes.RunWithContext(ctx)
 	for _, informer := range []cache.SharedIndexInformer{pods, nodes} {
 		if err := informer.SetTransform(dropManagedFields); err != nil {
 			return err
@@ -59,6 +64,11 @@ func (w *Watch) Run(ctx context.Context, server netip.AddrPort, cfg config.Provi
 	}
 	if cache.WaitForCacheSync(ctx.Done(), pods.HasSynced, nodes.HasSynced) {
 		w.show(pods.GetIndexer(), nodes.GetIndexer())
+		if cache.WaitForCacheSync(ctx.Done(), volumes.HasSynced) {
+			w.mu.Lock()
+			w.volumes = volumes.GetStore()
+			w.mu.Unlock()
+		}
 		<-ctx.Done()
 		w.show(nil, nil)
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/factory"
+	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
 )
 
 const (
@@ -190,8 +191,24 @@ func (s *Server) diskIn(v *vm, key string) *volume {
 	return nil
 }
 
+// noteDataDisks ties a VM's disks to the guest that has booted on it, before they are detached or erased.
+// A data disk is one with a serial number, by which workloads find it.
+func (s *Server) noteDataDisks(v *vm) {
+	boot, _ := s.bootDisk(v)
+	if boot == nil {
+		return
+	}
+	user, _ := boot.guest.(guest.DataKeeper)
+	for key, drive := range v.config {
+		if vol := s.diskIn(v, key); vol != nil && vol != boot && !vol.foreign && isDrive(key) && driveFormat.read(drive)["serial"] != "" {
+			vol.user, vol.serial = user, driveFormat.read(drive)["serial"]
+		}
+	}
+}
+
 // detach keeps the disk of a drive that is about to go, as unusedN.
 func (s *Server) detach(v *vm, key string) {
+	s.noteDataDisks(v)
 	disk, owned := s.ownedDisk(v, key)
 	if !owned {
 		return

@@ -141,6 +141,7 @@ func (s *Server) deleteVM(c *call, v *vm) (any, error) {
 
 // destroy removes a stopped VM, its firewall and the disks that it owns, but no ISO.
 func (s *Server) destroy(v *vm, by guest.Actor, unreferencedToo bool) {
+	s.noteDataDisks(v)
 	for _, key := range s.disksOf(v) {
 		if unreferencedToo || v.config.refersTo(key) || v.pending.refersTo(key) {
 			s.erase(key, by)

@@ -93,6 +93,9 @@ type volume struct {
 	foreign bool
 	// guest is what a disk holds once it has booted.
 	guest guest.Machine
+	// user is the guest that has had it as a data disk, under the name serial.
+	user   guest.DataKeeper
+	serial string
 }
 
 func (s *Server) storageNamed(id string) (*storage, error) {
@@ -133,6 +136,9 @@ func (s *Server) erase(key volumeKey, by guest.Actor) {
 	delete(s.volumes, key)
 	if vol != nil && vol.foreign && by == guest.Client {
 		s.opts.Violation(fmt.Sprintf("foreign volume %s was erased", key.volid()))
+	}
+	if vol != nil && vol.user != nil && by == guest.Client {
+		s.unlocked(func() { vol.user.LoseDisk(vol.serial) })
 	}
 	if vol != nil && vol.guest != nil {
 		s.unlocked(func() { vol.guest.Destroy(by) })

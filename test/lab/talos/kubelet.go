@@ -55,6 +55,7 @@ func (n *node) runKubelet(cfg config.Provider, done *progress) {
 		Extensions: extensionsOf(n.image), Config: done.kubeletConfig, Issuer: done.issuer, StaticPods: n.staticPods(done),
 		Down: done.kubeletService.state != serviceRunning, Detour: n.detour,
 	}
+	n.m.nodeName = host.Name
 	if n.kubelet != nil {
 		n.kubelet.Set(host)
 		return

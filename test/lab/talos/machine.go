@@ -29,6 +29,8 @@ type machine struct {
 	platform platformData
 	etcd     *etcdData
 	cluster  *cluster
+	// nodeName is what its kubelet was last called. It is empty if none has run.
+	nodeName string
 	// meta is the META partition.
 	meta map[uint8]string
 	drives
@@ -70,6 +72,9 @@ func (m *machine) PowerOff(by guest.Actor) {
 }
 
 func (m *machine) Destroy(by guest.Actor) {
+	if by == guest.Client {
+		m.reportLoss(func() []string { return append(m.userVolumes(everyPartition), m.localVolumes()...) })
+	}
 	m.w.mu.Lock()
 	defer m.w.mu.Unlock()
 	if by == guest.Client {

@@ -130,6 +130,15 @@ func (machineService) Reset(ctx context.Context, in *machineapi.ResetRequest) (*
 			return nil, fmt.Errorf("failed to get volume status with label %q", partition.Label)
 		}
 	}
+	n.m.reportLoss(func() (data []string) {
+		if all {
+			data = n.m.userVolumes(func(t *gpt, _ *partition) bool { return n.m.iso == nil || t.disk == n.m.systemDisk })
+		}
+		if all || wipe[constants.EphemeralPartitionLabel] {
+			data = append(data, n.m.localVolumes()...)
+		}
+		return data
+	})
 	s := sequence{name: "reset", stage: runtime.MachineStageResetting, how: wiped, drain: in.Graceful, reboot: in.Reboot, finish: func() {
 		if n.m.resets++; all {
 			n.m.wipeSystemDisk()

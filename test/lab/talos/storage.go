@@ -27,6 +27,13 @@ func (storageService) BlockDeviceWipe(ctx context.Context, in *storageapi.BlockD
 			return nil, err
 		}
 	}
+	n.m.reportLoss(func() []string {
+		return n.m.userVolumes(func(t *gpt, p *partition) bool {
+			return slices.ContainsFunc(in.Devices, func(d *storageapi.BlockDeviceWipeDescriptor) bool {
+				return d.Device == path.Base(t.device(p)) || d.Device == path.Base(t.disk)
+			})
+		})
+	})
 	n.w.locked(func() {
 		for _, device := range in.Devices {
 			n.m.wipeDevice(device.Device, device.DropPartition)

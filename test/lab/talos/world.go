@@ -31,6 +31,8 @@ type Options struct {
 	Latency time.Duration
 	// Violation is told of the violations that can never be withdrawn. World.Violations holds the others.
 	Violation func(text string)
+	// Erasing is told of the data that a client erases, before the client hears that it is done. It may be nil.
+	Erasing func(Loss)
 	// Installer resolves an installer image reference.
 	Installer func(ref string) (guest.Image, error)
 	// Write is called before each Talos call that changes something, and served after it took effect
