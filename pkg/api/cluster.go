@@ -89,7 +89,7 @@ type Talos struct {
 
 // Network is the network that the machines share.
 type Network struct {
-	// The machines' IPv4 network. Overlapping the default pod or service range gets a warning.
+	// The machines' IPv4 network. It must not lie inside the pod or service range.
 	// Required.
 	CIDR netip.Prefix `json:"cidr"`
 	// The router's address in `cidr`. Pools with `addresses` need it. On a managed SDN it is always the first address.

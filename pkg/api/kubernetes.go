@@ -124,13 +124,15 @@ type OIDC struct {
 	// The claim that names the user.
 	// Default: `sub`.
 	UsernameClaim string `json:"username_claim,omitempty"`
-	// Put before every name. Set one, such as `"oidc:"`, if users can choose their names: they could otherwise pose as others.
-	// Default: none.
+	// Put before every name, such as `"oidc:"`, so that the issuer cannot name Kubernetes's own users. Write `""` for none.
+	// Required.
+	//
+	// Once loaded, none is "-".
 	UsernamePrefix string `json:"username_prefix,omitempty"`
 	// The claim that lists the user's groups.
 	GroupsClaim string `json:"groups_claim,omitempty"`
-	// Put before every group, which keeps the issuer out of `system:masters`. It needs `groups_claim`.
-	// Default: none.
+	// Put before every group, such as `"oidc:"`, so that the issuer cannot name `system:masters`. Write `""` for none.
+	// Required with `groups_claim`.
 	GroupsPrefix string `json:"groups_prefix,omitempty"`
 }
 

@@ -49,7 +49,7 @@ type Interface struct {
 	// Static addresses, such as `192.0.2.22/24`.
 	// Required without `dhcp`.
 	Addresses []LinkAddress `json:"addresses,omitempty"`
-	// Static routes.
+	// Static routes. Of several to one network, that of the [main link](metal.md) ranks first, and then the earlier one. All rank above DHCP's.
 	Routes []Route `json:"routes,omitempty"`
 }
 

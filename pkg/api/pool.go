@@ -31,6 +31,13 @@ type Pool struct {
 	Taints []Taint `json:"taints,omitempty"`
 	// How a node is emptied before it is taken out of service.
 	Drain Drain `json:"drain"`
+	// With `keep`, a machine that has `data_disks`, `user_disks` or a bound local volume is deleted or wiped only with
+	// [`--delete-local-data`](operations.md#local-data). With `discard`, that data goes with its machine.
+	// Default: `keep`.
+	LocalData LocalData `json:"local_data,omitempty"`
+	// [Refuse](operations.md#protecting-a-pool) whatever would delete or wipe one of its machines, whatever the flags.
+	// Default: `false`.
+	Protect bool `json:"protect,omitempty"`
 
 	// Node annotations.
 	Annotations map[string]string `json:"annotations,omitempty"`
@@ -162,6 +169,15 @@ type OnTimeout string
 const (
 	OnTimeoutStop   OnTimeout = "stop"
 	OnTimeoutDelete OnTimeout = "delete"
+)
+
+// LocalData says whether the data on a pool's machines may go with them.
+type LocalData string
+
+// The values of LocalData.
+const (
+	LocalDataKeep    LocalData = "keep"
+	LocalDataDiscard LocalData = "discard"
 )
 
 // A Taint is a Kubernetes taint. Effect is spelt as Kubernetes spells it.

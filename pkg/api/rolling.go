@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -44,6 +45,14 @@ func (a Amount) MarshalJSON() ([]byte, error) {
 	return json.Marshal(a.Value)
 }
 
+// UnmarshalJSON reads what MarshalJSON writes.
+func (a *Amount) UnmarshalJSON(text []byte) (err error) {
+	number, percent := strings.CutSuffix(strings.Trim(string(text), `"`), "%")
+	a.Percent = percent
+	a.Value, err = strconv.Atoi(number)
+	return err
+}
+
 // A WaitFor is a condition in the terms of kubectl wait.
 type WaitFor struct {
 	// `TYPE` for all objects of a type, or `TYPE/NAME`.
@@ -76,3 +85,6 @@ type Condition struct {
 
 // MarshalJSON writes the condition as the file spells it.
 func (c Condition) MarshalJSON() ([]byte, error) { return json.Marshal(c.Text) }
+
+// UnmarshalJSON reads Text, and leaves Path and Value empty.
+func (c *Condition) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &c.Text) }

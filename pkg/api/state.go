@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/netip"
+	"strings"
 	"time"
 )
 
@@ -30,8 +31,24 @@ type Snapshot struct {
 	// Autoscaled names the pools with autoscaling that have been started, so that an empty one stays empty.
 	Autoscaled []string `json:"autoscaled,omitempty"`
 	// PublicAPI leads to the Kubernetes API from outside the cluster's network.
-	PublicAPI netip.Addr        `json:"public_api,omitzero"`
-	Machines  []SnapshotMachine `json:"machines"`
+	PublicAPI netip.Addr `json:"public_api,omitzero"`
+	// Digests are as a pool's, for the keys outside the pools.
+	Digests map[string]string `json:"digests,omitempty"`
+	// Pools has those of cluster.yaml, and those that have left it and still have machines.
+	Pools    map[string]SnapshotPool `json:"pools,omitempty"`
+	Machines []SnapshotMachine       `json:"machines"`
+}
+
+// A SnapshotPool holds a pool's last settings, which go on holding once it has left cluster.yaml.
+type SnapshotPool struct {
+	// Protect stays set until a cluster.yaml without it has been applied to the pool.
+	Protect       bool          `json:"protect,omitempty"`
+	LocalData     LocalData     `json:"local_data,omitempty"`
+	Drain         Drain         `json:"drain"`
+	RollingUpdate RollingUpdate `json:"rolling_update"`
+	// Digests stand for the values in effect of the keys that the machines' entries do not show. An empty one
+	// means that a change is under way.
+	Digests map[string]string `json:"digests,omitempty"`
 }
 
 // A SnapshotMachine is one machine in the snapshot.
@@ -57,8 +74,13 @@ type SnapshotMachine struct {
 	Contract      string     `json:"contract,omitempty"`
 	// ConfigHash is the SHA-256 of the machine config without its secrets.
 	ConfigHash string `json:"config_hash,omitempty"`
+	// DataDisks and UserDisks name where it keeps data, for when it cannot be asked.
+	DataDisks Names `json:"data_disks,omitempty"`
+	UserDisks Names `json:"user_disks,omitempty"`
 	// Fenced marks a machine that was removed while its host was offline, and is yet to be deleted.
 	Fenced bool `json:"fenced,omitempty"`
+	// LocalData is what the user gave up with a fenced machine, as in a Target.
+	LocalData Names `json:"local_data,omitempty"`
 }
 
 // Operation is state/operation.yaml: what an unfinished run wants beyond cluster.yaml.
@@ -67,7 +89,11 @@ type Operation struct {
 	Command string `json:"command"`
 	// Pools holds the pools whose membership the run changes.
 	Pools map[string]PoolOperation `json:"pools,omitempty"`
-	// Reboot carries apply --reboot over to the run that finishes the job.
+	// Snapshot is a digest of the machines in the snapshot that it was written beside.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Reboots names the nodes that apply --reboot has yet to reboot.
+	Reboots []string `json:"reboots,omitempty"`
+	// Reboot is in older files, in place of Reboots. It stands for all nodes of the pools that Command names.
 	Reboot bool `json:"reboot,omitempty"`
 	// CreateManifests means that the objects of kubernetes.manifests are yet to be created.
 	CreateManifests bool `json:"create_manifests,omitempty"`
@@ -94,13 +120,17 @@ type Restore struct {
 
 // A PoolOperation is one pool's part of an Operation.
 type PoolOperation struct {
-	From int `json:"from"`
+	// Command is the one that resumes this part. If it is empty, the Operation's does.
+	Command string `json:"command,omitempty"`
+	From    int    `json:"from"`
 	// Count is the absolute count. Remove is void once cluster.yaml states another.
 	Count   int      `json:"count"`
 	Remove  []Target `json:"remove,omitempty"`
 	Replace []Target `json:"replace,omitempty"`
 	// Surge names the temporary nodes that stand in during a replacement.
 	Surge []string `json:"surge,omitempty"`
+	// DeleteSurgeDisks is the user's consent to losing the disks of those nodes.
+	DeleteSurgeDisks bool `json:"delete_surge_disks,omitempty"`
 }
 
 // A Target is a machine that is to go.
@@ -111,10 +141,28 @@ type Target struct {
 	Fenced bool `json:"fenced,omitempty"`
 	// PowerOff has healing cut the power of a machine that is not Ready, in place of a drain.
 	PowerOff bool `json:"power_off,omitempty"`
-	// DeleteLocalData is the user's consent to losing the volumes that are bound to it.
+	// LocalData has the disks and volumes that the approved plan named for deletion.
+	LocalData Names `json:"local_data,omitempty"`
+	// DeleteLocalData is in older files, in place of LocalData. It stands for all volumes that are bound to the machine.
 	DeleteLocalData bool `json:"delete_local_data,omitempty"`
 	// Volumes are the partitions of a listed machine that the approved plan named for deletion, with commas between them.
 	Volumes string `json:"volumes,omitempty"`
 	// Registered is when a listed machine's Node was created. The machine keeps its UUID, so a newer Node shows that it has been replaced.
 	Registered time.Time `json:"registered,omitzero"`
+}
+
+// Names is a list in one string, so that the types which hold one can be compared with ==.
+type Names string
+
+const nameSeparator = "; "
+
+// JoinNames returns the list of those names.
+func JoinNames(names []string) Names { return Names(strings.Join(names, nameSeparator)) }
+
+// Split returns the names in the list.
+func (n Names) Split() []string {
+	if n == "" {
+		return nil
+	}
+	return strings.Split(string(n), nameSeparator)
 }

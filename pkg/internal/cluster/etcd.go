@@ -59,7 +59,7 @@ func (e Etcd) CheckJoin() error {
 			continue
 		}
 		if m.Name == "" {
-			return fmt.Errorf("etcd member %x is not a healthy voter, and no machine's (talosctl etcd remove-member %[1]x takes it out)", m.ID)
+			return fmt.Errorf("etcd member %x is not a healthy voter, and no machine's (kubectl pools talosctl -- etcd remove-member %[1]x takes it out)", m.ID)
 		}
 		return fmt.Errorf("etcd member %s is not a healthy voter", m.Name)
 	}

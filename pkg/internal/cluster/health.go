@@ -86,6 +86,8 @@ func (o *Observed) OutOfService(m *Machine) string {
 		return "Kubernetes does not answer"
 	case !registered || node.UUID != m.UUID:
 		return "it has no Node"
+	case node.Deletion() != "":
+		return node.Deletion()
 	case !o.Kubernetes.IsUp(node):
 		return "its Node is not Ready"
 	case m.Mark.Pool == api.ControlPlanePool && !o.Etcd.IsHealthyVoter(m.Name):

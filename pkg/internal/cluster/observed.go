@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -41,6 +42,8 @@ type Talos struct {
 	Config []byte
 	// NextConfig is the one for the next boot if that is another: one is staged, or the active one is on trial.
 	NextConfig []byte
+	// UserVolumes names the volumes that Config makes for workloads.
+	UserVolumes []string
 	// Stage is Talos's word for what it is doing, such as "booting".
 	Stage string
 	// Trouble says which stage, service, controller or volume keeps it from running its config, or is empty.
@@ -106,16 +109,29 @@ type Node struct {
 	Reporting bool
 	BootID    string
 	Cordoned  bool
-	// OurCordon means that this program cordoned it.
+	// OurCordon means that this program cordoned it, or tainted it as out of service.
 	OurCordon bool
 	Address   netip.Addr
 	Kubelet   api.Version
 	Created   time.Time
+	// Finalizers are those that hold up its deletion, and so are empty until that has begun.
+	Finalizers []string
 	// Metadata is all that the Node carries, and Owned the keys of what we put there.
 	Metadata Metadata
 	Owned    Keys
 	// Alive means that no listed machine has the Node's UUID, yet one answers with it.
 	Alive bool
+}
+
+// Deletion says what a Node that is being deleted waits for, or returns "".
+func (n Node) Deletion() string {
+	switch len(n.Finalizers) {
+	case 0:
+		return ""
+	case 1:
+		return "its Node is being deleted, and waits for the finalizer " + n.Finalizers[0]
+	}
+	return "its Node is being deleted, and waits for the finalizers " + strings.Join(n.Finalizers, ", ")
 }
 
 // AwaitsCloud reports whether the Node has registered for a cloud controller that has yet to see to it.

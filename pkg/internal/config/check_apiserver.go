@@ -85,9 +85,32 @@ func (r *report) checkOIDC(oidc *api.OIDC, section *place) {
 		r.fail(at, "it is empty; give the id that the issuer knows this cluster by")
 	}
 	if oidc.UsernamePrefix == "" {
-		oidc.UsernamePrefix = "-" // Kubernetes's word for none
+		oidc.UsernamePrefix = noUsernamePrefix
 	}
-	if oidc.GroupsPrefix != "" && oidc.GroupsClaim == "" {
-		r.fail(section.at("groups_prefix"), "without groups_claim users have no groups; add it, as in `groups_claim: groups`")
+	if at := section.at("username_prefix"); !at.present || oidc.UsernamePrefix != noUsernamePrefix {
+		r.checkPrefix(oidc.UsernamePrefix, at, "any user, such as system:kube-controller-manager")
+	}
+	if at := section.at("groups_prefix"); oidc.GroupsClaim != "" {
+		r.checkPrefix(oidc.GroupsPrefix, at, "any group, such as system:masters")
+	} else if oidc.GroupsPrefix != "" {
+		r.fail(at, "without groups_claim users have no groups; add it, as in `groups_claim: groups`")
+	}
+}
+
+// noUsernamePrefix is Kubernetes's word for none. It has no such word for groups.
+const noUsernamePrefix = "-"
+
+// checkPrefix leaves the choice to the user, since any default would either be unsafe or rename those who have roles.
+func (r *report) checkPrefix(prefix string, at *place, exposed string) {
+	const reserved = "system:"
+	switch {
+	case !at.present:
+		r.refuse(at, "is required, since without a prefix the issuer can name %s; add `%s: \"oidc:\"` and put it before the names in your role bindings, "+
+			"or add `%[2]s: \"\"` to keep names as they are", exposed, at.name)
+	case prefix == "":
+	case prefix == noUsernamePrefix || strings.EqualFold(prefix, "none"):
+		r.refuse(at, `%s would itself be put before every name; write "" for no prefix, or one such as "oidc:"`, quote(prefix))
+	case strings.HasPrefix(prefix, reserved) || strings.HasPrefix(reserved, prefix):
+		r.refuse(at, `%s lets the issuer give names that start with %s; choose one such as "oidc:"`, quote(prefix), reserved)
 	}
 }

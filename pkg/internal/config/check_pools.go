@@ -100,6 +100,7 @@ func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []plac
 		r.checkAnnotations(pool.Annotations, pool.at("annotations"))
 		r.checkRollingUpdate(&pool.RollingUpdate, len(pool.PCIDevices) > 0 || pool.IsListed(), pool.at("rolling_update"))
 		r.checkDisks(pool, c.Talos.DiskEncryption)
+		r.checkLocalData(pool)
 		r.checkKernelArgs(pool.KernelArgs, pool.at("kernel_args"))
 		if at := pool.at("credentials"); at.usable() && !isDNSLabel(pool.Credentials) {
 			r.fail(at, "not the name of an entry in the credentials file; %s", nameRemedy)

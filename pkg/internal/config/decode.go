@@ -143,10 +143,14 @@ func (d *decoder) list(n *yaml.Node, into reflect.Value, at *place) {
 		child := at.add(strconv.Itoa(i), item)
 		child.isItem = true
 		value := reflect.New(into.Type().Elem()).Elem()
-		if isNull(resolve(item)) {
+		patch, isPatch := value.Addr().Interface().(*api.Patch)
+		if isNull(resolve(item)) && !isPatch {
 			d.fail(child, "the item is empty; fill it in or remove it")
 		} else {
 			d.decode(item, value, child)
+		}
+		if isPatch && patch.Text == "" {
+			continue
 		}
 		into.Set(reflect.Append(into, value))
 	}

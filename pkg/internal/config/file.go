@@ -26,13 +26,15 @@ const (
 	maxNodes = 5000
 )
 
-// A File is a cluster.yaml that has passed every check.
+// A File is a cluster.yaml that has no error.
 type File struct {
 	Cluster *api.Cluster
 	// Source is the file byte for byte.
 	Source []byte
 	// Warnings are in file order, and have the form of errors.
 	Warnings []string
+	// Refusals are why the file may be read, but not applied. They have the same form.
+	Refusals []string
 
 	top        *place
 	patchFiles map[string][]byte
@@ -62,7 +64,7 @@ func Parse(source []byte, read ReadFile) (*File, error) {
 	if len(r.errors) > 0 {
 		return nil, r.err()
 	}
-	f.Warnings = inFileOrder(r.warnings)
+	f.Warnings, f.Refusals = inFileOrder(r.warnings), inFileOrder(r.refusals)
 	return f, nil
 }
 

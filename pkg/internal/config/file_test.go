@@ -157,7 +157,7 @@ workers:
 		},
 	}
 	for _, pool := range want.Pools() {
-		pool.RollingUpdate, pool.Health = api.DefaultRollingUpdate(), defaultHealth
+		pool.RollingUpdate, pool.Health, pool.LocalData = api.DefaultRollingUpdate(), defaultHealth, api.LocalDataKeep
 	}
 	if !reflect.DeepEqual(got.Cluster, want) || len(got.Warnings) > 0 {
 		t.Errorf("got  %+v\nwant %+v\nwarnings %q", got.Cluster, want, got.Warnings)

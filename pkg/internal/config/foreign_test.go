@@ -24,7 +24,7 @@ func goodFiles(t *testing.T) []string {
 	example, _, _ = strings.Cut(example, "```")
 	files := []string{example, withGPU("autoscaling: {min: 1, max: 3}", "health: {auto_heal: yes, unhealthy_range: '[1-2]', startup_timeout: 0}",
 		"taints: [{key: a, effect: noschedule}]", "rolling_update: {max_surge: 10%, max_unavailable: 1, wait_for: [{resource: pods, for: condition=Ready}, pods --for=condition=Ready]}",
-		"system_disk_size: 40G", "user_disks: [{name: data, size: 0}]") +
+		"system_disk_size: 40G", "local_data: discard", "user_disks: [{name: data, size: 0}]") +
 		"security: {talos: {office: 198.51.100.7}, dns: {port: '53', protocol: udp, hosts: {all: 0.0.0.0/0}}}\n"}
 	for _, provider := range state.Providers() {
 		starter, err := state.Starter(provider, "prod")

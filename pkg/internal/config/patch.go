@@ -2,6 +2,7 @@ package config
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -10,12 +11,13 @@ import (
 )
 
 // patch decodes a string, a mapping or an @file. Patches hold secrets, so no message here repeats any
-// of one. Whether Talos accepts it is found out when machine configs are rendered.
+// of one. Whether Talos accepts it is found out when machine configs are rendered. An empty one has no text.
 func (d *decoder) patch(n *yaml.Node, at *place) api.Patch {
 	patch := api.Patch{Origin: at.position.String()}
 	switch {
+	case isEmpty(n):
 	case n.Kind == yaml.MappingNode:
-		patch.Text = d.patchFromMapping(n, at)
+		patch.Text = d.writtenOut(n, at)
 	case n.Kind != yaml.ScalarNode:
 		d.fail(at, `a patch cannot be a list; give a mapping, a string that holds one, or "@file"`)
 	case strings.HasPrefix(n.Value, "@"):
@@ -25,6 +27,8 @@ func (d *decoder) patch(n *yaml.Node, at *place) api.Patch {
 	}
 	return patch
 }
+
+func isEmpty(n *yaml.Node) bool { return isNull(n) || n.Kind != yaml.ScalarNode && len(n.Content) == 0 }
 
 func (d *decoder) patchFromFile(name string, at *place) (file, text string) {
 	content, ok := d.include(name, "patches/gpu.yaml", at)
@@ -66,8 +70,7 @@ func (d *decoder) patchText(content []byte, name string, at *place) string {
 		d.fail(at, "line %d of %s: %s", trouble.position.line, name, trouble.text)
 		return ""
 	}
-	if len(documents) == 0 {
-		d.fail(at, "%s is empty; fill it in or remove this item", name)
+	if documents = slices.DeleteFunc(documents, isEmpty); len(documents) == 0 {
 		return ""
 	}
 	for _, document := range documents {
@@ -81,15 +84,23 @@ func (d *decoder) patchText(content []byte, name string, at *place) string {
 		}
 	}
 	text := strings.ReplaceAll(strings.TrimPrefix(string(content), byteOrderMark), "\r\n", "\n")
+	if slices.ContainsFunc(documents, hasAlias) {
+		// Talos's decoder takes a merge key for an unknown one.
+		var written []string
+		for _, document := range documents {
+			written = append(written, d.writtenOut(document, at))
+		}
+		text = strings.Join(written, "---\n")
+	}
 	d.patchTexts[string(content)] = text
 	return text
 }
 
-func (d *decoder) patchFromMapping(n *yaml.Node, at *place) string {
-	if len(n.Content) == 0 {
-		d.fail(at, "the patch is empty; fill it in or remove this item")
-		return ""
-	}
+func hasAlias(n *yaml.Node) bool {
+	return n.Alias != nil || n.Tag == "!!merge" || slices.ContainsFunc(n.Content, hasAlias)
+}
+
+func (d *decoder) writtenOut(n *yaml.Node, at *place) string {
 	text, err := yaml.Marshal(d.standalone(n, at))
 	if err != nil {
 		d.fail(at, "the patch cannot be written out as YAML; give it as a string, after `- |`")

@@ -30,6 +30,7 @@ func (p problem) Error() string {
 type report struct {
 	errors   []problem
 	warnings []problem
+	refusals []problem
 	omitted  int
 }
 
@@ -52,6 +53,13 @@ func (r *report) note(where position, at *place, format string, args ...any) {
 
 func (r *report) warn(at *place, format string, args ...any) {
 	r.warnings = append(r.warnings, problem{at.position, at.path(), fmt.Sprintf(format, args...)})
+}
+
+// refuse records what an earlier release took, and what may no longer be applied. Such a file must still open.
+func (r *report) refuse(at *place, format string, args ...any) {
+	if !at.spoiled() {
+		r.refusals = append(r.refusals, problem{at.position, at.path(), fmt.Sprintf(format, args...)})
+	}
 }
 
 // require reports whether at is usable, and records an error if it is missing.
@@ -98,7 +106,7 @@ func choice[T ~string](r *report, at *place, value T, choices ...T) T {
 }
 
 func (r *report) err() error {
-	lines := inFileOrder(r.errors)
+	lines := inFileOrder(slices.Concat(r.errors, r.refusals))
 	if r.omitted > 0 {
 		lines = append(lines, fmt.Sprintf("%s: %d more errors; fix these first", FileName, r.omitted))
 	}

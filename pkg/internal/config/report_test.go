@@ -109,7 +109,6 @@ func TestOneMistakeIsOneError(t *testing.T) {
 		{withGPU("config_patches: [{hunter2: a, hunter2: b}]"), "19:35: workers.gpu.config_patches[0]: the key is already set"},
 		{withGPU(`config_patches: ["a: *hunter2"]`), "19:22: workers.gpu.config_patches[0]: line 1 of the patch: an alias names no anchor"},
 		{withGPU(`config_patches: ["@broken.yaml"]`), "19:22: workers.gpu.config_patches[0]: line 3 of broken.yaml: not valid YAML"},
-		{withGPU(`config_patches: ["@empty.yaml"]`), "19:22: workers.gpu.config_patches[0]: empty.yaml is empty"},
 		{withGPU(`config_patches: ["@gone.yaml"]`), `19:22: workers.gpu.config_patches[0]: cannot read "gone.yaml"`},
 		{withGPU(`config_patches: ["@/etc/x"]`), "19:22: workers.gpu.config_patches[0]: @ must be followed by a path relative"},
 		{withGPU("extensions:", "  - |", "    token: hunter2"), "20:9: workers.gpu.extensions[0]: the value is not"},

@@ -58,6 +58,21 @@ var (
 	jsonPathSyntax = regexp.MustCompile(`^(?i:jsonpath)=['"]?(?:\{([^{}]+)\}|((?:\[[^\]]*\]|[^={}'"\[])+))['"]?(?:=([^=].*))?$`)
 )
 
+// CompleteConditions fills in the conditions that were stored as their text alone.
+func CompleteConditions(waits []api.WaitFor) (err error) {
+	for i := range waits {
+		for _, condition := range []*api.Condition{&waits[i].For, &waits[i].Where} {
+			if condition.Text == "" {
+				continue
+			}
+			if *condition, err = readCondition(condition.Text); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func readCondition(text string) (api.Condition, error) {
 	if parts := conditionSyntax.FindStringSubmatch(text); parts != nil {
 		status := parts[2]

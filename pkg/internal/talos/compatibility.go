@@ -8,7 +8,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// NewestKnown is the newest series of Talos that the machinery library describes.
+// NewestKnown is the newest series of Talos that the machinery library describes. What a new one adds belongs in [additions].
 const NewestKnown = "v1.13"
 
 // IsKnown reports whether the machinery library describes that version.

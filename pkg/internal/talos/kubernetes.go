@@ -2,12 +2,14 @@ package talos
 
 import (
 	"fmt"
+	"net/netip"
 	"net/url"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 
@@ -34,6 +36,20 @@ func (r *Renderer) setClusterNetwork(n *v1alpha1.ClusterNetworkConfig) {
 		n.DNSDomain = k.DNSDomain
 	}
 	n.CNI = cniConfig(k.CNI)
+}
+
+// checkRanges refuses a pod or service range that holds all of the machines' network: Talos gives no Node an address from those.
+// It goes by the patched config, since a patch may have moved a default range out of the way.
+func (r *Renderer) checkRanges(cfg config.Provider) error {
+	machines, n := r.Cluster.Network.CIDR, cfg.Cluster().Network()
+	holdsMachines := func(inner netip.Prefix) bool { return inner.Bits() <= machines.Bits() && inner.Overlaps(machines) }
+	for key, ranges := range map[string][]string{"pod_cidr": n.PodCIDRs(), "service_cidr": n.ServiceCIDRs()} {
+		if all := parsePrefixes(ranges); !r.Cluster.ControlPlane.External && slices.ContainsFunc(all, holdsMachines) {
+			return fmt.Errorf("network.cidr, %s, lies inside %s, so no Node would get an address; set kubernetes.%s to a range that nothing else uses",
+				machines, all[slices.IndexFunc(all, holdsMachines)], key)
+		}
+	}
+	return nil
 }
 
 // cniConfig returns nil for Flannel, which is Talos's default.

@@ -36,12 +36,36 @@ func mainLink(cidr netip.Prefix, m *api.Machine) string {
 	return ""
 }
 
+func hasDefaultRoute(link api.Interface) bool {
+	return slices.ContainsFunc(link.Routes, func(route api.Route) bool { return route.Network.Bits() == 0 && route.Gateway.Is4() })
+}
+
+// routeMetrics ranks the routes to one network, since the kernel takes only one for each metric: those of the main
+// link first, and then in the order of the file. The first keeps Talos's default, and so is left out.
+func routeMetrics(m *api.Machine, main string) map[*api.Route]uint32 {
+	metrics, seen := map[*api.Route]uint32{}, map[netip.Prefix]uint32{}
+	for _, onMain := range []bool{true, false} {
+		for _, link := range m.Interfaces {
+			if (link.Name == main) != onMain {
+				continue
+			}
+			for i, route := range link.Routes {
+				if rank := seen[route.Network]; rank > 0 {
+					metrics[&link.Routes[i]] = defaultMetric + rank
+				}
+				seen[route.Network]++
+			}
+		}
+	}
+	return metrics
+}
+
 // listedLinks returns no document for a machine without interfaces, which leaves Talos's DHCP on all links.
 func listedLinks(settings api.Network, m *api.Machine) []documents.Document {
-	routed := slices.ContainsFunc(m.Interfaces, func(link api.Interface) bool {
-		return link.DHCP || slices.ContainsFunc(link.Routes, func(route api.Route) bool { return route.Network.Bits() == 0 })
-	})
+	staticDefault := slices.ContainsFunc(m.Interfaces, hasDefaultRoute)
+	routed := staticDefault || slices.ContainsFunc(m.Interfaces, func(link api.Interface) bool { return link.DHCP })
 	main, inside := mainLink(settings.CIDR, m), slices.ContainsFunc(cluster.LiveAddresses(settings.CIDR, m), settings.CIDR.Contains)
+	metrics := routeMetrics(m, main)
 	var all []documents.Document
 	for i, wanted := range m.Interfaces {
 		link := network.NewLinkConfigV1Alpha1(wanted.Name)
@@ -49,8 +73,8 @@ func listedLinks(settings api.Network, m *api.Machine) []documents.Document {
 		for _, address := range wanted.Addresses {
 			link.LinkAddresses = append(link.LinkAddresses, network.AddressConfig{AddressAddress: address.Prefix})
 		}
-		for _, route := range wanted.Routes {
-			entry := network.RouteConfig{RouteGateway: network.Addr{Addr: route.Gateway}}
+		for j, route := range wanted.Routes {
+			entry := network.RouteConfig{RouteGateway: network.Addr{Addr: route.Gateway}, RouteMetric: metrics[&wanted.Routes[j]]}
 			// Talos spells the default route without a destination.
 			if route.Network.Bits() > 0 {
 				entry.RouteDestination = network.Prefix{Prefix: route.Network}
@@ -65,7 +89,8 @@ func listedLinks(settings api.Network, m *api.Machine) []documents.Document {
 		all = append(all, link)
 		if wanted.DHCP {
 			dhcp := network.NewDHCPv4ConfigV1Alpha1(wanted.Name)
-			if wanted.Name != main {
+			// A default route in the file ranks above any that DHCP gives.
+			if wanted.Name != main || staticDefault {
 				dhcp.ConfigRouteMetric = uint32(furtherMetric + i)
 			}
 			all = append(all, dhcp)

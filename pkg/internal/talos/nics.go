@@ -11,8 +11,12 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// furtherMetric ranks the routes that DHCP gives a further NIC below those of the first, which have 1024.
-const furtherMetric = 2048
+const (
+	// defaultMetric is Talos's, for a route that states none.
+	defaultMetric = 1024
+	// furtherMetric ranks the routes that DHCP gives a further NIC below those of the first.
+	furtherMetric = 2048
+)
 
 func hasStaticNIC(pool *api.Pool) bool {
 	return slices.ContainsFunc(pool.Networks, func(nic api.PoolNetwork) bool { return nic.Addresses.IsValid() })

@@ -70,6 +70,9 @@ func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 	if bytes.Equal(t.NextConfig, t.Config) {
 		t.NextConfig = nil
 	}
+	if t.UserVolumes, err = userVolumeNames(t.Config); err != nil {
+		return t, err
+	}
 	t.Kubernetes, err = n.client.versions.read(t.Config)
 	return t, err
 }

@@ -3,6 +3,7 @@ package talos
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,27 +13,43 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/configpatcher"
 	"github.com/siderolabs/talos/pkg/machinery/config/container"
+	"github.com/siderolabs/talos/pkg/machinery/config/types/block"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/network"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// applyPatches applies every patch that it can, and returns the faults of all the others.
-func applyPatches(cfg config.Provider, patches []api.Patch, t template) (config.Provider, error) {
+// applyPatches returns the config before the first patch and after each. It goes on past a bad one, to return the faults of all.
+func applyPatches(cfg config.Provider, patches []api.Patch, t template) ([]config.Provider, error) {
+	stages := []config.Provider{cfg}
 	var faults []error
 	for _, patch := range patches {
-		patched, err := applyPatch(detached(cfg), patch.Text)
-		if err == nil {
-			err = checkPatched(patched, t)
-		}
+		patched, err := withoutPanic(func() (config.Provider, error) { return applyPatch(detached(cfg), patch.Text, t) })
 		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: bad patch: %s", patch.Origin, oneLine(err)))
-			continue
+			faults = append(faults, badPatch(patch, oneLine(err)))
+		} else {
+			cfg = patched
 		}
-		cfg = patched
+		stages = append(stages, cfg)
 	}
-	return cfg, errors.Join(faults...)
+	return stages, errors.Join(faults...)
+}
+
+func badPatch(patch api.Patch, why string) error {
+	return fmt.Errorf("%s: bad patch: %s", patch.Origin, why)
+}
+
+var errUnforeseen = errors.New("a value in it is one that Talos's library cannot handle; look for a key or an item with nothing after it")
+
+// withoutPanic is for calls into machinery, which takes its input to be whole. What it panics with may quote a secret.
+func withoutPanic[T any](work func() (T, error)) (result T, err error) {
+	defer func() {
+		if recover() != nil {
+			err = errUnforeseen
+		}
+	}()
+	return work()
 }
 
 // detached returns a copy that a refused patch cannot spoil the original through. Machinery's clones share the endpoint's URL.
@@ -43,20 +60,62 @@ func detached(cfg config.Provider) config.Provider {
 	return clone
 }
 
-func applyPatch(cfg config.Provider, text string) (config.Provider, error) {
-	patch, err := configpatcher.LoadPatch([]byte(text))
-	if err != nil {
-		return nil, fmt.Errorf("%w; correct it by Talos's reference of the machine config", withoutExcerpt(err))
-	}
-	strategic, ok := patch.(configpatcher.StrategicMergePatch)
-	if !ok {
-		return applyJSONPatch(cfg, patch)
-	}
-	// One document at a time, so that deleting what this pool's config lacks can be passed over.
-	for _, document := range strategic.Documents() {
-		_, deletes := document.(configloader.Selector)
-		if deletes && !slices.ContainsFunc(cfg.Documents(), func(d documents.Document) bool { return sameDocument(d, document) }) {
+// applyPatch takes one document at a time. Given several, machinery passes over all but the first of a JSON patch,
+// and over a whole faulty patch whose first document is empty.
+func applyPatch(cfg config.Provider, text string, t template) (config.Provider, error) {
+	for document := range documentsIn(text) {
+		var node yaml.Node
+		if yaml.Unmarshal(document, &node) == nil && (len(node.Content) == 0 || isBlank(node.Content[0])) {
 			continue
+		}
+		patch, err := configpatcher.LoadPatch(document)
+		if err != nil {
+			return nil, fmt.Errorf("%w; correct it by Talos's reference of the machine config", withoutExcerpt(err))
+		}
+		if strategic, ok := patch.(configpatcher.StrategicMergePatch); ok {
+			cfg, err = applyStrategicPatch(cfg, strategic, t)
+		} else {
+			cfg, err = applyJSONPatch(cfg, patch)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return cfg, checkPatched(cfg, t)
+}
+
+var documentStart = regexp.MustCompile(`(?m)^(%.*\n)*---(\s|$)`)
+
+// documentsIn yields each YAML document on the line that it has in text, so that errors name the right one.
+func documentsIn(text string) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		start, line := 0, 0
+		for _, next := range append(documentStart.FindAllStringIndex(text, -1), []int{len(text)}) {
+			document := text[start:next[0]]
+			if !yield([]byte(strings.Repeat("\n", line) + document)) {
+				return
+			}
+			start, line = next[0], line+strings.Count(document, "\n")
+		}
+	}
+}
+
+func isBlank(n *yaml.Node) bool {
+	return n.ShortTag() == "!!null" || n.Kind != yaml.ScalarNode && len(n.Content) == 0
+}
+
+// applyStrategicPatch passes over the deletion of what this pool's config lacks.
+func applyStrategicPatch(cfg config.Provider, patch configpatcher.StrategicMergePatch, t template) (config.Provider, error) {
+	for _, document := range patch.Documents() {
+		i := slices.IndexFunc(cfg.Documents(), func(d documents.Document) bool { return sameDocument(d, document) })
+		if _, deletes := document.(configloader.Selector); deletes && i < 0 {
+			continue
+		}
+		if err := checkFilled(document); err != nil {
+			return nil, err
+		}
+		if i >= 0 {
+			keepPlace(document, cfg.Documents()[i], t)
 		}
 		single, err := container.New(document)
 		if err != nil {
@@ -73,6 +132,22 @@ func applyPatch(cfg config.Provider, text string) (config.Provider, error) {
 	return cfg, nil
 }
 
+// keepPlace gives a patch of one of user_disks the disk and the least size that it leaves out, which the merge would erase.
+func keepPlace(patch, target documents.Document, t template) {
+	volume, isVolume := patch.(*block.UserVolumeConfigV1Alpha1)
+	_, userDisks := Partitions(t.pool, t.listed)
+	if !isVolume || !slices.ContainsFunc(userDisks, func(disk api.UserDisk) bool { return disk.Name == volume.MetaName }) {
+		return
+	}
+	place, before := &volume.ProvisioningSpec, target.(*block.UserVolumeConfigV1Alpha1).ProvisioningSpec
+	if place.DiskSelectorSpec.Match.IsZero() {
+		place.DiskSelectorSpec = before.DiskSelectorSpec
+	}
+	if place.ProvisioningMinSize.IsZero() {
+		place.ProvisioningMinSize = before.ProvisioningMinSize
+	}
+}
+
 func sameDocument(a, b documents.Document) bool {
 	name := func(d documents.Document) string {
 		if named, ok := d.(documents.NamedDocument); ok {
@@ -86,6 +161,9 @@ func sameDocument(a, b documents.Document) bool {
 // applyJSONPatch patches the v1alpha1 document alone, since machinery refuses JSON patches on several.
 func applyJSONPatch(cfg config.Provider, patch configpatcher.Patch) (config.Provider, error) {
 	main := cfg.RawV1Alpha1()
+	if main == nil {
+		return nil, errIncomplete
+	}
 	out, err := configpatcher.Apply(configpatcher.WithConfig(container.NewV1Alpha1(main)), []configpatcher.Patch{patch})
 	if err != nil {
 		return nil, withoutExcerpt(err)
@@ -94,16 +172,23 @@ func applyJSONPatch(cfg config.Provider, patch configpatcher.Patch) (config.Prov
 	if err != nil {
 		return nil, withoutExcerpt(err)
 	}
+	for _, document := range patched.Documents() {
+		if err := checkFilled(document); err != nil {
+			return nil, err
+		}
+	}
 	others := slices.DeleteFunc(cfg.Documents(), func(d documents.Document) bool { return d == documents.Document(main) })
 	return container.New(append(patched.Documents(), others...)...)
 }
+
+var errIncomplete = errors.New("it deletes a part that every machine needs")
 
 // checkPatched keeps patches away from what the planner reasons about.
 func checkPatched(cfg config.Provider, t template) error {
 	setsHostname := slices.ContainsFunc(cfg.Documents(), func(d documents.Document) bool { return d.Kind() == network.HostnameKind })
 	switch main := cfg.RawV1Alpha1(); {
 	case main == nil || main.MachineConfig == nil || main.ClusterConfig == nil || main.ClusterConfig.ControlPlane == nil || main.ClusterConfig.ControlPlane.Endpoint == nil:
-		return errors.New("it deletes a part that every machine needs")
+		return errIncomplete
 	case setsHostname && t.listed != nil:
 		return errors.New("it sets the hostname; remove the HostnameConfig, and set the machine's hostname instead")
 	case setsHostname:

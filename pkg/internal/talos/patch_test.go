@@ -3,6 +3,10 @@ package talos
 import (
 	"strings"
 	"testing"
+
+	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
 func TestPatchesApplyInOrder(t *testing.T) {
@@ -91,7 +95,15 @@ func TestBadPatches(t *testing.T) {
 		{"type", "machine: {type: controlplane}", "it changes machine.type"},
 		{"endpoint", "cluster: {controlPlane: {endpoint: 'https://hunter2:6443'}}", "set kubernetes.endpoint instead"},
 		{"version", "machine: {kubelet: {image: 'hunter2/kubelet:v1.33.0'}}", "set kubernetes.version instead"},
-		{"hostname in the old place", "machine: {network: {hostname: hunter2}}", "with this patch the machine config of pool gpu is invalid"},
+		{"hostname in the old place", "machine: {network: {hostname: hunter2}}", "machine.network.hostname sets the node's name"},
+		{"invalid", "machine: {network: {interfaces: [{dhcp: true}]}}", "with this patch the machine config of pool gpu is invalid"},
+		{"empty item", "machine: {network: {interfaces: [null]}}", "interfaces"},
+		{"identity", "cluster: {token: hunter2}", "cluster.token is part of the cluster's identity"},
+		{"node address", "machine: {kubelet: {nodeIP: {validSubnets: [198.51.100.0/24]}}}", "network.cidr"},
+		{"extensions in the old place", "machine: {install: {extensions: [{image: hunter2}]}}", "list them in talos.extensions"},
+		{"kernel arguments", "machine: {install: {extraKernelArgs: [hunter2]}}", "use the pool's kernel_args"},
+		{"label that a worker may not set", "machine: {nodeLabels: {node-role.kubernetes.io/gpu: hunter2}}", "move it to the pool's tags"},
+		{"taint that a worker may not set", "machine: {nodeTaints: {a: 'hunter2:NoSchedule'}}", "move it to the pool's taints"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			f := newFixture("gpu")
@@ -103,6 +115,51 @@ func TestBadPatches(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDangerousPatchesOfAControlPlane(t *testing.T) {
+	for patch, message := range map[string]string{
+		"cluster: {secretboxEncryptionSecret: {$patch: delete}}":          "cluster.secretboxEncryptionSecret is part of the cluster's identity",
+		"cluster: {apiServer: {extraArgs: {oidc-groups-claim: groups}}}":  "without oidc-groups-prefix",
+		"cluster: {apiServer: {extraArgs: {oidc-username-claim: email}}}": "without oidc-username-prefix",
+	} {
+		f := newFixture(api.ControlPlanePool)
+		f.node.Pool.ConfigPatches = patches(patch)
+		_, err := f.try()
+		expectError(t, err, message)
+	}
+	f := newFixture(api.ControlPlanePool)
+	f.node.Pool.ConfigPatches = patches(`cluster: {apiServer: {extraArgs: {oidc-groups-claim: groups, oidc-groups-prefix: ""}}}`)
+	f.text(t)
+}
+
+// Whatever a patch holds, the answer is a config that Talos loads, or an error.
+func FuzzPatch(f *testing.F) {
+	for _, seed := range []string{
+		`machine: {sysctls: {a.b: "1"}}`,
+		"machine: {network: {interfaces: [null, {interface: eth0, routes: [null], vlans: [null]}]}}",
+		"machine: {files: [null], disks: [{partitions: [null]}], kernel: {modules: [null]}, registries: {mirrors: {a: null}, config: {a: null}}}",
+		"cluster: {apiServer: {admissionControl: [null], authorizationConfig: [null], extraVolumes: [null]}, inlineManifests: [null]}",
+		"{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, addresses: [null], routes: [{gateway: 192.0.2.1}]}",
+		"{apiVersion: v1alpha1, kind: UserVolumeConfig, name: a, provisioning: {diskSelector: {match: system_disk}, maxSize: 1GiB}}",
+		"{apiVersion: v1alpha1, kind: VolumeConfig, name: EPHEMERAL, $patch: delete}\n---\nmachine: {$patch: delete}",
+		`[{op: add, path: /machine/files, value: [null]}, {op: move, from: /machine, path: /cluster/x}, null]`,
+		"a: &a [*a]", "null", "[]", "- -",
+	} {
+		f.Add(seed, true)
+		f.Add(seed, false)
+	}
+	f.Fuzz(func(t *testing.T, patch string, worker bool) {
+		node := newFixture(api.ControlPlanePool)
+		if worker {
+			node = newFixture("gpu")
+		}
+		node.node.Pool.ConfigPatches = patches(patch)
+		if text, err := node.try(); err == nil {
+			_, err = configloader.NewFromBytes(text)
+			check(t, err)
+		}
+	})
 }
 
 func TestBadPatchesAreReportedTogether(t *testing.T) {

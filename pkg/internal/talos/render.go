@@ -27,6 +27,8 @@ type Renderer struct {
 	Credentials map[string]string
 	// External is the cluster that the workers join, or nil if its control plane is ours.
 	External *api.ExternalCluster
+	// States reports whether cluster.yaml gives a key a value. A patch may override one that is left to its default, as all are with nil.
+	States func(path ...string) bool
 
 	templates sync.Map
 }
@@ -130,20 +132,27 @@ func (r *Renderer) render(t template) (rendering, error) {
 		patches = append(patches, t.listed.ConfigPatches...)
 	}
 	mode := validationMode{metal: t.listed != nil}
-	patched, err := applyPatches(cfg, patches, t)
+	stages, err := applyPatches(cfg, patches, t)
 	if err != nil {
 		return rendering{}, err
 	}
-	result, err := encodeAndValidate(patched, mode)
+	// The node's config without that taint has been reviewed, and the taint is no key of the user's.
+	if !t.startupTaint {
+		if err := r.review(stages, patches, t); err != nil {
+			return rendering{}, err
+		}
+	}
+	validate := func(stage int) (rendering, error) {
+		return withoutPanic(func() (rendering, error) { return encodeAndValidate(stages[stage], mode) })
+	}
+	result, err := validate(len(patches))
 	if err == nil {
-		return result, nil
+		return result, r.checkRanges(stages[len(patches)])
 	}
 	// Later patches may mend what earlier ones break, so the culprit is the one after the last valid config.
 	for n := len(patches) - 1; n >= 0; n-- {
-		if fewer, patchErr := applyPatches(cfg, patches[:n], t); patchErr == nil {
-			if _, invalid := encodeAndValidate(fewer, mode); invalid == nil {
-				return rendering{}, fmt.Errorf("%s: with this patch the machine config of pool %s is invalid: %s", patches[n].Origin, t.pool.Name, oneLine(err))
-			}
+		if _, invalid := validate(n); invalid == nil {
+			return rendering{}, fmt.Errorf("%s: with this patch the machine config of pool %s is invalid: %s", patches[n].Origin, t.pool.Name, oneLine(err))
 		}
 	}
 	return rendering{}, fmt.Errorf("the machine config of pool %s is invalid: %s", t.pool.Name, oneLine(err))

@@ -66,5 +66,9 @@ func (c cluster) convertKubernetes() {
 	}
 	if c.Has("kubernetes", "oidc") {
 		c.Require("the audience of the issuer's tokens", "kubernetes", "oidc", "client_id")
+		c.Require(`such as "oidc:", or "" for none, as in Magnum, which lets the issuer name any user`, "kubernetes", "oidc", "username_prefix")
+	}
+	if c.Has("kubernetes", "oidc", "groups_claim") {
+		c.Require(`such as "oidc:", or "" for none, as in Magnum, which lets the issuer name system:masters`, "kubernetes", "oidc", "groups_prefix")
 	}
 }
