@@ -17,7 +17,7 @@ It shows how each machine's config would change, with secrets masked, and asks.
 It then marks the machines, and makes the changes that need no reboot.
 From then on, apply may drain and delete them like any other.`,
 		Example: `  kubectl pools adopt prod-controlplane-01 prod-worker-01 --dry-run`,
-		Args:    takes(1, many),
+		Args:    takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.wish.Adopt = slices.Compact(slices.Sorted(slices.Values(args)))
 			return a.run(cmd.Context(), f, append([]string{"adopt"}, f.wish.Adopt...)...)

@@ -25,8 +25,6 @@ nodes asks first. After a failure or a kill, run it again to finish the job.`,
 				if err := readSavedPlan(planFile, &f.wish); err != nil {
 					return err
 				}
-			} else if cmd.Flags().Changed("plan") {
-				a.console.Warn("--plan is empty, so the steps are compared with no saved plan")
 			}
 			return a.run(cmd.Context(), &f, applyWords(f.wish)...)
 		},

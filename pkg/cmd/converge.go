@@ -28,7 +28,7 @@ func (a *app) addRunFlags(cmd *cobra.Command, f *runFlags) {
 	f.dryRun = "none"
 	flags.VarPF(choice{&f.dryRun, []string{"none", "client", "server"}}, "dry-run", "", "Show the plan and change nothing").NoOptDefVal = "client"
 	flags.StringVarP(&f.wish.Message, "message", "m", "", "Why, for the commits")
-	flags.BoolVar(&f.wish.DeleteLocalData, "delete-local-data", false, "Delete the local volumes that the plan names")
+	flags.BoolVar(&f.wish.DeleteLocalData, "delete-local-data", false, "Give up the data disks, user disks and local volumes that the plan names")
 	flags.DurationVar(&f.readyTimeout, "ready-timeout", 10*time.Minute, "How long a node may take to boot and become Ready")
 }
 

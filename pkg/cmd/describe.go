@@ -24,7 +24,7 @@ func (a *app) describeCommand() *cobra.Command {
 it, and the last runs that concerned it.`,
 		Example: `  kubectl pools describe gpu
   kubectl pools describe node/prod-gpu-01`,
-		Args: takes(1, 2),
+		Args: takesNames(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kind, name, err := parseDescribed(args)
 			if err != nil {

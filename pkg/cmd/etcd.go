@@ -32,7 +32,7 @@ pushed: copy the file elsewhere.`,
 		Args: takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			place := strings.Join(args, "")
-			if len(args) > 0 && (place == "" || place == "-") {
+			if place == "-" {
 				return usageError("%q is no place for a backup\nhint: name a file or a folder", place)
 			}
 			w, err := a.unsealed(cmd.Context())
@@ -65,14 +65,11 @@ After a failure or a kill, run it again to finish the job.`,
   kubectl pools etcd restore prod-20260301T020000Z.db.age`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if f.wish.Restore = args[0]; args[0] == "" {
-				return usageError("the file's name is empty\nhint: name a file from kubectl pools etcd backup")
-			}
+			f.wish.Restore = args[0]
 			return a.run(cmd.Context(), &f, "etcd", "restore", args[0])
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().Lookup("delete-local-data").Hidden = true
 	cmd.Flags().BoolVar(&f.wish.Fenced, "fenced", false, "Take your word that control planes on offline hosts are off")
 	return cmd
 }

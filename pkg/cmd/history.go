@@ -21,7 +21,7 @@ func (a *app) historyCommand() *cobra.Command {
 		Long:  "Show who changed what, when, and with which result, from git. It needs no key.",
 		Example: `  kubectl pools history -n 10
   kubectl pools history gpu -o json`,
-		Args: takes(0, 1),
+		Args: takesNames(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			env, err := a.env()
 			if err != nil {

@@ -2,13 +2,9 @@
 package cmd
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/go-logr/logr"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -47,16 +43,20 @@ func usageError(format string, args ...any) error {
 func Main(args []string, streams genericiooptions.IOStreams) int {
 	// What client-go logs, it also returns.
 	klog.SetLogger(logr.Discard())
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	// A second Ctrl-C ends the program at once.
-	context.AfterFunc(ctx, stop)
-
 	a := newApp(ui.NewConsole(streams))
+	ctx, release := interruptible(a.console)
+	defer release()
+
 	root := a.rootCommand()
 	root.SetArgs(args)
-	command, err := root.ExecuteContextC(ctx)
+	command, err := noEmptyCommand(root, args)
+	if err == nil {
+		command, err = root.ExecuteContextC(ctx)
+	}
 	a.console.EndProgress()
+	if lost := a.console.Lost(); err == nil && lost != nil {
+		err = exitError{exitFailed, fmt.Errorf("the output is incomplete: %w", lost)}
+	}
 	if err == nil {
 		return 0
 	}
@@ -65,6 +65,9 @@ func Main(args []string, streams genericiooptions.IOStreams) int {
 	switch {
 	case explicit && exit.cause == nil:
 		return exit.code
+	case ui.IsClosedPipe(err):
+		// The reader has had enough, as head does.
+		return exitInterrupted
 	case ctx.Err() != nil:
 		exit.code = exitInterrupted
 		err = fmt.Errorf("%w\nhint: run the same command to go on", err)

@@ -21,7 +21,7 @@ func (a *app) pausingCommand(verb, short string, paused bool) *cobra.Command {
 		Short:   short,
 		Long:    short + ".\nIt commits the whole of cluster.yaml as it stands, and changes no machine.",
 		Example: "  kubectl pools " + verb + " gpu",
-		Args:    takes(1, many),
+		Args:    takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			env, err := a.env()
 			if err != nil {

@@ -9,7 +9,7 @@ func (a *app) removeCommand() *cobra.Command {
 		Short: "Drain and delete the named nodes, and lower their pools' counts",
 		Example: `  kubectl pools remove prod-gpu-02
   kubectl pools remove --fenced prod-worker-01`,
-		Args: takes(1, many),
+		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.wish.Remove = plainNames(args)
 			words := append([]string{"remove"}, f.wish.Remove...)

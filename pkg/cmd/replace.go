@@ -18,7 +18,7 @@ Temporary nodes stand in meanwhile, and each replacement keeps its name. It also
 carries out the changes that apply refuses, such as a smaller disk.`,
 		Example: `  kubectl pools replace gpu
   kubectl pools replace prod-controlplane-02`,
-		Args: takes(1, many),
+		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.wish.Replace = plainNames(args)
 			return a.run(cmd.Context(), &f, append([]string{"replace"}, f.wish.Replace...)...)

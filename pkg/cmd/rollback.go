@@ -15,10 +15,7 @@ here too.`,
   kubectl pools rollback 4be1c07`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if f.wish.Rollback = args[0]; args[0] == "" {
-				return usageError("the revision is empty\nhint: take one from kubectl pools history")
-			}
-			a.discardsFile = true
+			f.wish.Rollback, a.discardsFile = args[0], true
 			return a.run(cmd.Context(), &f, "rollback", args[0])
 		},
 	}

@@ -78,5 +78,6 @@ before it deletes them, and commits what happened.`,
 	}
 	root.AddCommand(a.versionCommand())
 	a.addCompletion(root)
+	refuseEmpty(root)
 	return root
 }

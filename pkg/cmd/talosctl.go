@@ -25,7 +25,7 @@ func (a *app) talosctlCommand() *cobra.Command {
 talosctl talks to the first control plane that runs.`,
 		Example: `  kubectl pools talosctl -- etcd members
   kubectl pools talosctl -- -n gpu get extensions`,
-		Args: takes(1, many),
+		Args: cobra.MatchAll(takes(1, many), noEmptyNode),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if ttl <= 0 {
 				return usageError("--ttl must be above zero")
@@ -55,6 +55,17 @@ talosctl talks to the first control plane that runs.`,
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().DurationVar(&ttl, "ttl", time.Hour, "How long the certificate lasts")
 	return cmd
+}
+
+// noEmptyNode keeps talosctl from falling back on its default node.
+func noEmptyNode(_ *cobra.Command, args []string) error {
+	_, err := resolveNodeFlags(args, func(name string) ([]string, error) {
+		if name == "" {
+			return nil, fmt.Errorf("-n or -e: %w", errEmptyItem)
+		}
+		return nil, nil
+	})
+	return err
 }
 
 // resolveNodeFlags rewrites the values of -n and -e, in each way that talosctl lets them be spelt.
@@ -95,7 +106,7 @@ func resolveNodeFlags(args []string, resolve func(name string) ([]string, error)
 func (a *app) handOver(child *exec.Cmd) error {
 	child.Stdin, child.Stdout, child.Stderr = a.console.Raw.In, a.console.Raw.Out, a.console.Raw.ErrOut
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	signal.Notify(signals, append(stopSignals(), syscall.SIGQUIT)...)
 	defer signal.Stop(signals)
 	if err := child.Start(); err != nil {
 		return err

@@ -12,14 +12,6 @@ import (
 
 func newTestRoot() *cobra.Command { return NewCommand(genericiooptions.NewTestIOStreamsDiscard()) }
 
-func withDescendants(command *cobra.Command) []*cobra.Command {
-	all := []*cobra.Command{command}
-	for _, child := range command.Commands() {
-		all = append(all, withDescendants(child)...)
-	}
-	return all
-}
-
 func TestHelpFitsAndHasAnExample(t *testing.T) {
 	for _, command := range withDescendants(newTestRoot()) {
 		streams, _, stdout, _ := genericiooptions.NewTestIOStreams()

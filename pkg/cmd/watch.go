@@ -74,7 +74,7 @@ run commands, and it never asks.`,
 		},
 	}
 	carried.DurationVar(&w.Interval, "interval", time.Minute, "How long to wait between two passes")
-	carried.BoolVar(&w.AllowRemovals, "allow-removals", false, "Apply a commit that removes a whole pool, or more than half of the workers")
+	carried.BoolVar(&w.AllowRemovals, "allow-removals", false, "Apply a commit that removes a whole pool, more than half of the workers, or data that its pool discards")
 	carried.BoolVar(&w.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
 	carried.DurationVar(&w.ReadyTimeout, "ready-timeout", 10*time.Minute, "How long a node may take to boot and become Ready")
 	carried.DurationVar(&a.lockTimeout, "lock-timeout", 15*time.Minute, "How long to wait for another run to end")
@@ -133,9 +133,6 @@ func (l listenAddress) String() string { return *l.value }
 func (l listenAddress) Type() string   { return "[HOST]:PORT" }
 
 func (l listenAddress) Set(value string) error {
-	if *l.value = ""; value == "" {
-		return nil
-	}
 	if !strings.Contains(value, ":") {
 		value = ":" + value
 	}

@@ -65,14 +65,3 @@ func (d *Draft) checkAddons(ctx context.Context) {
 		}
 	}
 }
-
-// addonDiffs names the steps alone, since the objects hold secrets.
-func (d *Draft) addonDiffs() []string {
-	var diffs []string
-	for _, step := range d.Steps() {
-		if step.IsAddon() {
-			diffs = append(diffs, "# "+stepLine(step.Step))
-		}
-	}
-	return diffs
-}

@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,9 +21,8 @@ import (
 )
 
 const (
-	backupSuffix    = ".db.age"
-	automaticSuffix = "-before-upgrade" + backupSuffix
-	automaticKept   = 5
+	backupSuffix = ".db.age"
+	upgradesKept = 5
 	// lastBackupNote names the newest backup, wherever that went.
 	lastBackupNote = "last.json"
 )
@@ -34,6 +31,8 @@ const (
 func (w *Workspace) backupOwner() string { return w.Cluster().Name + "-" + w.identity.Hash()[:6] }
 
 func (w *Workspace) backupDir() string { return filepath.Join(w.Repo.BackupDir(), w.backupOwner()) }
+
+func (w *Workspace) defaultBackupPlace() string { return cmp.Or(w.BackupDestination(), w.backupDir()) }
 
 // Backup writes an encrypted snapshot of etcd to a file, or into a folder or bucket.
 // With no place that is etcd_backup's destination, or else the clone's own folder.
@@ -50,7 +49,7 @@ func (w *Workspace) Backup(ctx context.Context, place string) (api.Backup, error
 	if err != nil {
 		return api.Backup{}, err
 	}
-	return w.backUp(ctx, inventory.Machines, store, cmp.Or(name, w.backupName(backupSuffix)))
+	return w.backUp(ctx, inventory.Machines, store, cmp.Or(name, w.backupName()))
 }
 
 // placeBackup returns no name for a place that is a folder.
@@ -73,8 +72,8 @@ func (w *Workspace) placeBackup(ctx context.Context, place string) (folder, name
 	return folder, name, nil
 }
 
-func (w *Workspace) backupName(suffix string) string {
-	return w.Cluster().Name + time.Now().UTC().Format("-20060102T150405Z") + suffix
+func (w *Workspace) backupName() string {
+	return w.Cluster().Name + time.Now().UTC().Format("-20060102T150405Z") + backupSuffix
 }
 
 func (w *Workspace) backUp(ctx context.Context, machines []cluster.Machine, store backups.Store, name string) (backup api.Backup, err error) {
@@ -129,19 +128,21 @@ func (w *Workspace) lastBackup() (backup *api.Backup) {
 	return backup
 }
 
-// backUpForUpgrade takes an automatic backup, and then deletes all but the newest of those.
-func (w *Workspace) backUpForUpgrade(ctx context.Context, machines []cluster.Machine) error {
-	backup, err := w.backUp(ctx, machines, backups.Dir(w.backupDir()), w.backupName(automaticSuffix))
+// backUpForUpgrade takes a backup in the default place, and then deletes those of old upgrades. From is what a control
+// plane runs that the upgrade has yet to reach.
+func (w *Workspace) backUpForUpgrade(ctx context.Context, machines []cluster.Machine, from cluster.Talos) error {
+	store, err := w.backupStore(ctx, w.defaultBackupPlace())
+	if err != nil {
+		return fmt.Errorf("the upgrade was not begun: back up etcd: %w", err)
+	}
+	upgrades := backups.Upgrades{Store: store, Prefix: w.backupOwner() + "-", Suffix: "-before-upgrade" + backupSuffix}
+	name := upgrades.Name(time.Now(), fmt.Sprintln(from.Version, from.Schematic, from.Kubernetes.Kubelet))
+	backup, err := w.backUp(ctx, machines, store, name)
 	if err != nil {
 		return fmt.Errorf("the upgrade was not begun: %w", err)
 	}
 	w.Report.Result("Backed up etcd to " + backup.File)
-	entries, err := os.ReadDir(w.backupDir())
-	entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return !strings.HasSuffix(e.Name(), automaticSuffix) })
-	for _, old := range entries[:max(0, len(entries)-automaticKept)] {
-		err = errors.Join(err, os.Remove(filepath.Join(w.backupDir(), old.Name())))
-	}
-	if err != nil {
+	if err := upgrades.Prune(ctx, name, upgradesKept); err != nil {
 		w.Report.Warn(fmt.Sprintf("older backups were not deleted: %v", err))
 	}
 	return nil

@@ -47,7 +47,7 @@ func (w *Workspace) spec(seat plan.Seat, image cluster.Image, contract string) c
 func (w *Workspace) Check() ([]string, error) {
 	c := w.Cluster()
 	warnings := slices.Clone(w.File.Warnings)
-	var faults []string
+	faults := slices.Clone(w.File.Refusals)
 	note := func(list *[]string, text string) {
 		if !slices.Contains(*list, text) {
 			*list = append(*list, text)

@@ -47,9 +47,11 @@ func named(name string) func(api.Target) bool {
 }
 
 func (w *Workspace) chooseToRemove(wish *Wish, name string, v *View) error {
+	w.settleCounts(v)
+	wish.scope.Nodes = append(wish.scope.Nodes, name)
 	for pool, earlier := range w.Operation.Pools {
 		i, wanted := slices.IndexFunc(earlier.Remove, named(name)), w.Cluster().Pool(pool)
-		if i >= 0 && wanted != nil && (wanted.Count == earlier.Count || w.resumes(wish) && wanted.Count == earlier.From) {
+		if i >= 0 && wanted != nil && (wanted.Count == earlier.Count || w.resumes(wish, pool) && wanted.Count == earlier.From) {
 			// The count has been lowered for it already.
 			earlier.Remove[i].Fenced = earlier.Remove[i].Fenced || wish.Fenced
 			wish.scope.Pools = append(wish.scope.Pools, pool)
@@ -96,6 +98,12 @@ func (w *Workspace) chooseToRemove(wish *Wish, name string, v *View) error {
 
 func (w *Workspace) chooseToReplace(wish *Wish, name string, v *View) error {
 	seats, roster := w.occupied(v)
+	// A node whose machine was never made is built, as the hint after a failed join says.
+	for _, seat := range roster.Members() {
+		if _, found := seats[seat.Name]; !found {
+			seats[seat.Name] = seat
+		}
+	}
 	pool, wholePool := name, true
 	if seat, found := seats[name]; found {
 		pool, wholePool = seat.Pool.Name, false
@@ -106,7 +114,12 @@ func (w *Workspace) chooseToReplace(wish *Wish, name string, v *View) error {
 		return err
 	}
 	wish.scope.Pools = append(wish.scope.Pools, pool)
-	if w.resumes(wish) && len(w.Operation.Pools[pool].Replace) > 0 {
+	for _, seat := range roster.Members() {
+		if seat.Name == name || wholePool && seat.Pool.Name == pool {
+			wish.scope.Nodes = append(wish.scope.Nodes, seat.Name)
+		}
+	}
+	if w.resumes(wish, pool) && len(w.Operation.Pools[pool].Replace) > 0 && (wholePool || !w.failedToJoin(seats[name], v)) {
 		return nil
 	}
 	if !wholePool && !slices.ContainsFunc(roster.Members(), func(s plan.Seat) bool { return s.Name == name && !s.Surge }) {
@@ -126,4 +139,10 @@ func (w *Workspace) chooseToReplace(wish *Wish, name string, v *View) error {
 		}
 	})
 	return nil
+}
+
+// failedToJoin tells a machine that a run has given up waiting for from one that a killed run was still making.
+func (w *Workspace) failedToJoin(seat plan.Seat, v *View) bool {
+	return seat.Machine != nil && seat.Machine.Unfinished && !v.Kubernetes.Nodes[seat.Name].Ready &&
+		w.lastRun.Trailers[trailerResult] == string(api.Failed)
 }

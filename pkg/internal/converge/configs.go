@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -23,10 +24,11 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 	group.SetLimit(nodeFanOut)
 	for _, seat := range d.roster.Members() {
 		running, answers := d.View.Talos[seat.Name]
-		if !answers {
+		// A listed machine that has moved to another pool answers under a name whose seat is empty.
+		if !answers || seat.Machine == nil {
 			continue
 		}
-		group.Go(func() error {
+		compare := func() error {
 			want, err := w.renderer.Render(d.findings.Resolved[seat.Name], components[seat.Name], d.endpoint)
 			if err != nil {
 				return err
@@ -43,7 +45,8 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 				d.findings.Configs[seat.Name] = *change
 			}
 			return nil
-		})
+		}
+		group.Go(func() error { return panics.Catch(compare) })
 	}
 	err := group.Wait()
 	// A node that has gone down since it was observed is as silent as one that went a moment earlier.

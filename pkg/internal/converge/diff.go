@@ -25,7 +25,8 @@ func (w *Workspace) Diff(d *Draft) ([]string, error) {
 		for i, seat := range slices.Concat(pool.Members, pool.Leaving) {
 			_, differs := d.findings.Configs[seat.Name]
 			pending := d.input.Covers(pool.Pool.Name) && (differs || len(d.findings.Resolved[seat.Name].Changes) > 0)
-			if len(steps[seat.Name]) == 0 && !pending {
+			own := steps[seat.Name]
+			if delete(steps, seat.Name); len(own) == 0 && !pending {
 				continue
 			}
 			live, wanted, err := w.sides(d, seat, i < len(pool.Members))
@@ -33,7 +34,7 @@ func (w *Workspace) Diff(d *Draft) ([]string, error) {
 				return nil, fmt.Errorf("%s: %w", seat.Name, err)
 			}
 			var text strings.Builder
-			for _, step := range steps[seat.Name] {
+			for _, step := range own {
 				fmt.Fprintf(&text, "# %s\n", stepLine(step.Step))
 			}
 			if err := difflib.WriteUnifiedDiff(&text, difflib.UnifiedDiff{
@@ -48,7 +49,13 @@ func (w *Workspace) Diff(d *Draft) ([]string, error) {
 			diffs = append(diffs, strings.TrimSuffix(text.String(), "\n"))
 		}
 	}
-	return append(diffs, d.addonDiffs()...), nil
+	// What the machines share has no text to compare, and the objects of add-ons hold secrets.
+	for _, step := range d.Steps() {
+		if steps[step.Node] != nil {
+			diffs = append(diffs, "# "+stepLine(step.Step))
+		}
+	}
+	return diffs, nil
 }
 
 // sides describes a node as it is and as it should be: the machine, then its config where both can be had.

@@ -32,8 +32,10 @@ func (w *Workspace) enrol(v *View, wish Wish) *Draft {
 	wish.scope.Except = w.member.excluded()
 	d := &Draft{View: v, endpoint: w.endpoint(v.Machines), input: &plan.Input{
 		Cluster: w.Cluster(), Observed: &v.Observed, Snapshot: w.Snapshot, Operation: w.Operation,
-		Scope: wish.scope, Unmarked: v.unmarked, Offline: wish.Offline, DeleteLocalData: wish.DeleteLocalData,
-		AddressBlocks: w.renderer.Platform.AddressBlocks, Supports: talos.Supports, Upgradable: talos.Upgradable,
+		Scope: wish.scope, Unmarked: v.unmarked, Offline: wish.Offline, Reboot: wish.Reboot,
+		// To destroy a whole cluster is to ask for that.
+		DeleteLocalData: wish.DeleteLocalData || wish.Destroy && !w.isExternal(),
+		AddressBlocks:   w.renderer.Platform.AddressBlocks, Supports: talos.Supports, Upgradable: talos.Upgradable,
 	}}
 	d.roster = plan.Enrol(d.input)
 	contract := w.contract(v.Machines)
@@ -62,6 +64,7 @@ func (w *Workspace) survey(ctx context.Context, v *View, wish Wish) (*Draft, err
 	}
 	if v.Kube == nil {
 		w.recallConfigs(d)
+		w.recallChanges(d)
 	} else if err := w.compareConfigs(ctx, d); err != nil {
 		return nil, err
 	}
@@ -105,6 +108,9 @@ func (w *Workspace) plan(ctx context.Context, wish Wish) (*Draft, Wish, error) {
 	if err != nil {
 		return nil, wish, err
 	}
+	if err := w.recallPools(ctx, v); err != nil {
+		return nil, wish, err
+	}
 	if err := w.chooseRestore(ctx, &wish, v); err != nil {
 		return nil, wish, err
 	}
@@ -117,30 +123,47 @@ func (w *Workspace) plan(ctx context.Context, wish Wish) (*Draft, Wish, error) {
 	if err != nil {
 		return nil, wish, err
 	}
-	if wish.Destroy && w.isExternal() {
-		return d, wish, w.reviewWorkloads(ctx, d)
-	} else if wish.Destroy {
+	if wish.Destroy && !w.isExternal() {
+		// This only names the volumes, and a cluster that cannot tell them can still be destroyed.
+		_ = w.reviewWorkloads(ctx, d)
 		return d, wish, nil
+	}
+	if d.checkDroppedPools(); wish.Destroy {
+		return d, wish, w.reviewWorkloads(ctx, d)
+	}
+	if w.staleOperation {
+		warnings = append(warnings, operationFile+" is not as the last run left it, and is ignored")
 	}
 	if wish.scope.MembershipOnly {
 		// What was so before is no news to someone who only adds or removes nodes.
 		warnings = slices.DeleteFunc(warnings, func(warning string) bool { return slices.Contains(before, warning) })
 	}
 	d.Warnings = append(warnings, d.Warnings...)
-	if err := w.digest(d); err != nil {
+	switch {
+	case wish.FromSnapshot && w.Snapshot.Digests == nil && len(w.Snapshot.Machines) > 0:
+		d.Warnings = append(d.Warnings, snapshotFile+" has no digests of the settings yet, and this clone lacks the last run; kubectl pools apply adds them")
+	case wish.FromSnapshot:
+		w.recallEmptyPools(d)
+	case len(wish.Adopt) > 0:
+		d.Diffs, err = w.Diff(d)
+	default:
+		err = w.checkLive(ctx, d)
+	}
+	if err == nil {
+		err = w.digest(d)
+	}
+	if err != nil {
 		return nil, wish, err
 	}
 	if wish.Expected != nil {
 		d.expect(*wish.Expected)
 	}
-	if wish.FromSnapshot {
-		return d, wish, nil
-	}
-	if len(wish.Adopt) > 0 {
-		d.Diffs, err = w.Diff(d)
-		return d, wish, err
-	}
-	for _, leftover := range v.Leftovers {
+	return d, wish, nil
+}
+
+// checkLive adds what only the provider, the Image Factory and Kubernetes can say about a plan.
+func (w *Workspace) checkLive(ctx context.Context, d *Draft) error {
+	for _, leftover := range d.View.Leftovers {
 		d.Warnings = append(d.Warnings, "left over from an earlier run, and to be deleted: "+leftover)
 	}
 	if isProxied(w.Cluster().Network.CIDR.Addr()) {
@@ -150,9 +173,9 @@ func (w *Workspace) plan(ctx context.Context, wish Wish) (*Draft, Wish, error) {
 	w.checkNewConfigs(d)
 	d.checkAddons(ctx)
 	if err := w.checkRemovals(ctx, d); err != nil {
-		return nil, wish, err
+		return err
 	}
-	return d, wish, w.reviewWorkloads(ctx, d)
+	return w.reviewWorkloads(ctx, d)
 }
 
 // view returns the state to plan from.

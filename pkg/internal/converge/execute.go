@@ -86,6 +86,7 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 		Cluster: r.Cluster(), Provider: r.provider, Talos: r.talos.Through(fleet.ControlPlanes), Renderer: r.renderer,
 		Observed: &d.View.Observed, Fleet: fleet,
 		Guard: r.guard, Progress: r.Report.Progress, Warn: r.Report.Warn, ReadyTimeout: r.options.ReadyTimeout, Healing: r.options.Unattended != nil,
+		Replacing: len(r.wish.Replace) > 0,
 	}
 	if d.Operation.CreateManifests {
 		l.Manifests = r.Cluster().Kubernetes.Manifests

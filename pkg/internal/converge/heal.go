@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,6 +26,11 @@ func (w *Workspace) chooseToHeal(wish *Wish, v *View) error {
 			o.Replace = append(slices.DeleteFunc(o.Replace, named(due.Name)), api.Target{Name: due.Name, UUID: due.UUID, PowerOff: true})
 		})
 		wish.scope.Pools = append(wish.scope.Pools, due.Pool)
+		wish.scope.Nodes = append(wish.scope.Nodes, due.Name)
+		// A control plane is healed only while the others are well, and may need a temporary node.
+		if due.Pool != api.ControlPlanePool {
+			wish.scope.Heals = append(wish.scope.Heals, due.Name)
+		}
 		names, reasons = append(names, due.Name), append(reasons, due.Name+": "+due.Reason)
 	}
 	if len(names) == 0 {
@@ -32,4 +38,23 @@ func (w *Workspace) chooseToHeal(wish *Wish, v *View) error {
 	}
 	wish.scope.MembershipOnly, wish.subject, wish.Message = true, "heal "+plan.Shorten(names), strings.Join(reasons, "\n")
 	return nil
+}
+
+// withoutHealed returns the operation's pools once those nodes are healed. What else is unfinished there stays on record.
+func withoutHealed(pools map[string]api.PoolOperation, nodes []string) map[string]api.PoolOperation {
+	pools = maps.Clone(pools)
+	for name, o := range pools {
+		before := len(o.Replace)
+		o.Replace = slices.DeleteFunc(slices.Clone(o.Replace), func(t api.Target) bool { return slices.Contains(nodes, t.Name) })
+		if pools[name] = o; len(o.Replace) < before && o.From == o.Count && len(o.Remove)+len(o.Replace)+len(o.Surge) == 0 {
+			delete(pools, name)
+		}
+	}
+	return pools
+}
+
+// Healed reports whether another machine has taken the place of an unhealthy one, and works.
+func (d *Draft) Healed(c health.Case) bool {
+	m := d.View.Machine(c.Name)
+	return m != nil && m.Ref != c.Ref && !m.Unfinished && d.View.Unhealthy(m) == ""
 }

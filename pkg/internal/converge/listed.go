@@ -47,6 +47,7 @@ func (w *Workspace) fitVolumes(d *Draft) {
 				d.Refusals = append(d.Refusals, fmt.Sprintf("%s: %v", step.Node, err))
 			} else if len(loss) > 0 {
 				step.Reason += ", deleting the data on " + strings.Join(loss, ", ")
+				step.LocalData = append(step.LocalData, loss...)
 			}
 		}
 	}
@@ -60,6 +61,8 @@ func (d *Draft) consentToLoss(pool, uuid string, labels []string) bool {
 	switch {
 	case i < 0:
 		return d.input.DeleteLocalData
+	case d.input.Cluster.Pool(pool).LocalData == api.LocalDataDiscard:
+		return true
 	case d.input.DeleteLocalData:
 		targets[i].Volumes = strings.Join(labels, ",")
 	}

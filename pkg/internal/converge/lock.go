@@ -160,7 +160,7 @@ func (l locker) lockRemote(ctx context.Context, work func(*repo.Repo, Guard) err
 		}()
 		guard = lease.Check
 	}
-	if err := l.repo.Sync(ctx); err != nil {
+	if err := syncRepo(ctx, l.repo, l.Dir, h.Name); err != nil {
 		return err
 	}
 	if now, err := findHome(l.Env, l.repo, l.command); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
@@ -72,9 +73,30 @@ func (w *Workspace) NeedsPerson(d *Draft, allowRemovals bool) string {
 	case w.Operation.Restore != nil:
 		return "a restore of etcd is unfinished"
 	case allowRemovals:
-		return ""
+		return w.irreversibleStep(d, true)
 	}
-	return w.sweepingRemoval(d)
+	return cmp.Or(w.sweepingRemoval(d), w.irreversibleStep(d, false))
+}
+
+// irreversibleStep passes over what a person, healing or the autoscaler has chosen, which is on record.
+// Data that its pool keeps goes only in a person's run.
+func (w *Workspace) irreversibleStep(d *Draft, mayDiscard bool) string {
+	for _, step := range d.Steps() {
+		chosen := w.Operation.Pools[step.Pool]
+		removed := chosen.Count == step.Settings.Count && slices.ContainsFunc(chosen.Remove, named(step.Node))
+		switch {
+		case len(step.LocalData) > 0 && !step.Fenced && step.Settings.LocalData != api.LocalDataDiscard:
+			return fmt.Sprintf("it deletes %s with %s", step.Node, plan.Shorten(step.LocalData))
+		case removed, step.Surge, step.Fenced, slices.ContainsFunc(chosen.Replace, named(step.Node)) && step.Work != plan.Leave:
+		case step.Work == plan.Leave && step.Settings.IsControlPlane():
+			return "it removes control plane " + step.Node
+		case step.Want.Erases && step.Want.Existing == nil:
+			return fmt.Sprintf("it installs Talos on %s %s", step.Node, step.Want.Summary)
+		case len(step.LocalData) > 0 && !mayDiscard:
+			return fmt.Sprintf("it deletes %s with %s", step.Node, plan.Shorten(step.LocalData))
+		}
+	}
+	return ""
 }
 
 // sweepingRemoval judges all that cluster.yaml removes, if the plan does any of it. Runs in single pools would

@@ -30,7 +30,7 @@ func threePools(counts [3]int) (*Workspace, *View) {
 func draftOf(w *Workspace, v *View, pools ...string) *Draft {
 	w.settleCounts(v)
 	in := &plan.Input{Cluster: w.Cluster(), Observed: &v.Observed, Snapshot: w.Snapshot, Operation: w.Operation, Scope: plan.Scope{Pools: pools}}
-	return &Draft{View: v, input: in, roster: plan.Enrol(in)}
+	return &Draft{Plan: &plan.Plan{}, View: v, input: in, roster: plan.Enrol(in)}
 }
 
 func TestWhatWaitsForAPerson(t *testing.T) {
@@ -92,5 +92,32 @@ func TestGrowingRevivesNoRemovalThatWasCalledOff(t *testing.T) {
 		if got := len(draftOf(w, v).roster[1].Leaving); got != leaving {
 			t.Errorf("with a min of %d, %d nodes leave, want %d", least, got, leaving)
 		}
+	}
+}
+
+func TestWhatCannotBeTakenBackWaitsForAPerson(t *testing.T) {
+	controlPlane, worker := &api.Pool{Name: api.ControlPlanePool}, &api.Pool{Name: "a"}
+	cache := &api.Pool{Name: "a", LocalData: api.LocalDataDiscard}
+	for _, tt := range []struct {
+		name                string
+		step                plan.Step
+		held, heldIfAllowed bool
+	}{
+		{"a worker leaves", plan.Step{Work: plan.Leave, Settings: worker}, false, false},
+		{"with data that it keeps", plan.Step{Work: plan.Leave, Settings: worker, LocalData: []string{"data disk osd"}}, true, true},
+		{"with data that it discards", plan.Step{Work: plan.Leave, Settings: cache, LocalData: []string{"data disk osd"}}, true, false},
+		{"a control plane leaves", plan.Step{Work: plan.Leave, Settings: controlPlane}, true, true},
+		{"a disk is erased", plan.Step{Work: plan.Join, Settings: worker, Want: cluster.Resolved{Erases: true}}, true, true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			w, v := threePools([3]int{4, 4, 1})
+			d := draftOf(w, v)
+			d.Waves = [][]plan.Step{{tt.step}}
+			for allowed, want := range map[bool]bool{false: tt.held, true: tt.heldIfAllowed} {
+				if why := w.NeedsPerson(d, allowed); (why != "") != want {
+					t.Errorf("with --allow-removals=%t it says %q", allowed, why)
+				}
+			}
+		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/lifecycle"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -45,7 +46,7 @@ func (r *run) pullImages(ctx context.Context, l *lifecycle.Lifecycle, d *Draft) 
 	for name, step := range last {
 		group.Go(func() error {
 			defer r.Report.Idle(name)
-			if err := l.Pull(ctx, step); err != nil {
+			if err := panics.Catch(func() error { return l.Pull(ctx, step) }); err != nil {
 				return fmt.Errorf("Kubernetes was not upgraded, since %s cannot %w", name, err) //nolint:staticcheck // a name
 			}
 			return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 )
@@ -27,6 +28,8 @@ const (
 	trailerOffline = "Pools-Offline"
 	// trailerIntent marks the commit that comes before a run's first change.
 	trailerIntent = "Pools-Intent"
+	// trailerDeleteLocalData marks the intent of a run that gives up data which its pools keep.
+	trailerDeleteLocalData = "Pools-Delete-Local-Data"
 )
 
 // messagePrefix sets the user's words apart from the lines of the steps.
@@ -128,10 +131,11 @@ func (r *run) recordIntent(ctx context.Context, d *Draft) error {
 	if err := r.addInputs(&c); err != nil {
 		return err
 	}
-	_, operation, err := r.merged(r.Snapshot, r.Operation)
+	snapshot, operation, err := r.merged(r.Snapshot, r.Operation)
 	if err != nil {
 		return err
 	}
+	operation.Snapshot = machinesDigest(snapshot)
 	if c.Files[operationFile], err = encodeState(operation); err != nil {
 		return err
 	}
@@ -139,7 +143,11 @@ func (r *run) recordIntent(ctx context.Context, d *Draft) error {
 	for _, step := range d.Steps() {
 		lines = append(lines, stepLine(step.Step))
 	}
-	change := r.change(c, lines, r.runTrailers(repo.Trailer{Key: trailerIntent, Value: "true"})...)
+	trailers := []repo.Trailer{{Key: trailerIntent, Value: "true"}}
+	if slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return len(s.LocalData) > 0 && s.Settings.LocalData != api.LocalDataDiscard }) {
+		trailers = append(trailers, repo.Trailer{Key: trailerDeleteLocalData, Value: "true"})
+	}
+	change := r.change(c, lines, r.runTrailers(trailers...)...)
 	change.Undo = true
 	_, err = r.Repo.Record(ctx, change)
 	return err
@@ -181,8 +189,8 @@ func (r *run) recordResult(ctx context.Context, failure error) error {
 		return err
 	}
 	c.Files[operationFile] = nil
-	if len(o.Pools) > 0 || !r.member.alone() || o.Reboot || o.Manifests || slices.ContainsFunc(r.outcomes, func(o outcome) bool { return o.state != "" }) {
-		o.Format = api.Format
+	if len(o.Pools) > 0 || !r.member.alone() || len(o.Reboots) > 0 || o.Manifests || slices.ContainsFunc(r.outcomes, func(o outcome) bool { return o.state != "" }) {
+		o.Format, o.Snapshot = api.Format, machinesDigest(snapshot)
 		if c.Files[operationFile], err = encodeState(o); err != nil {
 			return err
 		}
@@ -190,7 +198,7 @@ func (r *run) recordResult(ctx context.Context, failure error) error {
 
 	change := r.change(c, lines, r.runTrailers(
 		repo.Trailer{Key: trailerResult, Value: string(result)}, repo.Trailer{Key: trailerContext, Value: r.kube.Context})...)
-	change.Always, change.Undo = len(r.outcomes) > 0, len(r.outcomes) == 0
+	change.Always, change.Undo = len(r.outcomes) > 0 || r.endsProtection, len(r.outcomes) == 0
 	if ctx.Err() != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lastPushTimeout)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -59,7 +60,10 @@ func onAllCores[T any](seats []plan.Seat, work func(plan.Seat) (T, error)) ([]T,
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, seat := range seats {
 		group.Go(func() error {
-			results[i], errs[i] = work(seat)
+			errs[i] = panics.Catch(func() (err error) {
+				results[i], err = work(seat)
+				return err
+			})
 			return nil
 		})
 	}

@@ -21,7 +21,7 @@ type Report struct {
 	live bool
 }
 
-// Settings returns those of a pool in the report, which are the defaults if it has left cluster.yaml.
+// Settings returns those of a pool in the report, which are its last ones if it has left cluster.yaml.
 func (r *Report) Settings(pool string) *api.Pool {
 	return r.draft.roster[slices.IndexFunc(r.draft.roster, func(p plan.PoolRoster) bool { return p.Pool.Name == pool })].Pool
 }
@@ -53,8 +53,7 @@ func (w *Workspace) Inspect(ctx context.Context) (*Report, error) {
 
 func (w *Workspace) report(ctx context.Context, v *View, live bool) (*Report, error) {
 	// As if with --reboot, so that what waits for one shows too.
-	w.Operation.Reboot = true
-	d, err := w.survey(ctx, v, Wish{})
+	d, err := w.survey(ctx, v, Wish{Reboot: true})
 	if err != nil {
 		return nil, err
 	}

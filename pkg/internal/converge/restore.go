@@ -76,8 +76,11 @@ func (r *run) protectEtcd(ctx context.Context, l *lifecycle.Lifecycle, d *Draft,
 			r.kube = &kube.Client{Context: kube.Minted, Own: true}
 		}
 	case slices.ContainsFunc(d.Waves[wave], upgrades) && !slices.ContainsFunc(slices.Concat(d.Waves[:wave]...), upgrades):
-		if slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return upgrades(s) && s.Settings.IsControlPlane() }) {
-			return r.backUpForUpgrade(ctx, l.Fleet.Machines())
+		// The last control plane to be upgraded runs the same at every retry.
+		for _, s := range slices.Backward(d.Steps()) {
+			if upgrades(s) && s.Settings.IsControlPlane() {
+				return r.backUpForUpgrade(ctx, l.Fleet.Machines(), d.View.Talos[s.Node])
+			}
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
@@ -18,7 +19,7 @@ func (w *Workspace) rollBack(ctx context.Context, wish *Wish) error {
 	if w.Repo == nil {
 		return repo.ErrNoRepository
 	}
-	if w.resumes(wish) {
+	if w.resumesRollback(ctx, wish) {
 		// The files are back already, and HEAD~1 would now mean another commit.
 		wish.subject = "finish rollback"
 		return nil
@@ -43,12 +44,36 @@ func (w *Workspace) rollBack(ctx context.Context, wish *Wish) error {
 	return nil
 }
 
+// resumesRollback reports whether the last run was this rollback, did not end well, and left the files as they still are.
+func (w *Workspace) resumesRollback(ctx context.Context, wish *Wish) bool {
+	last := w.lastRun.Trailers
+	if last[trailerCommand] != wish.Command || last[trailerResult] == string(api.Converged) || w.Cluster() == nil {
+		return false
+	}
+	// A result may have been put on top of what others pushed meanwhile.
+	intents, err := w.Repo.ClusterLog(ctx, w.Cluster().Name, func(c repo.Commit) bool { return c.Trailers[trailerIntent] != "" }, 1)
+	if err != nil || len(intents) == 0 {
+		return false
+	}
+	_, files, err := parseAt(ctx, w.Repo, intents[0].Hash)
+	for name, text := range files {
+		if working, _ := os.ReadFile(filepath.Join(w.Dir, name)); !sameText(working, text) {
+			return false
+		}
+	}
+	return err == nil
+}
+
+func sameText(a, b []byte) bool {
+	lf := func(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
+	return bytes.Equal(lf(a), lf(b))
+}
+
 func (w *Workspace) wouldLose(ctx context.Context, name string, replacement []byte) bool {
 	working, err := os.ReadFile(filepath.Join(w.Dir, name))
 	if err != nil {
 		return false
 	}
 	committed, _ := w.Repo.ReadAt(ctx, "HEAD", name)
-	lf := func(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")) }
-	return !bytes.Equal(lf(working), lf(committed)) && !bytes.Equal(lf(working), lf(replacement))
+	return !sameText(working, committed) && !sameText(working, replacement)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -46,6 +45,8 @@ type run struct {
 	machines     []cluster.Machine
 	bootstrapped bool
 	outcomes     []outcome
+	// endsProtection means that the result is committed even if no file changes, since the history is a record of it too.
+	endsProtection bool
 }
 
 // Run grants a wish: lock, sync, load, observe, plan, confirm, commit the intent, execute, commit the result.
@@ -131,6 +132,7 @@ func (r *run) tell() {
 
 func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	r.draft, r.machines, r.bootstrapped = d, d.View.Machines, d.input.Bootstrapped()
+	r.endsProtection = slices.ContainsFunc(r.Cluster().Pools(), d.input.EndsProtection)
 	if r.wish.subject == "" {
 		r.wish.subject = summarize(r.wish.Command, d.Steps())
 	}
@@ -141,9 +143,7 @@ func (r *run) carryOut(ctx context.Context, d *Draft) error {
 		}
 	}
 	if len(d.Waves) > 0 {
-		r.Operation = d.Operation
-		r.Operation.Format, r.Operation.Command = api.Format, r.wish.Command
-		r.Operation.Restarts = slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Work == plan.Restart || s.Configure || d.isListed(s) })
+		r.beginOperation(d)
 		if err := r.recordIntent(ctx, d); err != nil {
 			return err
 		}
@@ -154,9 +154,7 @@ func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	intent := r.Operation
 	err := r.converge(ctx, d)
 	if err != nil {
-		// Whatever is done stays listed, so that the same command does not do it again.
-		r.Operation = intent
-		r.Operation.Restarts = intent.Restarts && ctx.Err() != nil
+		r.keepOperation(intent, ctx.Err() != nil)
 	} else if r.wish.Destroy {
 		r.bootstrapped, r.Operation = false, api.Operation{}
 		if !r.isExternal() {
@@ -193,7 +191,6 @@ func (r *run) converge(ctx context.Context, d *Draft) error {
 		}
 	}
 	r.finishOperation(d)
-	r.Operation.Reboot = r.Operation.Reboot && r.wish.scope.MembershipOnly
 	return r.prune(ctx, d)
 }
 
@@ -209,21 +206,6 @@ func (r *run) look(ctx context.Context) error {
 	}
 	r.draft, r.machines, r.bootstrapped = d, v.Machines, r.bootstrapped || d.input.Bootstrapped()
 	return nil
-}
-
-// finishOperation drops what the run has done, and keeps what lay outside its scope.
-func (r *run) finishOperation(d *Draft) {
-	// Machines that are gone must not count as wanted again, and fenced ones must be remembered.
-	r.Snapshot = r.snapshot(d, r.machines, r.bootstrapped)
-	r.Operation.Restore = nil
-	r.Operation.Restarts = false
-	r.Operation.CreateManifests = r.Operation.CreateManifests && !d.input.Covers(api.ControlPlanePool)
-	r.Operation.Pools = maps.Clone(r.Operation.Pools)
-	maps.DeleteFunc(r.Operation.Pools, func(pool string, _ api.PoolOperation) bool { return d.input.Covers(pool) })
-	if !r.wish.scope.MembershipOnly {
-		r.Operation.Manifests = r.Operation.Manifests && !d.input.Covers(api.ControlPlanePool)
-		r.Operation.RemoveCoreDNS = r.Operation.RemoveCoreDNS && r.Operation.Manifests
-	}
 }
 
 // checkReady makes success mean Ready. A command that only adds or removes nodes answers for those alone.

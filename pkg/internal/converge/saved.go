@@ -26,7 +26,7 @@ func (w *Workspace) digest(d *Draft) error {
 					return err
 				}
 			}
-			wave[i].Digest = talos.Hash(slices.Concat(settings, machineConfig, []byte(step.Addon.Summary)))[:16]
+			wave[i].Digest = talos.Hash(slices.Concat(settings, machineConfig, []byte(step.Addon.Summary), []byte(api.JoinNames(step.LocalData))))[:16]
 		}
 	}
 	return nil

@@ -14,10 +14,7 @@ import (
 // BackUpIfDue takes a backup if etcd_backup's destination has none that is recent, and returns when the next is due.
 func (w *Workspace) BackUpIfDue(ctx context.Context, machines []cluster.Machine, now time.Time) (taken *api.Backup, next time.Time, err error) {
 	settings := w.Cluster().EtcdBackup
-	place := w.BackupDestination()
-	if place == "" {
-		place = w.backupDir()
-	}
+	place := w.defaultBackupPlace()
 	series := backups.Series{Prefix: w.backupOwner() + "-", Suffix: "-scheduled" + backupSuffix}
 	if series.Store, err = w.backupStore(ctx, place); err != nil {
 		return nil, now, err

@@ -31,6 +31,7 @@ func (w *Workspace) snapshot(d *Draft, machines []cluster.Machine, bootstrapped 
 	if bootstrapped {
 		s.Addons, s.Autoscaled = w.addonSummaries(d.View), w.startedPools(d)
 	}
+	s.Pools, s.Digests = w.poolRecords(d, machines), w.clusterDigests(d)
 	for _, r := range d.roster[1:] {
 		if d.input.AddressBlocks && !r.Dropped && len(machines) > 0 {
 			s.Blocks[r.Pool.Name] = r.Block
@@ -49,14 +50,23 @@ func (w *Workspace) snapshot(d *Draft, machines []cluster.Machine, bootstrapped 
 		entry.UUID, entry.ProviderID, entry.Host, entry.Address = m.UUID, m.ProviderID, m.Host, m.Address
 		entry.Static, entry.PublicAddress, entry.Flavor = m.Mark.Address.IsValid(), m.Public, m.Size.Flavor
 		entry.Cores, entry.Memory, entry.Disk = m.Size.Cores, m.Size.Memory, m.Size.Disk
+		if m.Power != cluster.PowerUnknown {
+			entry.DataDisks = api.JoinNames(m.DataDisks)
+		}
 		if running, answers := d.View.Talos[m.Name]; answers && observed[m.Name] == m.UUID {
+			entry.UserDisks = api.JoinNames(d.input.UserDisks(&m))
 			entry.Talos, entry.Schematic, entry.Kubernetes = running.Version, running.Schematic, running.Kubernetes.Kubelet
 			entry.ConfigHash = cmp.Or(d.configHash(w, m.Name, running.Kubernetes), entry.ConfigHash)
 		}
-		// A machine that is listed again is no longer given up.
-		entry.Fenced = entry.Fenced && d.findings.Resolved[m.Name].Listed == nil || slices.ContainsFunc(w.Operation.Pools[m.Mark.Pool].Remove, func(t api.Target) bool {
-			return t.Fenced && t.Name == m.Name
-		})
+		if d.findings.Resolved[m.Name].Listed != nil {
+			// A machine that is listed again is no longer given up.
+			entry.Fenced, entry.LocalData = false, ""
+		}
+		for _, t := range w.Operation.Pools[m.Mark.Pool].Remove {
+			if t.Fenced && t.Name == m.Name {
+				entry.Fenced, entry.LocalData = true, t.LocalData
+			}
+		}
 		s.Machines = append(s.Machines, entry)
 	}
 	slices.SortFunc(s.Machines, func(a, b api.SnapshotMachine) int { return cmp.Compare(a.Name, b.Name) })
@@ -92,7 +102,7 @@ func machinesOf(s api.Snapshot) []cluster.Machine {
 			Ref:  cluster.Ref{Name: m.Name, UUID: m.UUID, ProviderID: m.ProviderID},
 			Mark: cluster.Mark{Owner: cluster.Owner{Cluster: s.Cluster, Identity: s.Identity}, Pool: m.Pool, Number: m.Number, Contract: m.Contract},
 			Host: m.Host, Power: cluster.Running, Address: m.Address, Public: m.PublicAddress, Unfinished: !s.Bootstrapped,
-			Size: cluster.Size{Flavor: m.Flavor, Cores: m.Cores, Memory: m.Memory, Disk: m.Disk},
+			Size: cluster.Size{Flavor: m.Flavor, Cores: m.Cores, Memory: m.Memory, Disk: m.Disk}, DataDisks: m.DataDisks.Split(),
 		})
 		if m.Static {
 			machines[len(machines)-1].Mark.Address = m.Address

@@ -3,17 +3,20 @@ package converge
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 )
 
 const (
@@ -27,7 +30,19 @@ func (w *Workspace) readState() error {
 		return err
 	}
 	slices.SortFunc(w.Snapshot.Machines, func(a, b api.SnapshotMachine) int { return cmp.Compare(a.Name, b.Name) })
-	return w.readStateFile(operationFile, &w.Operation, &w.Operation.Format)
+	for name, pool := range w.Snapshot.Pools {
+		if err := config.CompleteConditions(pool.RollingUpdate.WaitFor); err != nil {
+			return damaged(snapshotFile, fmt.Errorf("pool %s: %w", name, err))
+		}
+	}
+	if err := w.readStateFile(operationFile, &w.Operation, &w.Operation.Format); err != nil || reflect.ValueOf(w.Operation).IsZero() {
+		return err
+	}
+	if err := w.dropStaleOperation(context.Background()); err != nil {
+		return err
+	}
+	migrateOperation(&w.Operation, w.Snapshot)
+	return nil
 }
 
 func (w *Workspace) stateText(name string) ([]byte, error) {
@@ -49,9 +64,13 @@ func (w *Workspace) readStateFile(name string, into any, format *int) error {
 		return fmt.Errorf("%s has format %d, and this release knows only %d\nhint: upgrade kubectl pools", name, *format, api.Format)
 	}
 	if err != nil {
-		return fmt.Errorf("%s is damaged: %w\nhint: restore it with git checkout, or delete it; the machines themselves are the truth", name, err)
+		return damaged(name, err)
 	}
 	return nil
+}
+
+func damaged(name string, cause error) error {
+	return fmt.Errorf("%s is damaged: %w\nhint: restore it with git checkout, or delete it; the machines themselves are the truth", name, cause)
 }
 
 func decodeState(text []byte, into any) error {

@@ -13,6 +13,13 @@ func TestStoredStateOpensWhole(t *testing.T) {
 	if err := w.readState(); err != nil {
 		t.Fatal(err)
 	}
+	// The command moves to its pools. The reboot was that of an earlier command, whose pools are not on record.
+	gpu := w.Operation.Pools["gpu"]
+	if gpu.Command != "replace gpu" || w.Operation.Reboot || len(w.Operation.Reboots) > 0 {
+		t.Errorf("the operation is migrated to %+v", w.Operation)
+	}
+	gpu.Command = ""
+	w.Operation.Pools["gpu"], w.Operation.Reboot = gpu, true
 	for name, state := range map[string]any{snapshotFile: w.Snapshot, operationFile: w.Operation} {
 		stored, err := os.ReadFile(filepath.Join(w.Dir, name))
 		if err != nil {

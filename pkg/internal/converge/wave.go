@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/lifecycle"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -41,7 +42,7 @@ func (r *run) executeWave(ctx context.Context, l *lifecycle.Lifecycle, wave []pl
 				defer slots.Release(1)
 			}
 			began := time.Now()
-			err := l.Run(waveCtx, step)
+			err := panics.Catch(func() error { return l.Run(waveCtx, step) })
 			r.Report.Idle(step.Node)
 			switch {
 			case err == nil:

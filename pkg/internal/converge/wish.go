@@ -63,8 +63,10 @@ type Resize struct {
 	Relative bool
 }
 
-func (w *Workspace) resumes(wish *Wish) bool {
-	return wish.Command != "" && w.Operation.Command == wish.Command
+// resumes reports whether the wish is the one that was left unfinished in a pool, whatever has run in others since.
+func (w *Workspace) resumes(wish *Wish, pool string) bool {
+	earlier, unfinished := w.Operation.Pools[pool]
+	return unfinished && wish.Command != "" && earlier.Command == wish.Command
 }
 
 // editFile applies the part of a wish that needs no look at the cluster.
@@ -77,7 +79,6 @@ func (w *Workspace) editFile(ctx context.Context, wish *Wish) error {
 	if len(wish.Adopt) > 0 {
 		wish.scope, wish.subject = plan.Scope{Adopt: wish.Adopt, MembershipOnly: true}, "adopt "+plan.Shorten(wish.Adopt)
 	}
-	w.Operation.Reboot = w.Operation.Reboot || wish.Reboot
 	for _, name := range wish.Pools {
 		// A pool that has left the file is known by its machines.
 		if !slices.ContainsFunc(w.Snapshot.Machines, func(m api.SnapshotMachine) bool { return m.Pool == name }) || w.Cluster().Pool(name) != nil {
@@ -113,7 +114,7 @@ func (w *Workspace) resize(wish *Wish, autoscaled bool) error {
 		if resize.Relative {
 			count += from
 		}
-		if earlier, found := w.Operation.Pools[pool.Name]; found && w.resumes(wish) && (from == earlier.Count || from == earlier.From) {
+		if earlier := w.Operation.Pools[pool.Name]; w.resumes(wish, pool.Name) && (from == earlier.Count || from == earlier.From) {
 			from, count = earlier.From, earlier.Count
 		}
 		if count < 0 {

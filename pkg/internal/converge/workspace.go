@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -66,6 +67,10 @@ type Workspace struct {
 	// revision is the commit that it was read from instead, and latest the last run at that time.
 	revision string
 	latest   repo.Commit
+	// lastRun is the newest intent or result. It is read only if there is an operation.
+	lastRun repo.Commit
+	// staleOperation means that the operation's file is not the one that lastRun left.
+	staleOperation bool
 	// member is set while the workspace is a run's.
 	member *member
 	// restored holds the patch files that a rollback brings back.
@@ -109,7 +114,7 @@ func load(env Env, r *repo.Repo) (*Workspace, error) {
 		return nil, err
 	}
 	file, err := config.Load(env.Dir, w.root())
-	if err != nil && env.DiscardsFile && !strings.HasPrefix(w.Operation.Command, "rollback ") {
+	if err != nil && env.DiscardsFile {
 		w.File = &config.File{}
 		w.loaded, err = os.ReadFile(filepath.Join(env.Dir, config.FileName))
 		return w, err
@@ -140,11 +145,17 @@ func (w *Workspace) owner() cluster.Owner {
 
 // use makes file what is wanted.
 func (w *Workspace) use(file *config.File) {
-	w.File, w.wanted = file, w.complete(file.Cluster)
+	// The counts of pools with autoscaling are settled in a copy, so that no edit of the file takes them along.
+	wanted := *w.complete(file.Cluster)
+	wanted.Workers = slices.Clone(wanted.Workers)
+	for i, pool := range wanted.Workers {
+		wanted.Workers[i] = new(*pool)
+	}
+	w.File, w.wanted = file, &wanted
 	var platform provider.Platform
 	w.provider, platform = newProvider(w.wanted, w.Dir, w.owner(), func(key string) string { return w.credentials[key] }, w.talos)
-	w.renderer = &talos.Renderer{Cluster: w.wanted, External: w.external.Cluster, Platform: platform, Identity: w.identity, Credentials: w.credentials}
-	w.redacted = &talos.Renderer{Cluster: w.wanted, External: w.external.Cluster, Platform: platform, Identity: talos.RedactedIdentity()}
+	w.renderer = &talos.Renderer{Cluster: w.wanted, External: w.external.Cluster, Platform: platform, Identity: w.identity, Credentials: w.credentials, States: file.States}
+	w.redacted = &talos.Renderer{Cluster: w.wanted, External: w.external.Cluster, Platform: platform, Identity: talos.RedactedIdentity(), States: file.States}
 }
 
 // Unseal decrypts the secrets, and has them masked from then on.

@@ -90,30 +90,45 @@ func Connect(ctx context.Context, k Kubeconfig, target Target) (*Client, cluster
 
 	var note string
 	if chosen != own || insisted {
-		client, state, err := tryChosen(ctx, k.Loader, chosen, target)
+		var client *Client
+		var state cluster.Kubernetes
+		if !insisted {
+			err = checkLogin(ctx, raw, chosen, target.CA)
+		}
+		if err == nil {
+			client, state, err = tryChosen(ctx, k.Loader, chosen, target)
+		}
 		switch {
 		case err == nil:
 			return client, state, nil
 		case !errors.Is(err, errElsewhere):
 			return nil, state, err
 		case insisted:
-			return nil, state, fmt.Errorf("%w\nhint: nothing was changed; choose a context of cluster %s, or leave --context out", err, target.Cluster)
-		case chosen != "" && len(target.UUIDs) > 0:
+			flags := "--context"
+			if k.Overridden {
+				flags = "--context and flags such as --as, --token and --server"
+			}
+			return nil, state, fmt.Errorf("%w\nhint: nothing was changed; choose a context of cluster %s, or leave %s out", err, target.Cluster, flags)
+		case chosen != "":
 			note = err.Error()
 		}
 	}
 
 	client, state, err := tryOwn(ctx, clientcmd.NewNonInteractiveClientConfig(raw, own, &clientcmd.ConfigOverrides{}, k.Loader.ConfigAccess()), own, target)
-	if err != nil || len(target.UUIDs) == 0 {
+	if err != nil {
 		return client, state, err
 	}
 	using := "using context " + own
 	if client.Context == Minted {
 		using = "using short-lived credentials minted from the secrets"
 	}
-	if note != "" {
+	switch {
+	case note != "":
 		client.Note = fmt.Sprintf("the current %s; %s", note, using)
-	} else if client.Context != chosen && state.Known {
+	case client.Context == chosen || !state.Known:
+	case raw.Contexts[chosen] != nil:
+		client.Note = fmt.Sprintf("context %q does not work; %s", chosen, using)
+	default:
 		client.Note = using
 	}
 	return client, state, nil

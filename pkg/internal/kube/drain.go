@@ -27,12 +27,26 @@ type BlockedError struct {
 	Blockers string
 }
 
+// Remedy says what would let the drain go on.
+func (e *BlockedError) Remedy() string {
+	if strings.Contains(e.Blockers, blocksEviction) {
+		return "add a replica or relax the budget"
+	}
+	return "clear that up, or raise the pool's drain.timeout"
+}
+
+const blocksEviction = "blocks eviction of"
+
 func (e *BlockedError) Error() string {
 	return fmt.Sprintf("timed out after %s: %s", e.Timeout, e.Blockers)
 }
 
 // outOfService tells Kubernetes that a node is off, so that it may detach its volumes.
 var outOfService = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "kubectl-pools", Effect: corev1.TaintEffectNoExecute}
+
+func isOurRelease(t corev1.Taint) bool {
+	return t.MatchTaint(&outOfService) && t.Value == outOfService.Value
+}
 
 func (c *Client) drainer(ctx context.Context) *drain.Helper {
 	return &drain.Helper{
@@ -114,7 +128,7 @@ func (c *Client) drainOnce(ctx context.Context, name string, original map[types.
 		owner := metav1.GetControllerOf(&pod)
 		if pod.DeletionTimestamp != nil {
 			if !unreachable {
-				ending = append(ending, fmt.Sprintf("pod %s/%s is still terminating", pod.Namespace, pod.Name))
+				ending = append(ending, describeEnding(&pod))
 			}
 			continue
 		}
@@ -128,7 +142,7 @@ func (c *Client) drainOnce(ctx context.Context, name string, original map[types.
 		}
 		switch err := helper.EvictPod(pod, policyv1.SchemeGroupVersion); {
 		case err == nil, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-			ending = append(ending, fmt.Sprintf("pod %s/%s is still terminating", pod.Namespace, pod.Name))
+			ending = append(ending, describeEnding(&pod))
 		case apierrors.IsNotFound(err):
 		case apierrors.IsTooManyRequests(err), apierrors.IsInternalError(err), isWebhookDenial(err):
 			refused = append(refused, c.explainRefusal(ctx, &pod, err))
@@ -143,6 +157,14 @@ func (c *Client) drainOnce(ctx context.Context, name string, original map[types.
 		return blockers, nil
 	}
 	return c.attachedVolumes(ctx, node)
+}
+
+func describeEnding(pod *corev1.Pod) string {
+	text := fmt.Sprintf("pod %s/%s is still terminating", pod.Namespace, pod.Name)
+	if len(pod.Finalizers) > 0 {
+		text += " (finalizers: " + strings.Join(pod.Finalizers, ", ") + ")"
+	}
+	return text
 }
 
 // isWebhookDenial tells an operator that holds a pod back for now from a lack of rights.
@@ -172,7 +194,7 @@ func (c *Client) explainRefusal(ctx context.Context, pod *corev1.Pod, refusal er
 			name = "disruption budget " + pod.Namespace + "/" + budgets.Items[i].Name
 		}
 	}
-	text := fmt.Sprintf("%s blocks eviction of %s/%s (%s)", name, pod.Namespace, pod.Name, cause.Message)
+	text := fmt.Sprintf("%s %s %s/%s (%s)", name, blocksEviction, pod.Namespace, pod.Name, cause.Message)
 	if !isReady(pod) {
 		text += "; the pod is not ready, and unhealthyPodEvictionPolicy: AlwaysAllow would let it go"
 	}

@@ -29,6 +29,14 @@ func ExplainOr(err error, denied, otherwise string) error {
 	return err
 }
 
+// Kubectl returns a command for a hint, which must reach this cluster whatever the current context is.
+func (c *Client) Kubectl(arguments string) string {
+	if c.Context == Minted || c.Context == "" {
+		return "kubectl " + arguments + " in a context of this cluster, which kubectl pools kubeconfig adds"
+	}
+	return "kubectl --context " + c.Context + " " + arguments
+}
+
 func remedy(err error, denied string) string {
 	network, isNetwork := errors.AsType[net.Error](err)
 	switch {

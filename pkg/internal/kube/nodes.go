@@ -44,9 +44,12 @@ func describe(n *corev1.Node) cluster.Node {
 	node := cluster.Node{
 		Name: n.Name, UUID: uuidOf(n), Ready: readiness(n) == corev1.ConditionTrue, BootID: n.Status.NodeInfo.BootID,
 		ProviderID: n.Spec.ProviderID, Reporting: readiness(n) != corev1.ConditionUnknown,
-		Cordoned: n.Spec.Unschedulable, OurCordon: metav1.HasAnnotation(n.ObjectMeta, cordonAnnotation),
+		Cordoned: n.Spec.Unschedulable, OurCordon: metav1.HasAnnotation(n.ObjectMeta, cordonAnnotation) || slices.ContainsFunc(n.Spec.Taints, isOurRelease),
 		Kubelet: api.Version(n.Status.NodeInfo.KubeletVersion), Created: n.CreationTimestamp.Time,
 		Metadata: cluster.Metadata{Labels: n.Labels, Annotations: n.Annotations}, Owned: ownedKeys(n),
+	}
+	if n.DeletionTimestamp != nil {
+		node.Finalizers = n.Finalizers
 	}
 	for _, condition := range n.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
@@ -218,11 +221,11 @@ func (c *Client) Uncordon(ctx context.Context, m cluster.Ref) error {
 			n.Spec.Unschedulable = false
 			delete(n.Annotations, cordonAnnotation)
 		}
-		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&outOfService) && t.Value == outOfService.Value })
+		n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, isOurRelease)
 	}))
 }
 
-// DeleteNode deletes a machine's Node. One of the same name that is another machine's is left alone.
+// DeleteNode deletes a machine's Node, which finalizers may keep for a while. One of the same name that is another machine's is left alone.
 func (c *Client) DeleteNode(ctx context.Context, m cluster.Ref) error {
 	err := retry(ctx, func() error {
 		n, err := c.api.CoreV1().Nodes().Get(ctx, m.Name, metav1.GetOptions{})

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -37,11 +36,9 @@ func (c *Client) Obstacles(ctx context.Context, nodes []string) (map[string]clus
 				return errs[0]
 			}
 			found := podObstacles(pods.Pods(), budgets.Items)
-			for _, volume := range volumes.Items {
-				if slices.Contains(pinnedTo(&volume), node) {
-					claim := volume.Spec.ClaimRef
-					found.LocalVolumes = append(found.LocalVolumes, fmt.Sprintf("%s (%s/%s)", volume.Name, claim.Namespace, claim.Name))
-				}
+			var err error
+			if found.LocalVolumes, err = c.localAmong(ctx, volumes.Items, node); err != nil {
+				return err
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -67,21 +67,3 @@ func (c *Client) volumesOfPods(ctx context.Context, node string) ([]string, erro
 	}
 	return names, nil
 }
-
-// pinnedTo returns the values that a bound volume's node affinity insists on. Drivers of local volumes use
-// keys of their own, but always with the node's name as the value.
-func pinnedTo(volume *corev1.PersistentVolume) []string {
-	affinity := volume.Spec.NodeAffinity
-	if volume.Spec.ClaimRef == nil || affinity == nil || affinity.Required == nil {
-		return nil
-	}
-	var values []string
-	for _, term := range affinity.Required.NodeSelectorTerms {
-		for _, requirement := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			if requirement.Operator == corev1.NodeSelectorOpIn {
-				values = append(values, requirement.Values...)
-			}
-		}
-	}
-	return values
-}

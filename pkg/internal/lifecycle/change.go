@@ -55,6 +55,11 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 	if err != nil {
 		return err
 	}
+	if step.Rejoin {
+		if err := l.makeRoomInEtcd(ctx, step); err != nil {
+			return err
+		}
+	}
 	if err := l.checkRestart(ctx, step); err != nil {
 		return err
 	}
@@ -63,7 +68,9 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 			return err
 		}
 	}
-	if m, err = l.reboot(ctx, step, m); err == nil {
+	if step.Rejoin {
+		err = l.rejoin(ctx, step, m)
+	} else if m, err = l.reboot(ctx, step, m); err == nil {
 		err = blameChange(l.returnToService(ctx, step, m))
 	}
 	// After an interrupt the node may be on its way down, and our cordon tells the next run to wait for it.

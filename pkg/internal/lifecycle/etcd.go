@@ -140,3 +140,20 @@ func (l *Lifecycle) leaveEtcd(ctx context.Context, name string, deadOnly bool) e
 	}
 	return nil
 }
+
+// rejoin reboots a drained control plane that has left etcd. Leaving has erased its copy, so it comes back as a new member.
+func (l *Lifecycle) rejoin(ctx context.Context, step plan.Step, m cluster.Machine) error {
+	if err := l.checkRestart(ctx, step); err != nil {
+		return err
+	}
+	waiting, cancel := l.withReadyTimeout(ctx)
+	defer cancel()
+	err := l.rebootTalos(waiting, m)
+	if err == nil {
+		err = l.returnToService(ctx, step, m)
+	}
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w\nhint: kubectl pools replace %s builds it anew", err, m.Name)
+	}
+	return err
+}

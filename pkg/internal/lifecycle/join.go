@@ -43,9 +43,21 @@ func (l *Lifecycle) join(ctx context.Context, step plan.Step) error {
 		err = l.bringUp(ctx, step, m)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) && !hasHint(err) {
-		return fmt.Errorf("%w\nhint: run the same command to go on, or kubectl pools replace %s to start that machine afresh", err, step.Node)
+		return fmt.Errorf("%w\nhint: %s", err, l.joinRemedy(step))
 	}
 	return err
+}
+
+func (l *Lifecycle) joinRemedy(step plan.Step) string {
+	resume := "the same command"
+	if l.Replacing {
+		// That command may be the one that starts afresh.
+		resume = "kubectl pools apply"
+	}
+	if step.Surge {
+		return fmt.Sprintf("run %s to go on, or kubectl pools scale %s=%d to call the replacement off", resume, step.Pool, step.Settings.Count)
+	}
+	return fmt.Sprintf("run %s to go on, or kubectl pools replace %s to start that machine afresh", resume, step.Node)
 }
 
 // clearName deletes the Node that a machine of the same name has left behind.
@@ -62,7 +74,10 @@ func (l *Lifecycle) clearName(ctx context.Context, name string) error {
 	if err := client.Release(ctx, stale); err != nil {
 		return err
 	}
-	return client.DeleteNode(ctx, stale)
+	if err := l.deleteNode(ctx, client, stale); err != nil {
+		return fmt.Errorf("free the name from the last machine: %w", err)
+	}
+	return nil
 }
 
 func (l *Lifecycle) ensure(ctx context.Context, step plan.Step) (cluster.Machine, error) {
@@ -255,6 +270,8 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 	l.Progress(m.Name, "waiting for the Node")
 	err = client.AwaitNode(ctx, m.Ref, func(node cluster.Node) string {
 		switch {
+		case node.Deletion() != "":
+			return node.Deletion()
 		case node.BootID != bootID:
 			return "its kubelet has not reported since the boot"
 		case step.Configure && node.Kubelet != step.Kubernetes.Kubelet:

@@ -38,6 +38,11 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 		}
 	}
 
+	if exists {
+		if err := l.checkLocalData(ctx, client, &step); err != nil {
+			return err
+		}
+	}
 	if step.PowerOff && m.Power == cluster.Running {
 		if m.Power, err = l.powerOffIfDown(ctx, client, m); err != nil {
 			return err
@@ -58,6 +63,12 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 		return err
 	}
 
+	// A drain may take hours.
+	if exists {
+		if err := l.checkLocalData(ctx, client, &step); err != nil {
+			return l.putBack(ctx, client, m, err)
+		}
+	}
 	if step.Settings.IsControlPlane() {
 		if err := l.leaveEtcd(ctx, m.Name, false); err != nil {
 			return l.putBack(ctx, client, m, err)
@@ -66,7 +77,7 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 	if err := l.deleteMachine(ctx, m, exists && !fenced); err != nil {
 		return err
 	}
-	if err := client.DeleteNode(ctx, m.Ref); err != nil {
+	if err := l.deleteNode(ctx, client, m.Ref); err != nil {
 		return fmt.Errorf("the machine is gone, but its Node is not: %w", err)
 	}
 	return nil
@@ -82,7 +93,11 @@ func (l *Lifecycle) powerOffIfDown(ctx context.Context, client *kube.Client, m c
 		return m.Power, err
 	}
 	l.Progress(m.Name, "powering off")
-	if err := l.Provider.Stop(ctx, m.Ref); err != nil {
+	stop := l.Provider.Stop
+	if _, answers := l.Observed.Talos[m.Name]; !answers {
+		stop = l.Provider.CutPower
+	}
+	if err := stop(ctx, m.Ref); err != nil {
 		return m.Power, fmt.Errorf("power off: %w", err)
 	}
 	return cluster.Stopped, nil

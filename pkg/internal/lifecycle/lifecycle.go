@@ -40,6 +40,8 @@ type Lifecycle struct {
 	ReadyTimeout time.Duration
 	// Healing means that a machine which does not join will be replaced.
 	Healing bool
+	// Replacing means that the command is replace.
+	Replacing bool
 	// Founders are the control planes of a cluster that is yet to be bootstrapped.
 	Founders     []string
 	Bootstrapped atomic.Bool

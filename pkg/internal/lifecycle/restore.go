@@ -91,7 +91,7 @@ func (l *Lifecycle) clearLostNodes(ctx context.Context, reporter string) error {
 			if err := client.Release(ctx, lost.Ref); err != nil {
 				return err
 			}
-			return client.DeleteNode(ctx, lost.Ref)
+			return l.deleteNode(ctx, client, lost.Ref)
 		})
 	}
 	return group.Wait()

@@ -46,12 +46,12 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client *kube.Client, s
 		return nil
 	}
 	err = client.Drain(ctx, m.Name, settings.Timeout, func(text string) { l.Progress(m.Name, text) })
-	if _, blocked := errors.AsType[*kube.BlockedError](err); blocked {
+	if blocked, is := errors.AsType[*kube.BlockedError](err); is {
 		if settings.OnTimeout == api.OnTimeoutDelete {
 			l.Warn(fmt.Sprintf("%s: going on, as drain.on_timeout says: drain %v", m.Name, err))
 			return nil
 		}
-		return fmt.Errorf("%w\nhint: add a replica or relax the budget, then run the same command to resume", l.putBack(ctx, client, m, fmt.Errorf("drain %w", err)))
+		return fmt.Errorf("%w\nhint: %s, then run the same command to resume", l.putBack(ctx, client, m, fmt.Errorf("drain %w", err)), blocked.Remedy())
 	}
 	if err != nil {
 		return l.putBack(ctx, client, m, fmt.Errorf("drain: %w", err))

@@ -113,8 +113,12 @@ func (b *builder) undrainedRestart(seat Seat, d drift) (Step, bool) {
 // mayConfigure reports whether a node may take its config now, which it may not while that is suspected of breaking another.
 func (b *builder) mayConfigure(seat Seat) bool {
 	if b.bootstrapped && !b.Observed.Kubernetes.Known && !b.kubernetesReturns() && !b.mayConfigureBlind(seat) {
-		b.refuse("%s cannot be checked after a change of its config, since Kubernetes does not answer: %s; repair the control plane first, "+
-			"or correct its config with kubectl pools apply --pool controlplane", seat.Name, b.Observed.Kubernetes.Trouble)
+		remedy := "correct its config with kubectl pools apply --pool controlplane"
+		if seat.Pool.IsControlPlane() {
+			remedy = "revert the change, which has not helped where it was made"
+		}
+		b.refuse("%s cannot be checked after a change of its config, since Kubernetes does not answer: %s; repair the control plane first, or %s",
+			seat.Name, b.Observed.Kubernetes.Trouble, remedy)
 		return false
 	}
 	return b.mayFollow(seat, api.Update, func(other Seat) bool { return b.hasConfigChange(other, seat) })

@@ -58,7 +58,7 @@ func TestBrokenNodes(t *testing.T) {
 		{name: "the last good member is not rebooted into it", given: func(w *world) {
 			w.patch("cp", plan.ConfigChange{NeedsReboot: true, Settings: bad.Settings})
 			w.brokenBy("cp-01", bad)
-			w.vm("cp-01").sick, w.vm("cp-02").sick, w.vm("cp-02").silent, w.Operation.Reboot = true, true, true, true
+			w.vm("cp-01").sick, w.vm("cp-02").sick, w.vm("cp-02").silent, w.Reboot = true, true, true, true
 			w.vm("cp-03").talos.Trouble, w.vm("cp-03").talos.StaticPods = "etcd is not healthy", map[string]cluster.StaticPod{"kube-apiserver": {}}
 		}, refusal: "cp-03 cannot be drained"},
 		{name: "a Talos version that does not boot can be taken back", given: func(w *world) {
@@ -86,7 +86,7 @@ func TestBrokenNodes(t *testing.T) {
 				w.vm(short).talos.Stage = "booting"
 				w.vm(short).sick, w.vm(short).config = true, &plan.ConfigChange{Summary: "etcd", NeedsReboot: true}
 			}
-			w.Operation.Reboot = true
+			w.Reboot = true
 		}, plan: "restart cp-01 (undrained), restart cp-02 (undrained)", reason: "skip the drain", warning: "Kubernetes does not answer"},
 		{name: "a Talos that does not finish its boot goes no further", given: func(w *world) {
 			w.budget("w", 0, 3)
@@ -122,7 +122,7 @@ func TestABadChangeStopsAtTheFirstNode(t *testing.T) {
 		w := anyHealthyWorld(t)
 		bad := setting("bad")
 		bad.NeedsReboot = rapid.Bool().Draw(t, "reboot")
-		w.Operation.Reboot = true
+		w.Reboot = true
 		for _, pool := range rapid.SliceOfN(rapid.SampledFrom([]string{"cp", "w", "x"}), 1, 3).Draw(t, "pools") {
 			w.patch(pool, bad)
 		}

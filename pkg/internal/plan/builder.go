@@ -35,6 +35,8 @@ type builder struct {
 	suspects []Seat
 	// pending has what lies outside the scope, by pool.
 	pending map[string][]string
+	// awaitsReboot has the pools with changes that wait for one.
+	awaitsReboot map[string]bool
 }
 
 func newBuilder(in *Input, roster Roster, findings Findings) *builder {
@@ -42,6 +44,7 @@ func newBuilder(in *Input, roster Roster, findings Findings) *builder {
 		Input: in, roster: roster, findings: findings, etcd: in.Observed.Etcd, said: map[string]bool{},
 		bootstrapped: in.Bootstrapped(), covered: map[string]bool{}, liveAPI: in.apiVersion(),
 		components: in.Components(roster), joined: map[string]bool{}, repaired: map[string]bool{}, rebooted: map[string]bool{}, pending: map[string][]string{},
+		awaitsReboot: map[string]bool{},
 	}
 	for _, r := range roster {
 		b.covered[r.Pool.Name] = in.Covers(r.Pool.Name)
@@ -65,7 +68,7 @@ func newBuilder(in *Input, roster Roster, findings Findings) *builder {
 		}
 	}
 	b.plan.Operation = in.Operation
-	b.plan.Operation.Pools = b.poolOperations()
+	b.plan.Operation.Pools, b.plan.Operation.Reboots = b.poolOperations(), slices.Clone(in.Operation.Reboots)
 	return b
 }
 
@@ -75,6 +78,7 @@ func Make(in *Input, roster Roster, findings Findings) *Plan {
 	if why := in.handover(); why != "" {
 		return &Plan{Refusals: []string{why}}
 	}
+	defer b.plan.guardMachines(in)
 	if b.adopt() || b.restore() {
 		return &b.plan
 	}
@@ -109,7 +113,21 @@ func Make(in *Input, roster Roster, findings Findings) *Plan {
 	b.warnOfDrainsToNowhere()
 	b.warnOfTrouble()
 	b.warnOfPending()
+	b.noteUpToDate()
 	return &b.plan
+}
+
+func (b *builder) noteUpToDate() {
+	b.plan.UpToDate = map[string]bool{}
+	if len(b.plan.Refusals) > 0 || !b.Observed.Kubernetes.Known {
+		return
+	}
+	for _, r := range b.roster {
+		b.plan.UpToDate[r.Pool.Name] = len(b.pending[r.Pool.Name]) == 0 && !b.awaitsReboot[r.Pool.Name]
+	}
+	for _, step := range b.plan.Steps() {
+		delete(b.plan.UpToDate, step.Pool)
+	}
 }
 
 // poolOperations leaves the entries of pools outside the scope as they were.
@@ -117,9 +135,12 @@ func (b *builder) poolOperations() map[string]api.PoolOperation {
 	operations := map[string]api.PoolOperation{}
 	for _, r := range b.roster {
 		operation, resumed := b.Operation.Pools[r.Pool.Name]
-		if b.covered[r.Pool.Name] {
+		if b.covered[r.Pool.Name] && len(b.Scope.Heals) == 0 {
 			operation = r.Operation
 			resumed = operation.From != operation.Count || len(operation.Remove)+len(operation.Replace)+len(operation.Surge) > 0
+		} else if operation.Count != r.Pool.Count {
+			// A removal that has been called off must be asked for again.
+			operation.Remove = withoutConsent(operation.Remove)
 		}
 		if resumed {
 			operations[r.Pool.Name] = operation
@@ -131,7 +152,7 @@ func (b *builder) poolOperations() map[string]api.PoolOperation {
 func (b *builder) step(seat Seat, action api.Action, work Work, reason string) Step {
 	step := Step{
 		Step: api.Step{Action: action, Pool: seat.Pool.Name, Node: seat.Name, Reason: reason},
-		Work: work, Want: b.findings.Resolved[seat.Name], Kubernetes: b.components[seat.Name], Settings: seat.Pool,
+		Work: work, Want: b.findings.Resolved[seat.Name], Kubernetes: b.components[seat.Name], Settings: seat.Pool, Surge: seat.Surge,
 	}
 	if seat.Machine != nil || work == Leave {
 		step.UUID = seat.UUID
@@ -141,7 +162,7 @@ func (b *builder) step(seat Seat, action api.Action, work Work, reason string) S
 
 // mayResize reports whether the run may change who is in the seat's pool, and notes the change as pending if not.
 func (b *builder) mayResize(seat Seat, what api.Action) bool {
-	if !b.covered[seat.Pool.Name] {
+	if !b.covered[seat.Pool.Name] || !b.reaches(seat.Name) {
 		b.postpone(seat, what)
 		return false
 	}

@@ -16,6 +16,8 @@ type drift struct {
 	upgrade    string
 	configure  bool
 	powerCycle bool
+	// reboot means that the changes which need one have been asked for.
+	reboot bool
 }
 
 // staying returns the pool's machines that are neither new, temporary nor out of sight.
@@ -26,7 +28,7 @@ func staying(r PoolRoster) []Seat {
 }
 
 func (b *builder) driftOf(seat Seat) drift {
-	var d drift
+	d := drift{reboot: b.Reboot || slices.Contains(b.Operation.Reboots, seat.Name)}
 	want := b.findings.Resolved[seat.Name]
 	for _, change := range want.Changes {
 		switch {
@@ -38,7 +40,7 @@ func (b *builder) driftOf(seat Seat) drift {
 			d.inPlace = append(d.inPlace, change.Text)
 		default:
 			d.restart, d.powerCycle = append(d.restart, change.Text), true
-			if !change.Staged && !b.Operation.Reboot {
+			if !change.Staged && !d.reboot {
 				d.inPlace = append(d.inPlace, change.Text+" (pending a reboot)")
 			}
 		}
@@ -82,7 +84,7 @@ func (b *builder) installed(seat Seat) (api.Version, string) {
 }
 
 func (b *builder) restarts(d drift) bool {
-	return d.upgrade != "" || b.Operation.Reboot && len(d.restart) > 0
+	return d.upgrade != "" || d.reboot && len(d.restart) > 0
 }
 
 // adjust makes the changes that keep nodes in service, and refuses those that cannot be made at all.
@@ -118,7 +120,7 @@ func (b *builder) adjustStep(seat Seat, d drift) (Step, bool) {
 		d.inPlace = append(d.inPlace, "set the provider id")
 	}
 	const uncordon = "lift the cordon of an earlier run"
-	leftCordoned := node.OurCordon && (!b.restarts(d) || b.Scope.MembershipOnly)
+	leftCordoned := node.OurCordon && !b.joined[seat.Name] && (!b.restarts(d) || b.Scope.MembershipOnly)
 	switch {
 	case len(d.inPlace) > 0 && b.mayChange(seat, api.Update):
 		if leftCordoned {
@@ -191,6 +193,7 @@ func (b *builder) restart(r PoolRoster) {
 		}
 	}
 	if len(waiting) > 0 {
+		b.awaitsReboot[r.Pool.Name] = true
 		b.warn("pending until kubectl pools apply --reboot: %s", Shorten(waiting))
 	}
 
@@ -228,11 +231,14 @@ func (b *builder) rebootStep(seat Seat, d drift, drainTerms string) Step {
 	if d.upgrade != "" {
 		action, reasons = api.Upgrade, []string{d.upgrade}
 	}
-	if b.Operation.Reboot {
+	if d.reboot {
 		reasons = append(reasons, d.restart...)
+		if o := &b.plan.Operation; len(d.restart) > 0 && b.covered[seat.Pool.Name] && !slices.Contains(o.Reboots, seat.Name) {
+			o.Reboots = append(o.Reboots, seat.Name)
+		}
 	}
 	step := b.step(seat, action, Restart, fmt.Sprintf("%s and reboot for %s", drainTerms, strings.Join(reasons, "; ")))
-	step.Install, step.PowerCycle, step.Repair = d.upgrade != "", d.powerCycle && b.Operation.Reboot, b.IsBroken(seat)
+	step.Install, step.PowerCycle, step.Repair = d.upgrade != "", d.powerCycle && d.reboot, b.IsBroken(seat)
 	return step
 }
 

@@ -30,19 +30,19 @@ func TestChanges(t *testing.T) {
 		{name: "control planes never reboot together", given: func(w *world) {
 			w.budget("cp", 0, 3)
 			w.patch("cp", plan.ConfigChange{NeedsReboot: true})
-			w.Operation.Reboot = true
+			w.Reboot = true
 		},
 			plan: "restart cp-01 > restart cp-02 > restart cp-03"},
 		{name: "cores are set and pending", given: func(w *world) { w.change("w", cores) }, plan: adjustWorkers, warning: "apply --reboot"},
 		{name: "a pending reboot is not forgotten", given: func(w *world) { w.change("w", staged) }, warning: "w-01 (disk 40 -> 80)"},
-		{name: "a reboot keeps to the budget", given: func(w *world) { w.budget("w", 5, 2); w.change("w", staged); w.Operation.Reboot = true },
+		{name: "a reboot keeps to the budget", given: func(w *world) { w.budget("w", 5, 2); w.change("w", staged); w.Reboot = true },
 			plan: "restart w-01 (power-cycle) > restart w-02 (power-cycle), restart w-03 (power-cycle)"},
 		{name: "starting a machine is its reboot", given: func(w *world) {
 			w.stop("w-01")
 			w.vm("w-01").changes = []cluster.Change{cores}
-			w.Operation.Reboot = true
+			w.Reboot = true
 		}, plan: "join w-01"},
-		{name: "a silent node is not drained for a reboot that cannot follow", given: func(w *world) { w.vm("w-01").silent = true; w.change("w", staged); w.Operation.Reboot = true },
+		{name: "a silent node is not drained for a reboot that cannot follow", given: func(w *world) { w.vm("w-01").silent = true; w.change("w", staged); w.Reboot = true },
 			refusal: "w-01 cannot restart"},
 		{name: "an immutable change names replace", given: func(w *world) { w.change("w", host) }, refusal: "kubectl pools replace w"},
 		{name: "replace carries it out", given: func(w *world) { w.vm("w-01").changes = []cluster.Change{host}; w.replace("w-01") }, plan: "join w-04 > rebuild w-01 > leave w-04"},
@@ -195,6 +195,13 @@ func TestKubernetesUpgrade(t *testing.T) {
 	})
 }
 
+// resumeAfterReview leaves the world as a run does that was approved with these obstacles on w-03, and then killed.
+func (w *world) resumeAfterReview(obstacles cluster.Obstacles) {
+	p, in := w.plan()
+	p.Review(in, map[string]cluster.Obstacles{full("w-03"): obstacles})
+	w.Operation, w.DeleteLocalData = p.Operation, false
+}
+
 func TestReview(t *testing.T) {
 	shrink := func(w *world) { w.scale("w", 2) }
 	budget, volume := cluster.Obstacles{Budgets: []string{"shop/db"}}, cluster.Obstacles{LocalVolumes: []string{"pv-1"}}
@@ -208,16 +215,21 @@ func TestReview(t *testing.T) {
 		{"so are pods with no controller", shrink, cluster.Obstacles{BarePods: []string{"shop/debug"}}, "", "will not come back: shop/debug"},
 		{"a budget does not block what is off", func(w *world) { shrink(w); w.stop("w-03") }, budget, "", ""},
 		{"nor a drain that is skipped", func(w *world) { shrink(w); w.pool("w").Drain.Enabled = false }, budget, "", ""},
-		{"local volumes need consent", shrink, volume, "pv-1; move the data, or add --delete-local-data", ""},
+		{"local volumes need consent", shrink, volume, "pv-1; to give that up, add --delete-local-data", ""},
 		{"in a replacement too", func(w *world) { w.replace("w-03") }, volume, "--delete-local-data", ""},
 		{"and on a machine that is off", func(w *world) { shrink(w); w.stop("w-03") }, volume, "--delete-local-data", ""},
 		{"with consent they are a warning", func(w *world) { shrink(w); w.DeleteLocalData = true }, volume, "", "loses its local volumes"},
 		{"consent carries over to the next run", func(w *world) {
 			shrink(w)
 			w.DeleteLocalData = true
-			p, _ := w.plan()
-			w.Operation, w.DeleteLocalData = p.Operation, false
+			w.resumeAfterReview(volume)
 		}, volume, "", "loses its local volumes"},
+		{"but not to a volume that was bound since", func(w *world) {
+			shrink(w)
+			w.DeleteLocalData = true
+			w.resumeAfterReview(cluster.Obstacles{LocalVolumes: []string{"pv-0"}})
+		}, volume, "--delete-local-data", ""},
+		{"a pool may discard them", func(w *world) { shrink(w); w.pool("w").LocalData = api.LocalDataDiscard }, volume, "", "loses its local volumes"},
 		{"those of a machine that is gone are lost already", func(w *world) { shrink(w); w.lose("w-03") }, volume, "", "loses its local volumes"},
 		{"a reboot keeps them", func(w *world) { w.pool("w").TalosVersion = talosNext }, volume, "", ""},
 	} {

@@ -53,6 +53,7 @@ func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
 			p.Waves = append(p.Waves, wave)
 		}
 	}
+	p.guardMachines(in)
 	return p
 }
 

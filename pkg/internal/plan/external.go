@@ -66,7 +66,7 @@ func withdraw(wanted *Input, refusals []cluster.Refusal) *Plan {
 	in, emptied := *wanted, *wanted.Cluster
 	in.Cluster, emptied.Workers = &emptied, nil
 	for _, pool := range wanted.Cluster.Workers {
-		emptied.Workers = append(emptied.Workers, &api.Pool{Name: pool.Name, Drain: pool.Drain, RollingUpdate: pool.RollingUpdate})
+		emptied.Workers = append(emptied.Workers, &api.Pool{Name: pool.Name, Drain: pool.Drain, RollingUpdate: pool.RollingUpdate, LocalData: pool.LocalData})
 	}
 	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r cluster.Refusal) bool { return r.Node == "" })
 	b := newBuilder(&in, Enrol(&in), Findings{Refusals: refusals})
@@ -74,5 +74,6 @@ func withdraw(wanted *Input, refusals []cluster.Refusal) *Plan {
 	for _, pool := range slices.Backward(b.roster[1:]) {
 		b.shrink(pool)
 	}
+	b.plan.guardMachines(wanted)
 	return &b.plan
 }

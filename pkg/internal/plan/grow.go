@@ -88,6 +88,29 @@ func (b *builder) repairControlPlane() {
 			b.batches(b.rebuildSteps(seat), 1)
 		}
 	}
+	for _, seat := range r.Members {
+		if b.canRejoin(seat) && b.mayResize(seat, api.Reboot) {
+			step := b.step(seat, api.Reboot, Restart, b.drainTerms(seat)+" and reboot, since it has left etcd and joins only at boot")
+			step.Rejoin, step.Repair, b.joined[seat.Name] = true, true, true
+			b.admit(&step)
+			b.wave(step)
+		}
+	}
+}
+
+// canRejoin reports whether a control plane stays although it has left etcd, as after a removal that was called off,
+// and whether a reboot would bring it back now. One that is still booting is trying already.
+func (b *builder) canRejoin(seat Seat) bool {
+	if _, member := b.etcd.Member(seat.Name); member || seat.Kept() == nil || seat.Machine.Unfinished {
+		return false
+	}
+	rest := b.etcd
+	for _, name := range b.deadMembers() {
+		rest = rest.Without(name)
+	}
+	// A member that is no machine's may be this one under another name.
+	isStranger := func(m cluster.Member) bool { return b.Observed.Machine(m.Name) == nil && !b.joined[m.Name] }
+	return b.Observed.Talos[seat.Name].Booted() && b.Observed.Kubernetes.Known && rest.CheckJoin() == nil && !slices.ContainsFunc(rest.Members, isStranger)
 }
 
 func (b *builder) controlPlaneLost() bool {
@@ -117,7 +140,7 @@ func (b *builder) admit(step *Step) {
 		b.etcd = b.etcd.Without(name)
 	}
 	if err := b.etcd.CheckJoin(); err != nil && !b.etcdReturns() {
-		b.refuse("%s cannot join: %v; repair that first, or replace a dead node with kubectl pools replace NODE", step.Node, err)
+		b.refuse("%s cannot join: %v; repair that first, or name all dead control planes in one kubectl pools replace NODE...", step.Node, err)
 	}
 	b.etcd = b.etcd.With(step.Node)
 }
@@ -172,6 +195,10 @@ func (b *builder) checkRanges() {
 // found returns the control-plane steps of a new cluster that run beside those of the workers.
 func (b *builder) found() []Step {
 	r := b.roster[0]
+	if r.Pool.Paused {
+		b.refuse("cluster %s does not exist yet; run kubectl pools resume %s, and then kubectl pools apply", b.Cluster.Name, r.Pool.Name)
+		return nil
+	}
 	if !b.covered[r.Pool.Name] {
 		b.refuse("cluster %s does not exist yet; run kubectl pools apply first", b.Cluster.Name)
 		return nil

@@ -51,7 +51,9 @@ func enrolListed(in *Input, r *PoolRoster, before choices, occupied map[string]S
 		seat.Name, seat.Pool, seat.Listed = listed.NodeName(), r.Pool, listed
 		target, chosen := before.replace.find(seat)
 		rejoined := !target.Registered.IsZero() && in.Observed.Kubernetes.Nodes[seat.Name].Created.After(target.Registered)
-		seat.Replace = chosen && seat.Machine != nil && !rejoined
+		due := chosen && seat.Machine != nil && !rejoined
+		seat.Replace = due && in.Scope.replaces(seat.Name)
+		r.Unreplaced = r.Unreplaced || due && !seat.Replace
 		r.Members = append(r.Members, seat)
 		delete(occupied, seat.Name)
 	}

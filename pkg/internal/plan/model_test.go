@@ -91,7 +91,7 @@ func (m *model) execute(p *plan.Plan, in *plan.Input) (err error) {
 		m.Operation.Pools = maps.Clone(m.Operation.Pools)
 		maps.DeleteFunc(m.Operation.Pools, func(pool string, _ api.PoolOperation) bool { return in.Covers(pool) })
 		if !m.Scope.MembershipOnly {
-			m.Operation.Reboot = false
+			m.Reboot = false
 			m.Operation.Manifests = m.Operation.Manifests && !in.Covers(api.ControlPlanePool)
 		}
 	}

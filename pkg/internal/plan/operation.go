@@ -50,18 +50,17 @@ func (t targets) find(seat Seat) (api.Target, bool) {
 func poolOperation(in *Input, r PoolRoster, before choices, from int) api.PoolOperation {
 	after := api.PoolOperation{From: from, Count: r.Pool.Count}
 	if _, resumed := in.Operation.Pools[r.Pool.Name]; resumed && before.Count == after.Count {
-		after.From = before.From
+		after.From, after.Command = before.From, before.Command
 	}
 	seated := map[string]bool{}
 	for _, seat := range slices.Concat(r.Members, r.Leaving) {
 		seated[seat.Name] = true
 		if seat.Surge {
-			after.Surge = append(after.Surge, seat.Name)
+			after.Surge, after.DeleteSurgeDisks = append(after.Surge, seat.Name), before.DeleteSurgeDisks
 		}
 	}
 	for _, seat := range r.Members {
 		if target, listed := before.replace[seat.Name]; listed && !seat.Surge {
-			target.DeleteLocalData = target.DeleteLocalData || in.DeleteLocalData
 			after.Replace = append(after.Replace, target)
 		}
 	}
@@ -69,7 +68,7 @@ func poolOperation(in *Input, r PoolRoster, before choices, from int) api.PoolOp
 		if target, _ := before.remove.find(seat); !seat.Surge && !in.fenced(seat) {
 			after.Remove = append(after.Remove, api.Target{
 				Name: seat.Name, UUID: seat.UUID, Fenced: seat.Fenced,
-				DeleteLocalData: target.DeleteLocalData || in.DeleteLocalData,
+				LocalData: target.LocalData, DeleteLocalData: target.DeleteLocalData,
 			})
 		}
 	}
@@ -79,4 +78,14 @@ func poolOperation(in *Input, r PoolRoster, before choices, from int) api.PoolOp
 		}
 	}
 	return after
+}
+
+func withoutConsent(targets []api.Target) []api.Target {
+	targets = slices.Clone(targets)
+	for i := range targets {
+		if !targets[i].Fenced {
+			targets[i].LocalData, targets[i].DeleteLocalData = "", false
+		}
+	}
+	return targets
 }

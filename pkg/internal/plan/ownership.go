@@ -32,18 +32,23 @@ func (b *builder) checkOwnership() {
 			continue
 		}
 		for _, seat := range r.Members {
+			if !b.reaches(seat.Name) {
+				continue
+			}
 			if foreign[seat.Name] {
 				b.refuse("the name %s is held by a machine without this cluster's mark; rename that machine", seat.Name)
 			}
 			b.checkNode(seat)
 		}
 		for _, seat := range r.Leaving {
-			b.checkNode(seat)
+			if b.reaches(seat.Name) {
+				b.checkNode(seat)
+			}
 		}
 	}
 
 	for _, refusal := range b.findings.Refusals {
-		if refusal.Pool == "" || b.Covers(refusal.Pool) {
+		if refusal.Pool == "" || b.Covers(refusal.Pool) && (refusal.Node == "" || b.reaches(refusal.Node)) {
 			b.refuse("%s", refusal.Reason)
 		}
 	}
@@ -67,6 +72,9 @@ func (b *builder) checkNames() {
 
 func (b *builder) checkNode(seat Seat) {
 	node, registered := b.Observed.Kubernetes.Nodes[seat.Name]
+	if seat.Machine == nil && node.Deletion() != "" {
+		b.warn("%s: %s", seat.Name, node.Deletion())
+	}
 	switch {
 	case !registered || seat.Machine != nil && node.UUID == seat.UUID:
 	case node.Metadata.Labels[cluster.PoolLabel] == "":

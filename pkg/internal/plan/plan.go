@@ -22,8 +22,9 @@ type Input struct {
 	// Unmarked names the observed machines that have their mark only once they are adopted.
 	Unmarked []string
 	// Offline means that the repository may lag behind its remote.
-	Offline         bool
-	DeleteLocalData bool
+	Offline bool
+	// Reboot and DeleteLocalData are the command's flags.
+	Reboot, DeleteLocalData bool
 	// AddressBlocks means that each pool has a block of static addresses.
 	AddressBlocks bool
 	// Supports returns why a Talos version cannot run a Kubernetes version.
@@ -36,8 +37,12 @@ type Input struct {
 type Scope struct {
 	// Pools is empty for all.
 	Pools []string
+	// Heals, unless empty, are the only nodes of those pools that the run touches.
+	Heals []string
 	// MembershipOnly leaves machines that stay as they are.
 	MembershipOnly bool
+	// Nodes is empty for all. The replacements of other nodes stay on record.
+	Nodes []string
 	// Except are pools that another run is at work in.
 	Except []string
 	// Adopt names the nodes to take over. No pool is covered then.
@@ -48,10 +53,20 @@ type Scope struct {
 
 // Covers reports whether the run may change the named pool.
 func (in *Input) Covers(pool string) bool {
-	if p := in.Cluster.Pool(pool); p != nil && p.Paused || len(in.Scope.Adopt) > 0 || slices.Contains(in.Scope.Except, pool) {
-		return false
-	}
-	return len(in.Scope.Pools) == 0 || slices.Contains(in.Scope.Pools, pool)
+	p := in.Cluster.Pool(pool)
+	return (p == nil || !p.Paused) && in.Scope.Includes(pool)
+}
+
+// Includes reports whether the command is about the named pool, be it paused or not.
+func (s Scope) Includes(pool string) bool {
+	return len(s.Adopt) == 0 && !slices.Contains(s.Except, pool) && (len(s.Pools) == 0 || slices.Contains(s.Pools, pool))
+}
+
+func (s Scope) replaces(node string) bool { return len(s.Nodes) == 0 || slices.Contains(s.Nodes, node) }
+
+// reaches reports whether the run may change a node, if it covers the node's pool.
+func (in *Input) reaches(node string) bool {
+	return len(in.Scope.Heals) == 0 || slices.Contains(in.Scope.Heals, node)
 }
 
 // Bootstrapped reports whether anything shows that the cluster has had an etcd. A machine that cannot be
@@ -61,6 +76,14 @@ func (in *Input) Bootstrapped() bool {
 		slices.ContainsFunc(in.Observed.Machines, func(m cluster.Machine) bool {
 			return !m.Unfinished && m.Power != cluster.PowerUnknown
 		})
+}
+
+func (in *Input) machinesByName() map[string]*cluster.Machine {
+	machines := map[string]*cluster.Machine{}
+	for i := range in.Observed.Machines {
+		machines[in.Observed.Machines[i].Name] = &in.Observed.Machines[i]
+	}
+	return machines
 }
 
 // Findings are the answers to a Roster.
@@ -106,10 +129,23 @@ type Plan struct {
 	Postponed string
 	// Operation is what must be on record before the first step.
 	Operation api.Operation
+	// UpToDate has the pools whose machines are as cluster.yaml wants them, with nothing pending.
+	UpToDate map[string]bool
 }
 
 // Steps returns the steps in order.
 func (p *Plan) Steps() []Step { return slices.Concat(p.Waves...) }
+
+// eachStep is Steps for those who change them.
+func (p *Plan) eachStep(yield func(*Step) bool) {
+	for _, wave := range p.Waves {
+		for i := range wave {
+			if !yield(&wave[i]) {
+				return
+			}
+		}
+	}
+}
 
 // A Step is one piece of work on one node.
 type Step struct {
@@ -119,7 +155,7 @@ type Step struct {
 	Want cluster.Resolved
 	// Kubernetes holds the versions that the node's config has afterwards.
 	Kubernetes cluster.Components
-	// Settings are those of the node's pool, or the defaults if the pool is gone.
+	// Settings are those of the node's pool, or its last ones if it has left cluster.yaml.
 	Settings *api.Pool
 	// Bootstrap marks the Join that starts etcd.
 	Bootstrap bool
@@ -127,6 +163,8 @@ type Step struct {
 	DeadMembers []string
 	// Install has a Restart upgrade Talos, and PowerCycle has it go through the provider.
 	Install, PowerCycle bool
+	// Rejoin has a Restart do nothing but reboot a control plane that has left etcd.
+	Rejoin bool
 	// Undrained lets a Restart of a broken control plane go ahead while Kubernetes is down, and QuorumLost while etcd is too.
 	Undrained, QuorumLost bool
 	// Witnesses are nodes that have the change already, and whose kubelets must be heard from first.
@@ -143,6 +181,10 @@ type Step struct {
 	Mark bool
 	// Fenced is the user's word that the machine is off.
 	Fenced bool
+	// Surge marks the steps that make and delete a temporary node.
+	Surge bool
+	// LocalData names the disks and volumes that go with the machine.
+	LocalData []string
 	// RemoveCoreDNS has a SyncManifests delete Talos's CoreDNS.
 	RemoveCoreDNS bool
 	// Addon is what ApplyAddon and RemoveAddon work on.

@@ -105,7 +105,7 @@ var wishes = []event{
 	{"Talos version", func(w *world, _ *vm, _ int) { w.Cluster.Talos.Version = talosNext }},
 	{"more memory", func(w *world, m *vm, n int) {
 		w.each(m.Mark.Pool, func(m *vm) { m.changes = []cluster.Change{{Text: "memory", Cost: cluster.Restart}} })
-		w.Operation.Reboot = n < 4
+		w.Reboot = n < 4
 	}},
 	{"patch", func(w *world, m *vm, n int) {
 		w.each(m.Mark.Pool, func(m *vm) {
@@ -113,7 +113,7 @@ var wishes = []event{
 			unseen := m.Unfinished && m.Power != cluster.Running
 			m.config = &plan.ConfigChange{Summary: "config", NeedsReboot: n%2 == 1 && !unseen}
 		})
-		w.Operation.Reboot = n < 3
+		w.Reboot = n < 3
 	}},
 	{"extension", func(w *world, m *vm, _ int) { w.pool(m.Mark.Pool).Extensions = []string{"iscsi"} }},
 	{"label", func(w *world, _ *vm, n int) { w.Cluster.Tags = map[string]string{"rack": fmt.Sprint(n)} }},

@@ -25,7 +25,12 @@ func (b *builder) replace(r PoolRoster) {
 	}
 	allowed := budgetOf(r.Pool)
 	// These serve nobody, so they need no stand-in.
-	b.provenBatches(b.rebuildSteps(broken...), allowed.leaving())
+	if steps := b.rebuildSteps(broken...); len(b.Scope.Heals) > 0 {
+		// Together, so that one which cannot be healed holds no other back.
+		b.wave(steps...)
+	} else {
+		b.provenBatches(steps, allowed.leaving())
+	}
 	if len(working) == 0 {
 		return
 	}

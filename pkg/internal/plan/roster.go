@@ -21,6 +21,8 @@ type PoolRoster struct {
 	Pool *api.Pool
 	// Dropped means that the pool is no longer in cluster.yaml.
 	Dropped bool
+	// Unreplaced means that replacements on record lie outside the run's scope.
+	Unreplaced bool
 	// Block is a worker pool's block of addresses in a managed network.
 	Block int
 	// Members should exist, for good or for the time of a replacement.
@@ -82,12 +84,24 @@ func Enrol(in *Input) Roster {
 	}
 	others := slices.AppendSeq(slices.Collect(maps.Keys(seats)), maps.Keys(named))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(others))) {
-		dropped := enrolPool(in, &api.Pool{Name: name, Drain: api.DefaultDrain()}, seats[name], named[name])
+		dropped := enrolPool(in, in.settings(name), seats[name], named[name])
 		dropped.Dropped = true
 		roster = append(roster, dropped)
 	}
 	assignAddresses(in, roster)
 	return roster
+}
+
+// settings returns a pool as cluster.yaml has it, or else with no machines and its last settings.
+func (in *Input) settings(name string) *api.Pool {
+	if pool := in.Cluster.Pool(name); pool != nil {
+		return pool
+	}
+	last, recorded := in.Snapshot.Pools[name]
+	if !recorded {
+		last.Drain = api.DefaultDrain()
+	}
+	return &api.Pool{Name: name, Drain: last.Drain, RollingUpdate: last.RollingUpdate, LocalData: last.LocalData, Protect: last.Protect}
 }
 
 // occupiedSeats returns, by pool and number, the machines and the traces of machines that are gone.
@@ -166,7 +180,8 @@ func enrolPool(in *Input, pool *api.Pool, occupied map[int]Seat, named map[strin
 		seat.Pool = pool
 		removal, chosen := before.remove.find(seat)
 		replacement, replaced := before.replace.find(seat)
-		seat.Replace = replaced && seat.Machine != nil
+		seat.Replace = replaced && seat.Machine != nil && in.Scope.replaces(seat.Name)
+		r.Unreplaced = r.Unreplaced || replaced && seat.Machine != nil && !seat.Replace && !chosen
 		seat.PowerOff = seat.Replace && replacement.PowerOff && !in.Observed.Kubernetes.Nodes[seat.Name].Ready
 		seat.Fenced = removal.Fenced || in.fenced(seat)
 		switch {
@@ -200,6 +215,9 @@ func enrolPool(in *Input, pool *api.Pool, occupied map[int]Seat, named map[strin
 	slices.SortFunc(r.Members, func(a, b Seat) int { return cmp.Compare(a.Number, b.Number) })
 
 	needed := surgeNeeded(in, pool, r.Members)
+	if r.Unreplaced {
+		needed = max(needed, len(surge))
+	}
 	for len(surge) < needed {
 		seat := nextSeat()
 		seat.Surge = true

@@ -59,7 +59,7 @@ func (b *builder) leaveSteps(r PoolRoster, seat Seat) []Step {
 		reason = b.drainTerms(seat) + " and " + disposal(seat.Machine)
 	}
 	step := b.step(seat, api.Remove, Leave, reason)
-	step.Fenced = seat.Fenced
+	step.Fenced, step.Surge = seat.Fenced, seat.Surge && !gone
 	return []Step{step}
 }
 

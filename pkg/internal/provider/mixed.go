@@ -124,6 +124,11 @@ func (p Mixed) Joined(ctx context.Context, m cluster.Ref) error {
 // Stop implements Provider.
 func (p Mixed) Stop(ctx context.Context, m cluster.Ref) error { return p.of(isListed(m)).Stop(ctx, m) }
 
+// CutPower implements Provider.
+func (p Mixed) CutPower(ctx context.Context, m cluster.Ref) error {
+	return p.of(isListed(m)).CutPower(ctx, m)
+}
+
 // Delete implements Provider.
 func (p Mixed) Delete(ctx context.Context, m cluster.Ref) error {
 	return p.of(isListed(m)).Delete(ctx, m)

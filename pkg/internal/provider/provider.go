@@ -39,6 +39,9 @@ type Provider interface {
 	// starts it with its staged changes.
 	Stop(ctx context.Context, m cluster.Ref) error
 
+	// CutPower is Stop for a guest that does not answer. Where the provider can, it does not wait for a shutdown.
+	CutPower(ctx context.Context, m cluster.Ref) error
+
 	// Delete returns once the machine and all that we made for it are gone. A machine that is absent, or
 	// whose place another has taken, counts as deleted. Beside the boot disk and etcd's, it destroys only the
 	// machine's DataDisks: it keeps any other disk, or else refuses.

@@ -24,6 +24,8 @@ type Console struct {
 	// Raw has the unmasked streams, for the commands whose job is to hand out a secret.
 	Raw genericiooptions.IOStreams
 
+	stdout, stderr stream
+
 	// The widths are 0 except on a terminal, so that scripts get whole lines, and all of them.
 	outWidth, errWidth int
 
@@ -36,7 +38,8 @@ type Console struct {
 // NewConsole shows live progress if standard error is a terminal that the user lets us draw on.
 func NewConsole(streams genericiooptions.IOStreams) *Console {
 	c := &Console{Raw: streams, outWidth: widthOf(streams.Out), errWidth: widthOf(streams.ErrOut)}
-	c.Out, c.Err = c.Writer(streams.Out), c.Writer(streams.ErrOut)
+	c.stdout.w, c.stderr.w = streams.Out, streams.ErrOut
+	c.Out, c.Err = c.Writer(&c.stdout), c.Writer(&c.stderr)
 	if file, ok := streams.ErrOut.(*os.File); ok && printers.AllowsColorOutput(file) {
 		c.board.terminal = file
 	}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
 )
 
 // tell passes on what a look or a run has seen. Once ctx has ended, that would be stale by the time anyone asks.
@@ -38,27 +36,6 @@ func (w *Watcher) follow(ctx context.Context, s sight) error {
 		w.Observer.Happened(Event{Reason: Applied, Message: fmt.Sprintf("applied %s in %d steps", s.Revision(), len(s.draft.Steps()))})
 	}
 	return nil
-}
-
-func (w *Watcher) heal(ctx context.Context, due []health.Case) error {
-	var names []string
-	for _, c := range due {
-		names = append(names, c.Name)
-	}
-	wish := converge.Wish{Command: "watch heal " + strings.Join(names, " "), Heal: due}
-	err := w.run(ctx, wish, w.lastGood(), w.tell(ctx, time.Now()))
-	if ctx.Err() != nil || errors.Is(err, converge.ErrBusy) || errors.Is(err, converge.ErrNotNeeded) {
-		return nil
-	}
-	w.tracker.Tried(time.Now(), due)
-	for _, c := range due {
-		event := Event{Reason: Healed, Node: c.Name, Message: "replaced it: " + c.Reason}
-		if err != nil {
-			event = Event{Reason: HealFailed, Node: c.Name, Message: err.Error(), Warning: true}
-		}
-		w.Observer.Happened(event)
-	}
-	return err
 }
 
 // Autoscale grants the autoscaler's wish, beside whatever else is under way in other pools. Seen gets the pools once the wish

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 )
 
 // redialAfter is how long a connection is used: minted credentials expire, and control planes come and go.
@@ -25,14 +26,19 @@ type connection struct {
 
 // dial keeps the client that it has if it fails. With sync it fetches first.
 func (c *connection) dial(ctx context.Context, sync bool) error {
+	err := panics.Catch(func() error { return c.dialAt(ctx, converge.Source{}, sync) })
+	if err != nil && panics.Catch(func() error { return c.dialAt(ctx, converge.Source{LastGood: true}, false) }) == nil {
+		return nil
+	}
+	return err
+}
+
+func (c *connection) dialAt(ctx context.Context, source converge.Source, sync bool) error {
 	env := c.env
 	env.Report = quiet{env.Report}
-	w, err := converge.Peek(ctx, env, converge.Source{}, sync)
+	w, err := converge.Peek(ctx, env, source, sync)
 	if err != nil {
-		var older error
-		if w, older = converge.Peek(ctx, env, converge.Source{LastGood: true}, false); older != nil {
-			return err
-		}
+		return err
 	}
 	if err := w.Unseal(); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 )
 
 // A sight is a cluster.yaml and the plan for it.
@@ -20,21 +22,35 @@ type sight struct {
 // A heldError says why a plan is not carried out.
 type heldError struct{ error }
 
+func (e heldError) Unwrap() error { return e.error }
+
 func (w *Watcher) applyWish() converge.Wish { return converge.Wish{Command: "watch", Reboot: w.Reboot} }
 
+// pass outlives a panic, since the next commit may mend what caused it.
 func (w *Watcher) pass(ctx context.Context) Pass {
 	pass := Pass{Began: time.Now()}
+	err := panics.Catch(func() error {
+		w.lookAndAct(ctx, &pass)
+		return nil
+	})
+	if w.warnOnce(PassFailed, text(err)); err != nil {
+		pass.Err = err
+	}
+	return pass
+}
+
+func (w *Watcher) lookAndAct(ctx context.Context, pass *Pass) {
 	s, held, err := w.look(ctx)
 	if ctx.Err() != nil {
-		return pass
+		return
 	}
-	pass.Draft, pass.Held, pass.Err = s.draft, held != nil, err
+	pass.Draft, pass.Held, pass.Err = s.draft, held != nil || err != nil && s.draft != nil, err
 	if err == nil || held != nil {
 		w.warnOnce(CommitHeld, text(held))
 	}
-	if w.warnOnce(LookFailed, text(err)); err != nil {
+	if w.warnOnce(LookFailed, text(err)); s.draft == nil {
 		w.tracker.Due(time.Now(), nil, nil)
-		return pass
+		return
 	}
 	w.tell(ctx, pass.Began)(s.draft)
 
@@ -42,12 +58,11 @@ func (w *Watcher) pass(ctx context.Context) Pass {
 	w.warnOnce(HealingStopped, strings.Join(health.Assess(s.Cluster(), observed).Stopped, "; "))
 	// Not the pass's beginning: a wait for the clone would count towards the timeouts.
 	if due := w.tracker.Due(time.Now(), s.Cluster(), observed); len(due) > 0 {
-		pass.Err = w.heal(ctx, due)
-	} else if held == nil && s.NeedsRun(s.draft) {
+		pass.Err = errors.Join(pass.Err, w.heal(ctx, due))
+	} else if !pass.Held && s.NeedsRun(s.draft) {
 		pass.Err = w.follow(ctx, s)
 	}
 	pass.Err = errors.Join(pass.Err, w.backUp(ctx, s))
-	return pass
 }
 
 func text(err error) string {
@@ -57,40 +72,82 @@ func text(err error) string {
 	return err.Error()
 }
 
-// look plans for the newest commit. If that is held, it says why, and plans for the last good one.
+// look plans for the newest commit. If that is held or cannot be planned, it says why, and plans for the last good one.
+// The sight has no draft if nothing could be planned.
 func (w *Watcher) look(ctx context.Context) (s sight, held, err error) {
 	// While a run has the lock, nobody else applies, and the clone is that run's.
-	s, err = w.plan(ctx, converge.Source{}, w.crew.Idle())
+	s.Workspace, err = w.peek(ctx, converge.Source{}, w.crew.Idle())
+	if w.newest = describe(s.Workspace, err); err == nil {
+		s.draft, err = w.plan(ctx, s.Workspace)
+	}
 	if err == nil {
-		err = w.vet(s.Workspace, s.draft)
+		err = panics.Catch(func() error { return w.vet(s.Workspace, s.draft) })
 	}
 	_, invalid := errors.AsType[*converge.InvalidError](err)
-	if _, refused := errors.AsType[heldError](err); !invalid && !refused {
-		if err == nil {
-			w.accept(s.Accepted())
-		}
-		return s, nil, err
+	_, refused := errors.AsType[heldError](err)
+	_, panicked := errors.AsType[*panics.Error](err)
+	switch {
+	case err == nil:
+		w.accept(s.Accepted())
+		return s, nil, nil
+	case !invalid && !refused && !panicked:
+		return w.lookBehind(ctx, s.Workspace), nil, err
 	}
 	// Our own commits change the revision, and not what is wrong with it.
 	if cause, is := errors.AsType[*converge.InvalidError](err); is {
 		err = cause.Err
 	}
 	held = fmt.Errorf("the newest commit is not applied: %w", err)
-	s, err = w.plan(ctx, w.lastGood(), false)
+	s = sight{}
+	if s.Workspace, err = w.peek(ctx, w.lastGood(), false); err == nil {
+		s.draft, err = w.plan(ctx, s.Workspace)
+	}
 	return s, held, err
 }
 
-func (w *Watcher) plan(ctx context.Context, source converge.Source, sync bool) (s sight, err error) {
+// lookBehind plans for the last good commit if the newest has another cluster.yaml, whose edit may be why it cannot be planned.
+func (w *Watcher) lookBehind(ctx context.Context, newest *converge.Workspace) (s sight) {
+	if newest == nil {
+		return s
+	}
+	if older, err := w.peek(ctx, w.lastGood(), false); err == nil && !bytes.Equal(older.File.Source, newest.File.Source) {
+		// Why the newest has failed is what gets reported.
+		s.Workspace = older
+		s.draft, _ = w.plan(ctx, older)
+	}
+	return s
+}
+
+// describe returns a text that changes with each commit that may end a failure.
+func describe(workspace *converge.Workspace, err error) string {
+	if err != nil {
+		return err.Error()
+	}
+	return workspace.Revision()
+}
+
+func (w *Watcher) peek(ctx context.Context, source converge.Source, sync bool) (workspace *converge.Workspace, err error) {
 	env := w.Env
 	env.Report = quiet{env.Report}
-	if s.Workspace, err = converge.Peek(ctx, env, source, sync); err != nil {
-		return s, err
+	err = panics.Catch(func() (err error) {
+		workspace, err = converge.Peek(ctx, env, source, sync)
+		return err
+	})
+	return workspace, err
+}
+
+// plan returns no draft with an error.
+func (w *Watcher) plan(ctx context.Context, workspace *converge.Workspace) (d *converge.Draft, err error) {
+	err = panics.Catch(func() (err error) {
+		if err = workspace.Invalid(); err == nil {
+			d, err = workspace.Plan(ctx, w.applyWish())
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
 	}
-	if err := s.Invalid(); err != nil {
-		return s, err
-	}
-	s.draft, err = s.Plan(ctx, w.applyWish())
-	return s, err
+	return d, nil
 }
 
 // quiet keeps what every look would say again out of the log.
@@ -111,7 +168,6 @@ func (w *Watcher) vet(workspace *converge.Workspace, d *converge.Draft) error {
 }
 
 func (w *Watcher) run(ctx context.Context, wish converge.Wish, source converge.Source, seen func(*converge.Draft)) error {
-	return converge.Run(ctx, w.Env, wish, converge.Options{
-		ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{Crew: &w.crew, Source: source, Vet: w.vet, Seen: seen},
-	})
+	options := converge.Options{ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{Crew: &w.crew, Source: source, Vet: w.vet, Seen: seen}}
+	return panics.Catch(func() error { return converge.Run(ctx, w.Env, wish, options) })
 }

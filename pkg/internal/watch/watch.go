@@ -28,6 +28,8 @@ type Watcher struct {
 	tracker   health.Tracker
 	following backoff
 	backups   backoff
+	// newest describes the newest commit as the last pass found it.
+	newest string
 	// said holds what has been reported and still stands, by topic.
 	said map[Reason]string
 
@@ -69,6 +71,7 @@ const (
 	ApplyFailed    Reason = "ApplyFailed"
 	CommitHeld     Reason = "CommitHeld"
 	LookFailed     Reason = "LookFailed"
+	PassFailed     Reason = "PassFailed"
 	Healed         Reason = "Healed"
 	HealFailed     Reason = "HealFailed"
 	HealingStopped Reason = "HealingStopped"
@@ -90,16 +93,27 @@ func (w *Watcher) Run(ctx context.Context) {
 			return
 		}
 		w.Observer.Passed(pass)
-		wait := w.Interval
 		if pass.Draft == nil {
-			wait = looks.fail(time.Now(), w.Interval)
+			looks.fail(time.Now(), w.Interval)
 		} else {
 			looks = backoff{}
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !w.rest(ctx, looks.until) {
 			return
+		}
+	}
+}
+
+// rest waits an interval, and more of them until that time unless a commit comes. It returns false once ctx has ended.
+func (w *Watcher) rest(ctx context.Context, until time.Time) bool {
+	for {
+		select {
+		case <-time.After(w.Interval):
+		case <-ctx.Done():
+			return false
+		}
+		if !time.Now().Before(until) || describe(w.peek(ctx, converge.Source{}, w.crew.Idle())) != w.newest {
+			return true
 		}
 	}
 }

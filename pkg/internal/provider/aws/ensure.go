@@ -162,6 +162,9 @@ func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 	})
 }
 
+// CutPower implements provider.Provider.
+func (p *Provider) CutPower(ctx context.Context, m cluster.Ref) error { return p.Stop(ctx, m) }
+
 // Stop implements provider.Provider. EC2 asks the guest to shut down before it cuts the power.
 func (p *Provider) Stop(ctx context.Context, m cluster.Ref) error {
 	return p.withInstance(ctx, m, func(c *ec2.Client, i *instance) (err error) {

@@ -42,6 +42,9 @@ func (p *Provider) Stop(context.Context, cluster.Ref) error {
 	return errors.New("a listed machine is never powered off, since nothing here could power it on again\nhint: use its power switch or its BMC")
 }
 
+// CutPower implements provider.Provider.
+func (p *Provider) CutPower(ctx context.Context, m cluster.Ref) error { return p.Stop(ctx, m) }
+
 // addressesOf returns all at which a listed machine may answer, its Node's first.
 func (p *Provider) addressesOf(m *api.Machine) []netip.Addr {
 	return union(cluster.LiveAddresses(p.cluster.Network.CIDR, m), m.Address)

@@ -14,6 +14,9 @@ import (
 
 const powerTimeout = 10 * time.Minute
 
+// CutPower implements provider.Provider. Nova has only one way to stop a server.
+func (p *Provider) CutPower(ctx context.Context, m cluster.Ref) error { return p.Stop(ctx, m) }
+
 // Stop implements provider.Provider. Nova asks the guest to shut down before it cuts the power.
 func (p *Provider) Stop(ctx context.Context, m cluster.Ref) error {
 	return p.withServer(ctx, m, func(c *services, s *server) error {

@@ -149,9 +149,10 @@ func checkOwnership(t *testing.T, c *Cluster) {
 			c.Must(p.Delete(ctx, reused))
 		}
 		for name, call := range map[string]func() error{
-			"Joined": func() error { return p.Joined(ctx, theirs.Ref) },
-			"Stop":   func() error { return p.Stop(ctx, theirs.Ref) },
-			"Delete": func() error { return p.Delete(ctx, theirs.Ref) },
+			"Joined":   func() error { return p.Joined(ctx, theirs.Ref) },
+			"Stop":     func() error { return p.Stop(ctx, theirs.Ref) },
+			"CutPower": func() error { return p.CutPower(ctx, theirs.Ref) },
+			"Delete":   func() error { return p.Delete(ctx, theirs.Ref) },
 		} {
 			if err := call(); !errors.Is(err, provider.ErrNotOwned) {
 				t.Errorf("%s of another cluster's machine = %v; want ErrNotOwned", name, err)

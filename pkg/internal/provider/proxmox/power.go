@@ -37,9 +37,16 @@ func (p *Provider) setPower(ctx context.Context, v *vm, want cluster.Power, call
 
 // Stop implements provider.Provider.
 func (p *Provider) Stop(ctx context.Context, m cluster.Ref) error {
-	err := p.change(ctx, m, func(ctx context.Context, v *vm) error {
-		return p.setPower(ctx, v, cluster.Stopped, "shutdown", params{"timeout": shutdownSeconds, "forceStop": 1})
-	})
+	return p.switchOff(ctx, m, "shutdown", params{"timeout": shutdownSeconds, "forceStop": 1})
+}
+
+// CutPower implements provider.Provider.
+func (p *Provider) CutPower(ctx context.Context, m cluster.Ref) error {
+	return p.switchOff(ctx, m, "stop", params{"overrule-shutdown": 1})
+}
+
+func (p *Provider) switchOff(ctx context.Context, m cluster.Ref, call string, body params) error {
+	err := p.change(ctx, m, func(ctx context.Context, v *vm) error { return p.setPower(ctx, v, cluster.Stopped, call, body) })
 	if errors.Is(err, errGone) {
 		return nil
 	}
