@@ -174,7 +174,7 @@ func followFolder(folder string) (string, error) {
 	if target, err := filepath.EvalSymlinks(cmp.Or(folder, ".")); !errors.Is(err, fs.ErrNotExist) || folder == "" {
 		return target, err
 	}
-	return follow(strings.TrimRight(folder, "/"+string(filepath.Separator)))
+	return follow(strings.TrimRightFunc(folder, func(r rune) bool { return r == '/' || r == filepath.Separator }))
 }
 
 func hint(cause error) string {

@@ -100,7 +100,7 @@ func (r *Repo) checkMerged(h head, up upstream, o outgoing) error {
 }
 
 // withheld returns, by commit, why it is not ours to push.
-func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing) (map[string]error, error) {
+func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing, newBranch bool) (map[string]error, error) {
 	commits := r.notMade(d.head, o.unpublished)
 	if len(commits) == 0 {
 		return nil, nil
@@ -109,8 +109,8 @@ func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing) (map[string
 	if err != nil {
 		return nil, err
 	}
-	if d.branch == d.up.branch && r.wantedBranch() != d.branch {
-		// A topic branch starts with commits that the remote has on others.
+	if d.branch == d.up.branch && (newBranch || r.wantedBranch() != d.branch) {
+		// A topic branch, or any new one, starts with commits that the remote has on others.
 		commits = slices.DeleteFunc(commits, func(commit string) bool { return !strings.Contains(onlyHere, commit) })
 	}
 	reasons := map[string]error{}

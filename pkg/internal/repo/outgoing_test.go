@@ -172,7 +172,7 @@ func TestCommitThatDeletesAPatchGoesAlong(t *testing.T) {
 	w, _, _ := team(t)
 	w.commit("shared/p.yaml", "machine: {}\n")
 	w.commit("prod/cluster.yaml", "config_patches: ['@../shared/p.yaml']\n")
-	w.git("push")
+	w.git("push", "origin", "main")
 	w.git("rm", "shared/p.yaml")
 	w.commit("prod/cluster.yaml", "count: 2\n")
 	r := w.open("prod")

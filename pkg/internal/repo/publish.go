@@ -76,7 +76,7 @@ func (r *Repo) tipToPush(ctx context.Context, d delivery, theirs string) (tip st
 	if err != nil {
 		return "", false, err
 	}
-	withheld, err := r.withheld(ctx, d, o)
+	withheld, err := r.withheld(ctx, d, o, theirs == "")
 	if err != nil || !behind && len(o.dropped)+len(withheld) == 0 {
 		return d.commit, false, err
 	}
