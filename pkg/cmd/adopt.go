@@ -19,8 +19,8 @@ From then on, apply may drain and delete them like any other.`,
 		Example: `  kubectl pools adopt prod-controlplane-01 prod-worker-01 --dry-run`,
 		Args:    takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.wish.Adopt = slices.Compact(slices.Sorted(slices.Values(args)))
-			return a.run(cmd.Context(), f, append([]string{"adopt"}, f.wish.Adopt...)...)
+			f.request.Adopt = slices.Compact(slices.Sorted(slices.Values(args)))
+			return a.run(cmd.Context(), f, append([]string{"adopt"}, f.request.Adopt...)...)
 		},
 	}
 	a.addRunFlags(cmd, f)

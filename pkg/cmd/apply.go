@@ -22,31 +22,31 @@ nodes asks first. After a failure or a kill, run it again to finish the job.`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if planFile != "" {
-				if err := readSavedPlan(planFile, &f.wish); err != nil {
+				if err := readSavedPlan(planFile, &f.request); err != nil {
 					return err
 				}
 			}
-			return a.run(cmd.Context(), &f, applyWords(f.wish)...)
+			return a.run(cmd.Context(), &f, applyWords(f.request)...)
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	registerScope(cmd, &f.wish)
+	registerScope(cmd, &f.request)
 	cmd.Flags().StringVar(&planFile, "plan", "", "Refuse unless the steps are those in this file, from plan --out")
 	return cmd
 }
 
 // registerScope adds the flags that plan shares with apply.
-func registerScope(cmd *cobra.Command, wish *converge.Wish) {
-	cmd.Flags().BoolVar(&wish.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
-	cmd.Flags().StringSliceVar(&wish.Pools, "pool", nil, "Change only this pool; may be repeated")
+func registerScope(cmd *cobra.Command, request *converge.Request) {
+	cmd.Flags().BoolVar(&request.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
+	cmd.Flags().StringSliceVar(&request.Pools, "pool", nil, "Change only this pool; may be repeated")
 }
 
-func applyWords(wish converge.Wish) []string {
+func applyWords(request converge.Request) []string {
 	words := []string{"apply"}
-	if wish.Reboot {
+	if request.Reboot {
 		words = append(words, "--reboot")
 	}
-	for _, pool := range wish.Pools {
+	for _, pool := range request.Pools {
 		words = append(words, "--pool", pool)
 	}
 	return words

@@ -16,7 +16,7 @@ With an external control plane it drains and deletes only its pools' workers.`,
 		Example: "  kubectl pools destroy",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			f.wish.Destroy = true
+			f.request.Destroy = true
 			return a.run(cmd.Context(), &f, "destroy")
 		},
 	}

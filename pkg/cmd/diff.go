@@ -15,7 +15,7 @@ const (
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	var wish converge.Wish
+	var request converge.Request
 	cmd := &cobra.Command{
 		Use:   "diff",
 		Short: "Show how the machines and their configs differ from cluster.yaml",
@@ -25,7 +25,7 @@ it fails or apply would refuse.`,
 		Example: "  kubectl pools diff",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			differs, err := a.diff(cmd.Context(), wish)
+			differs, err := a.diff(cmd.Context(), request)
 			switch {
 			case err != nil:
 				return exitError{exitDiffFailed, err}
@@ -35,16 +35,16 @@ it fails or apply would refuse.`,
 			return nil
 		},
 	}
-	addPlanFlags(cmd, &wish)
+	addPlanFlags(cmd, &request)
 	return cmd
 }
 
-func (a *app) diff(ctx context.Context, wish converge.Wish) (differs bool, err error) {
+func (a *app) diff(ctx context.Context, request converge.Request) (differs bool, err error) {
 	w, err := a.open(ctx)
 	if err != nil {
 		return false, err
 	}
-	draft, err := w.Plan(ctx, wish)
+	draft, err := w.Plan(ctx, request)
 	if err != nil {
 		return false, err
 	}

@@ -65,10 +65,10 @@ func (a *app) open(ctx context.Context) (*converge.Workspace, error) {
 	return converge.Open(ctx, env)
 }
 
-func (a *app) unsealed(ctx context.Context) (*converge.Workspace, error) {
+func (a *app) decrypted(ctx context.Context) (*converge.Workspace, error) {
 	w, err := a.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return w, w.Unseal()
+	return w, w.Decrypt()
 }

@@ -35,7 +35,7 @@ pushed: copy the file elsewhere.`,
 			if place == "-" {
 				return usageError("%q is no place for a backup\nhint: name a file or a folder", place)
 			}
-			w, err := a.unsealed(cmd.Context())
+			w, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -65,11 +65,11 @@ After a failure or a kill, run it again to finish the job.`,
   kubectl pools etcd restore prod-20260301T020000Z.db.age`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.wish.Restore = args[0]
+			f.request.Restore = args[0]
 			return a.run(cmd.Context(), &f, "etcd", "restore", args[0])
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().BoolVar(&f.wish.Fenced, "fenced", false, "Take your word that control planes on offline hosts are off")
+	cmd.Flags().BoolVar(&f.request.Fenced, "fenced", false, "Take your word that control planes on offline hosts are off")
 	return cmd
 }

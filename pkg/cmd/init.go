@@ -69,7 +69,7 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 			if err != nil {
 				return usageError("%w", err)
 			}
-			if err := converge.Found(cmd.Context(), env, options.Name, fmt.Sprintf("init %s --provider %s", options.Name, options.Provider), starter, identity); err != nil {
+			if err := converge.Init(cmd.Context(), env, options.Name, fmt.Sprintf("init %s --provider %s", options.Name, options.Provider), starter, identity); err != nil {
 				return err
 			}
 			a.console.Note(state.NextSteps(options.Provider))
@@ -105,7 +105,7 @@ func (a *app) initFrom(ctx context.Context, env converge.Env, from string, optio
 		}
 	}
 	text := append([]byte(state.SchemaLine), result.Text...)
-	if err := converge.Found(ctx, env, result.Name, fmt.Sprintf("init %s --from %s", result.Name, filepath.Base(from)), text, identity); err != nil {
+	if err := converge.Init(ctx, env, result.Name, fmt.Sprintf("init %s --from %s", result.Name, filepath.Base(from)), text, identity); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(result.Secrets)) {

@@ -34,7 +34,7 @@ The context becomes the current one only if there is none.`,
   kubectl pools kubeconfig --ttl 1h - > prod.kubeconfig`,
 		Args: accessArgs(&ttl),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.unsealed(cmd.Context())
+			w, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -21,7 +21,7 @@ const longPlan = 10
 type planOutput struct{ format, file string }
 
 func (a *app) planCommand() *cobra.Command {
-	var wish converge.Wish
+	var request converge.Request
 	var output planOutput
 	cmd := &cobra.Command{
 		Use:   "plan",
@@ -31,27 +31,27 @@ func (a *app) planCommand() *cobra.Command {
   kubectl pools plan --from-snapshot -o markdown
   kubectl pools plan --out plan.json && kubectl pools apply --plan plan.json`,
 		Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), wish, output) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), request, output) },
 	}
 	cmd.Flags().VarP(choice{&output.format, []string{"json", "markdown"}}, "output", "o", "Output format")
 	cmd.Flags().StringVar(&output.file, "out", "", "Save the plan in this file, for apply --plan")
-	addPlanFlags(cmd, &wish)
+	addPlanFlags(cmd, &request)
 	return cmd
 }
 
 // addPlanFlags adds what plan and diff share.
-func addPlanFlags(cmd *cobra.Command, wish *converge.Wish) {
-	cmd.Flags().BoolVar(&wish.FromSnapshot, "from-snapshot", false, "Compare with the snapshot in git, which needs no key or network")
-	cmd.Flags().BoolVar(&wish.DeleteLocalData, "delete-local-data", false, "Plan as apply --delete-local-data would")
-	registerScope(cmd, wish)
+func addPlanFlags(cmd *cobra.Command, request *converge.Request) {
+	cmd.Flags().BoolVar(&request.FromSnapshot, "from-snapshot", false, "Compare with the snapshot in git, which needs no key or network")
+	cmd.Flags().BoolVar(&request.DeleteLocalData, "delete-local-data", false, "Plan as apply --delete-local-data would")
+	registerScope(cmd, request)
 }
 
-func (a *app) plan(ctx context.Context, wish converge.Wish, output planOutput) error {
+func (a *app) plan(ctx context.Context, request converge.Request, output planOutput) error {
 	w, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	draft, err := w.Plan(ctx, wish)
+	draft, err := w.Plan(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (a *app) plan(ctx context.Context, wish converge.Wish, output planOutput) e
 		return err
 	}
 	var text bytes.Buffer
-	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: wish.Reboot, Pools: wish.Pools, DeleteLocalData: wish.DeleteLocalData}
+	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: request.Reboot, Pools: request.Pools, DeleteLocalData: request.DeleteLocalData}
 	if err := printJSON(a.console.Writer(&text), saved); err != nil {
 		return err
 	}
@@ -87,7 +87,7 @@ func (a *app) plan(ctx context.Context, wish converge.Wish, output planOutput) e
 	return nil
 }
 
-func readSavedPlan(path string, wish *converge.Wish) error {
+func readSavedPlan(path string, request *converge.Request) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return fmt.Errorf("read the saved plan: %w\nhint: make one with kubectl pools plan --out FILE", err)
@@ -96,8 +96,8 @@ func readSavedPlan(path string, wish *converge.Wish) error {
 	if json.Unmarshal(text, &saved) != nil || saved.Cluster == "" || saved.Steps == nil || saved.Format > api.Format {
 		return fmt.Errorf("%s is no plan that this release can read\nhint: make one with kubectl pools plan --out FILE", path)
 	}
-	wish.Expected, wish.Pools = &saved.Plan, append(wish.Pools, saved.Pools...)
-	wish.Reboot, wish.DeleteLocalData = wish.Reboot || saved.Reboot, wish.DeleteLocalData || saved.DeleteLocalData
+	request.Expected, request.Pools = &saved.Plan, append(request.Pools, saved.Pools...)
+	request.Reboot, request.DeleteLocalData = request.Reboot || saved.Reboot, request.DeleteLocalData || saved.DeleteLocalData
 	return nil
 }
 

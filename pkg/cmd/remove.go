@@ -11,15 +11,15 @@ func (a *app) removeCommand() *cobra.Command {
   kubectl pools remove --fenced prod-worker-01`,
 		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.wish.Remove = plainNames(args)
-			words := append([]string{"remove"}, f.wish.Remove...)
-			if f.wish.Fenced {
+			f.request.Remove = plainNames(args)
+			words := append([]string{"remove"}, f.request.Remove...)
+			if f.request.Fenced {
 				words = append(words, "--fenced")
 			}
 			return a.run(cmd.Context(), &f, words...)
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().BoolVar(&f.wish.Fenced, "fenced", false, "Take your word that a machine on an offline host is off; it is deleted when the host returns")
+	cmd.Flags().BoolVar(&f.request.Fenced, "fenced", false, "Take your word that a machine on an offline host is off; it is deleted when the host returns")
 	return cmd
 }

@@ -25,7 +25,7 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 			a.offline = true
 			open := a.open
 			if showSecrets {
-				open = a.unsealed
+				open = a.decrypted
 			}
 			w, err := open(cmd.Context())
 			if err != nil {

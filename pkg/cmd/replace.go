@@ -20,8 +20,8 @@ carries out the changes that apply refuses, such as a smaller disk.`,
   kubectl pools replace prod-controlplane-02`,
 		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.wish.Replace = plainNames(args)
-			return a.run(cmd.Context(), &f, append([]string{"replace"}, f.wish.Replace...)...)
+			f.request.Replace = plainNames(args)
+			return a.run(cmd.Context(), &f, append([]string{"replace"}, f.request.Replace...)...)
 		},
 	}
 	a.addRunFlags(cmd, &f)

@@ -15,11 +15,11 @@ here too.`,
   kubectl pools rollback 4be1c07`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.wish.Rollback, a.discardsFile = args[0], true
+			f.request.Rollback, a.discardsFile = args[0], true
 			return a.run(cmd.Context(), &f, "rollback", args[0])
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().BoolVar(&f.wish.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
+	cmd.Flags().BoolVar(&f.request.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
 	return cmd
 }

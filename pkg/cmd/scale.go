@@ -26,11 +26,11 @@ Other changes that are pending are listed, and left for apply.`,
   kubectl pools scale gpu=4 --no-apply`,
 		Args: takes(1, many),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if f.wish.Scale, err = parseResizes(args); err != nil {
+			if f.request.Scale, err = parseResizes(args); err != nil {
 				return err
 			}
 			if noApply {
-				return a.edit(cmd.Context(), f.wish)
+				return a.edit(cmd.Context(), f.request)
 			}
 			return a.run(cmd.Context(), &f, append([]string{"scale"}, args...)...)
 		},
@@ -41,12 +41,12 @@ Other changes that are pending are listed, and left for apply.`,
 	return cmd
 }
 
-func (a *app) edit(ctx context.Context, wish converge.Wish) error {
+func (a *app) edit(ctx context.Context, request converge.Request) error {
 	w, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	change, err := w.Edit(ctx, wish)
+	change, err := w.Edit(ctx, request)
 	if err == nil {
 		a.console.Result(fmt.Sprintf("Edited %s (%s); nothing is applied or committed", config.FileName, change))
 	}

@@ -24,7 +24,7 @@ provider is down, the addresses are those of the snapshot.`,
   talosctl etcd members`,
 		Args: accessArgs(&ttl),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.unsealed(cmd.Context())
+			w, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -34,7 +34,7 @@ talosctl talks to the first control plane that runs.`,
 			if err != nil {
 				return fmt.Errorf("%w\nhint: install talosctl from https://github.com/siderolabs/talos/releases, and put it on your PATH", err)
 			}
-			w, err := a.unsealed(cmd.Context())
+			w, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}

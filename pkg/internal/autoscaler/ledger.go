@@ -17,7 +17,7 @@ import (
 // rememberedDeletions is how many machines of a pool can be deleted once more after they are gone, with no error.
 const rememberedDeletions = 1000
 
-// A ledger is one pool as the autoscaler is to see it: what was last found, and the wishes that are not on record yet.
+// A ledger is one pool as the autoscaler is to see it: what was last found, and the requests that are not on record yet.
 type ledger struct {
 	group converge.Group
 	// A run has sent, and pending waits for the next.
@@ -36,7 +36,7 @@ type placeholder struct {
 	fault *wire.Fault
 }
 
-func isEmpty(wish converge.Autoscale) bool { return wish.Grow == 0 && len(wish.Remove) == 0 }
+func isEmpty(request converge.Autoscale) bool { return request.Grow == 0 && len(request.Remove) == 0 }
 
 func targetOf(i converge.Instance) api.Target { return api.Target{Name: i.Name, UUID: i.UUID} }
 

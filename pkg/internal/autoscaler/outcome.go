@@ -34,24 +34,24 @@ func (l *ledger) send() converge.Autoscale {
 	return l.sent
 }
 
-// takeBack leaves a wish that has changed nothing for the next run.
+// takeBack leaves a request that has changed nothing for the next run.
 func (l *ledger) takeBack() {
 	l.pending.Grow, l.pending.Remove = l.pending.Grow+l.sent.Grow, slices.Concat(l.sent.Remove, l.pending.Remove)
 	l.sent = converge.Autoscale{}
 	l.balance()
 }
 
-// refuse gives up on a wish that has changed nothing. If it was to add and to remove, the removals get a run of their own.
+// refuse gives up on a request that has changed nothing. If it was to add and to remove, the removals get a run of their own.
 func (l *ledger) refuse(fault *wire.Fault) {
-	wish := l.sent
+	request := l.sent
 	l.sent = converge.Autoscale{}
-	if wish.Grow > 0 {
+	if request.Grow > 0 {
 		// What was given up meanwhile cancels out.
-		cancelled := min(wish.Grow, max(-l.pending.Grow, 0))
+		cancelled := min(request.Grow, max(-l.pending.Grow, 0))
 		l.pending.Grow += cancelled
-		l.pending.Remove = slices.Concat(wish.Remove, l.pending.Remove)
+		l.pending.Remove = slices.Concat(request.Remove, l.pending.Remove)
 		end := l.olderThanPending()
-		start := max(end-(wish.Grow-cancelled), 0)
+		start := max(end-(request.Grow-cancelled), 0)
 		for _, p := range l.awaited[start:end] {
 			l.refused = append(l.refused, placeholder{p.id, fault})
 		}
@@ -60,7 +60,7 @@ func (l *ledger) refuse(fault *wire.Fault) {
 	l.balance()
 }
 
-// fail marks what a run has left undone of a wish that is on record.
+// fail marks what a run has left undone of a request that is on record.
 func (l *ledger) fail(fault *wire.Fault) {
 	for i := range l.olderThanPending() {
 		l.awaited[i].fault = fault

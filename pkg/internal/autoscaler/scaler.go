@@ -16,14 +16,14 @@ const (
 	// A busy pool costs little to ask again, and is reported to nobody.
 	longestBusyRetry = time.Second
 	longestRetry     = 30 * time.Second
-	// patience is how long a wish is tried that fails before it is on record. The autoscaler's own is 15 minutes.
-	patience = 5 * time.Minute
+	// retryLimit is how long a request is tried that fails before it is on record. The autoscaler's own is 15 minutes.
+	retryLimit = 5 * time.Minute
 )
 
-// A RunFunc grants a wish, as watch.Watcher.Autoscale does.
-type RunFunc func(ctx context.Context, wish converge.Autoscale, seen func([]converge.Group)) error
+// A RunFunc carries a request out, as watch.Watcher.Autoscale does.
+type RunFunc func(ctx context.Context, request converge.Autoscale, seen func([]converge.Group)) error
 
-// A Scaler answers the autoscaler from memory, and has its wishes granted afterwards.
+// A Scaler answers the autoscaler from memory, and has its requests carried out afterwards.
 type Scaler struct {
 	run     RunFunc
 	mask    func(string) string
@@ -65,7 +65,7 @@ func (s *Scaler) Observe(began time.Time, groups []converge.Group) {
 		switch g := p.among(groups); {
 		case began.Before(p.asOf):
 		case !isEmpty(p.sent):
-			// There is no telling whether the look has the wish in it.
+			// There is no telling whether the look has the request in it.
 		case p.running && g != nil && g.Pool.Count != p.group.Pool.Count:
 			// The run has the pool, and knows its count best.
 		default:
@@ -90,7 +90,7 @@ func (p *pool) take(asOf time.Time, g *converge.Group) {
 	p.balance()
 }
 
-// attend sees to it that a pool's pending wish is granted. It needs the mutex.
+// attend sees to it that a pool's pending request is carried out. It needs the mutex.
 func (s *Scaler) attend(ctx context.Context, p *pool) {
 	switch {
 	case isEmpty(p.pending):
@@ -110,11 +110,11 @@ func (s *Scaler) work(ctx context.Context, p *pool) {
 	var wait time.Duration
 	var failingSince time.Time
 	for {
-		wish, due := s.next(ctx, p)
+		request, due := s.next(ctx, p)
 		if !due {
 			return
 		}
-		err := s.run(ctx, wish, func(groups []converge.Group) {
+		err := s.run(ctx, request, func(groups []converge.Group) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			// What it says of other pools may be old.
@@ -127,7 +127,7 @@ func (s *Scaler) work(ctx context.Context, p *pool) {
 		} else if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		if again := s.conclude(p, err, !failingSince.IsZero() && time.Since(failingSince) >= patience); !again {
+		if again := s.conclude(p, err, !failingSince.IsZero() && time.Since(failingSince) >= retryLimit); !again {
 			wait, failingSince = 0, time.Time{}
 			continue
 		}
@@ -140,19 +140,19 @@ func (s *Scaler) work(ctx context.Context, p *pool) {
 	}
 }
 
-func (s *Scaler) next(ctx context.Context, p *pool) (wish converge.Autoscale, due bool) {
+func (s *Scaler) next(ctx context.Context, p *pool) (request converge.Autoscale, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isEmpty(p.pending) || ctx.Err() != nil {
 		p.working = false
-		return wish, false
+		return request, false
 	}
 	p.running = true
 	return p.send(), true
 }
 
-// conclude books the end of a run, and reports whether its wish is to be sent again.
-func (s *Scaler) conclude(p *pool, err error, outOfPatience bool) (again bool) {
+// conclude books the end of a run, and reports whether its request is to be sent again.
+func (s *Scaler) conclude(p *pool, err error, timedOut bool) (again bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p.running = false
@@ -162,7 +162,7 @@ func (s *Scaler) conclude(p *pool, err error, outOfPatience bool) (again bool) {
 		p.sent, p.unfinished = converge.Autoscale{}, nil
 	case onRecord:
 		p.fail(faultOf(s.mask(err.Error())))
-	case refused || outOfPatience:
+	case refused || timedOut:
 		p.refuse(faultOf(s.mask(err.Error())))
 	default:
 		p.takeBack()

@@ -26,8 +26,8 @@ type world struct {
 
 	count, made int
 	machines    []converge.Instance
-	// wish is that of the run under way.
-	wish     *converge.Autoscale
+	// request is that of the run under way.
+	request  *converge.Autoscale
 	recorded bool
 	seen     func([]converge.Group)
 	result   chan error
@@ -36,8 +36,8 @@ type world struct {
 func newWorld(count int) *world {
 	w := &world{count: count, result: make(chan error)}
 	ctx, cancel := context.WithCancel(context.Background())
-	w.service = &service{serving: ctx, Scaler: New(func(ctx context.Context, wish converge.Autoscale, seen func([]converge.Group)) error {
-		w.wish, w.seen, w.recorded = &wish, seen, false
+	w.service = &service{serving: ctx, Scaler: New(func(ctx context.Context, request converge.Autoscale, seen func([]converge.Group)) error {
+		w.request, w.seen, w.recorded = &request, seen, false
 		select {
 		case err := <-w.result:
 			return err
@@ -66,17 +66,17 @@ func (w *world) look() func() {
 	return func() { w.Observe(began, groups) }
 }
 
-// write puts the wish on record, without saying so yet.
+// write puts the request on record, without saying so yet.
 func (w *world) write() {
 	staying := 0
 	for i, m := range w.machines {
-		if !m.Leaving && slices.Contains(w.wish.Remove, targetOf(m)) {
+		if !m.Leaving && slices.Contains(w.request.Remove, targetOf(m)) {
 			w.machines[i].Leaving, w.count = true, w.count-1
 		} else if !m.Leaving {
 			staying++
 		}
 	}
-	w.count, w.recorded = max(w.count+w.wish.Grow, staying), true
+	w.count, w.recorded = max(w.count+w.request.Grow, staying), true
 }
 
 func (w *world) record() { w.write(); w.seen(w.groups()) }
@@ -91,7 +91,7 @@ func (w *world) build() {
 
 // end also waits out the backoff, so that the next run, if any, has begun.
 func (w *world) end(err error) {
-	if w.wish = nil; w.recorded {
+	if w.request = nil; w.recorded {
 		w.seen(w.groups())
 	}
 	w.result <- err
@@ -100,7 +100,7 @@ func (w *world) end(err error) {
 }
 
 func (w *world) settle() {
-	for w.wish != nil {
+	for w.request != nil {
 		if !w.recorded {
 			w.record()
 		}
@@ -155,16 +155,16 @@ func TestBookkeeping(t *testing.T) {
 			is(w.remove("p1", "p2"), codes.OutOfRange)
 			is(w.remove("p2", "other"), codes.InvalidArgument)
 			is(w.remove(""), codes.InvalidArgument)
-			is(w.wish == nil, true)
+			is(w.request == nil, true)
 		}, "[n1 n2]"},
-		"wishes merge behind a run": {func(w *world, is expect) {
+		"requests merge behind a run": {func(w *world, is expect) {
 			w.resize(1)
 			w.resize(1)
 			w.remove("p1", "p1")
 			w.resize(1)
 			w.record()
 			w.end(nil)
-			is(fmt.Sprint(w.wish.Grow, len(w.wish.Remove)), "2 1")
+			is(fmt.Sprint(w.request.Grow, len(w.request.Remove)), "2 1")
 		}, "[n2 n3 n4 n5]"},
 		"a refusal shows on placeholders, and giving them up needs no run": {func(w *world, is expect) {
 			w.resize(2)
@@ -174,7 +174,7 @@ func TestBookkeeping(t *testing.T) {
 			is(fmt.Sprint(len(ids), w.target()), "2 4")
 			is(w.remove(ids...), codes.OK)
 			is(w.remove(ids...), codes.OK)
-			is(w.wish == nil, true)
+			is(w.request == nil, true)
 		}, "[n1 n2]"},
 		"a refused increase spares the removal beside it": {func(w *world, is expect) {
 			w.resize(1)
@@ -187,10 +187,10 @@ func TestBookkeeping(t *testing.T) {
 			w.resize(2)
 			w.record()
 			w.end(errors.New("the image is broken"))
-			is(w.wish == nil, true)
+			is(w.request == nil, true)
 			is(len(w.faulty(classOther)), 2)
 			w.remove(w.faulty(classOther)...)
-			is(w.wish.Grow, -2)
+			is(w.request.Grow, -2)
 		}, "[n1 n2]"},
 		"no fault shows a secret": {func(w *world, is expect) {
 			w.resize(1)
@@ -208,7 +208,7 @@ func TestBookkeeping(t *testing.T) {
 				w.end(converge.ErrBusy)
 			}
 			tries := 0
-			for ; w.wish != nil; tries++ {
+			for ; w.request != nil; tries++ {
 				w.end(errors.New("no route"))
 			}
 			is(tries, 11)
@@ -222,7 +222,7 @@ func TestBookkeeping(t *testing.T) {
 			w.look()()
 			w.resize(1)
 		}, "[n1 n2 n3 n4]"},
-		"a paused pool drops its wishes": {func(w *world, is expect) {
+		"a paused pool drops its requests": {func(w *world, is expect) {
 			w.resize(1)
 			w.record()
 			w.resize(1)
@@ -281,7 +281,7 @@ func TestTargetFollowsTheAutoscalerAlone(t *testing.T) {
 				case step == "deliver" && len(looks) > 0:
 					looks[0]()
 					looks = looks[1:]
-				case step != "run" || w.wish == nil:
+				case step != "run" || w.request == nil:
 				case w.recorded && rapid.Bool().Draw(t, "fails"):
 					w.end(errors.New("failed"))
 				case w.recorded:
@@ -292,7 +292,7 @@ func TestTargetFollowsTheAutoscalerAlone(t *testing.T) {
 				default:
 					w.write()
 					if w.look()(); w.target() != target {
-						t.Fatalf("a look at a wish on record made the target %d, want %d", w.target(), target)
+						t.Fatalf("a look at a request on record made the target %d, want %d", w.target(), target)
 					}
 					w.seen(w.groups())
 				}

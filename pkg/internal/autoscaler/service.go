@@ -46,10 +46,10 @@ func (s *service) withPool(name string, use func(*pool) error) error {
 	})
 }
 
-func (s *service) change(name string, wish func(*pool) error) (*wire.Empty, error) {
+func (s *service) change(name string, request func(*pool) error) (*wire.Empty, error) {
 	return &wire.Empty{}, s.withPool(name, func(p *pool) error {
 		defer s.attend(s.serving, p)
-		return wish(p)
+		return request(p)
 	})
 }
 

@@ -18,8 +18,8 @@ type Addon struct {
 // Addons are those that the cluster has.
 type Addons struct {
 	Known bool
-	// Trouble says why not, if Kubernetes itself answers.
-	Trouble string
+	// Problem says why not, if Kubernetes itself answers.
+	Problem string
 	Applied map[string]AppliedAddon
 }
 

@@ -11,8 +11,8 @@ import (
 type External struct {
 	// Cluster is what it says, or else said last. It is nil if it has never answered.
 	Cluster *api.ExternalCluster
-	// Trouble says why it does not answer, or is empty.
-	Trouble string
+	// Problem says why it does not answer, or is empty.
+	Problem string
 }
 
 // Complete returns a copy of c with the settings of the external cluster. The versions stay, as the workers' own.

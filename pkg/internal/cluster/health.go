@@ -27,9 +27,9 @@ type MirrorPod struct {
 	Waiting string
 }
 
-// StaticPodTrouble names a static pod that is not Ready, in this boot and at the config's revision, or returns "".
+// StaticPodProblem names a static pod that is not Ready, in this boot and at the config's revision, or returns "".
 // With nil mirrors, it goes by Talos alone.
-func StaticPodTrouble(node string, pods map[string]StaticPod, mirrors map[string]MirrorPod) string {
+func StaticPodProblem(node string, pods map[string]StaticPod, mirrors map[string]MirrorPod) string {
 	for _, name := range slices.Sorted(maps.Keys(pods)) {
 		pod := pods[name]
 		mirror, mirrored := mirrors[name+"-"+node]
@@ -64,7 +64,7 @@ func hasAll(have, want map[string]string) bool {
 // Malfunction says what is wrong on a machine whose Talos answers, or returns "". Its Node may be Ready all the same.
 func (o *Observed) Malfunction(name string) string {
 	running := o.Talos[name]
-	return cmp.Or(running.Trouble, StaticPodTrouble(name, running.StaticPods, o.Kubernetes.MirrorPods))
+	return cmp.Or(running.Problem, StaticPodProblem(name, running.StaticPods, o.Kubernetes.MirrorPods))
 }
 
 // Unhealthy says what is wrong with a machine, or "" if it is in service and runs what its config says.
@@ -77,7 +77,7 @@ func (o *Observed) OutOfService(m *Machine) string {
 	node, registered := o.Kubernetes.Nodes[m.Name]
 	switch {
 	case m.Power == PowerUnknown:
-		return m.Trouble
+		return m.Problem
 	case m.Power == Stopped:
 		return "it is powered off"
 	case o.Silent[m.Name] != "":

@@ -2,7 +2,7 @@ package cluster
 
 import "testing"
 
-func TestStaticPodTrouble(t *testing.T) {
+func TestStaticPodProblem(t *testing.T) {
 	second := map[string]string{"config-version": "2"}
 	runs := StaticPod{Revision: second, Containers: []string{"new"}}
 	for _, tt := range []struct {
@@ -24,7 +24,7 @@ func TestStaticPodTrouble(t *testing.T) {
 		if tt.mirror != nil {
 			mirrors = map[string]MirrorPod{"pod-node": *tt.mirror}
 		}
-		if got := StaticPodTrouble("node", map[string]StaticPod{"pod": tt.pod}, mirrors); got != tt.want {
+		if got := StaticPodProblem("node", map[string]StaticPod{"pod": tt.pod}, mirrors); got != tt.want {
 			t.Errorf("%s: got %q, want %q", tt.name, got, tt.want)
 		}
 	}

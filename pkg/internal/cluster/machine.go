@@ -77,9 +77,9 @@ type Machine struct {
 	// Zone is the value of topology.kubernetes.io/zone, or empty.
 	Zone  string
 	Power Power
-	// Trouble says why Power is unknown, such as "host pve2 is offline". Only Name, ProviderID, Mark
+	// Problem says why Power is unknown, such as "host pve2 is offline". Only Name, ProviderID, Mark
 	// and Host are then sure to be set.
-	Trouble string
+	Problem string
 	// Address is invalid while the provider knows none. It is never the API's virtual address.
 	Address netip.Addr
 	// Public leads to Address from outside the cluster's network, as a floating IP does. Most machines have none.
@@ -108,8 +108,8 @@ func (m Machine) IsListed() bool { return m.Mark.Pool != "" && m.Mark.Number == 
 type Inventory struct {
 	// Machines carry the cluster's identity, whatever cluster name is in their mark.
 	Machines []Machine
-	// Namesakes carry the cluster's name with another identity.
-	Namesakes []Machine
+	// NameConflicts carry the cluster's name with another identity.
+	NameConflicts []Machine
 	// Foreign holds the names of all machines that are not in Machines.
 	Foreign []string
 	// Flavors has the sizes that the pools name, by their spelling in cluster.yaml.

@@ -46,8 +46,8 @@ type Talos struct {
 	UserVolumes []string
 	// Stage is Talos's word for what it is doing, such as "booting".
 	Stage string
-	// Trouble says which stage, service, controller or volume keeps it from running its config, or is empty.
-	Trouble string
+	// Problem says which stage, service, controller or volume keeps it from running its config, or is empty.
+	Problem string
 	// StaticPods are a control plane's, by component.
 	StaticPods map[string]StaticPod
 }
@@ -67,8 +67,8 @@ func (t Talos) Steady() bool { return t.Booted() || t.Booting() }
 // Kubernetes is what the API server says.
 type Kubernetes struct {
 	Known bool
-	// Trouble says why not.
-	Trouble string
+	// Problem says why not.
+	Problem string
 	Nodes   map[string]Node
 	// MirrorPods is nil if they are not known.
 	MirrorPods map[string]MirrorPod

@@ -33,15 +33,15 @@ func boundExpansion(documents []*yaml.Node) *problem {
 			return walk(n.Alias, culprit, depth)
 		}
 		for _, child := range n.Content {
-			if trouble := walk(child, blame, depth+1); trouble != nil {
-				return trouble
+			if failure := walk(child, blame, depth+1); failure != nil {
+				return failure
 			}
 		}
 		return nil
 	}
 	for _, document := range documents {
-		if trouble := walk(document, nil, 0); trouble != nil {
-			return trouble
+		if failure := walk(document, nil, 0); failure != nil {
+			return failure
 		}
 	}
 	return nil

@@ -36,16 +36,16 @@ func (r *report) refuseMakingKeys(pool placedPool) {
 	}
 }
 
-// A roster holds what no two machines may share, and where each was first seen.
-type roster struct {
+// A membership holds what no two machines may share, and where each was first seen.
+type uniqueValues struct {
 	names     map[string]*place
 	addresses map[netip.Addr]*place
 	// reserved has the addresses that other keys give away.
 	reserved []placedRange
 }
 
-func newRoster(c *api.Cluster, pools []placedPool, top *place) *roster {
-	taken := &roster{names: map[string]*place{}, addresses: map[netip.Addr]*place{}}
+func newUniqueValues(c *api.Cluster, pools []placedPool, top *place) *uniqueValues {
+	taken := &uniqueValues{names: map[string]*place{}, addresses: map[netip.Addr]*place{}}
 	reserve := func(first, last netip.Addr, at *place) {
 		if first.IsValid() {
 			taken.reserved = append(taken.reserved, placedRange{api.AddressRange{First: first, Last: last}, at})
@@ -66,7 +66,7 @@ func newRoster(c *api.Cluster, pools []placedPool, top *place) *roster {
 
 // checkMachines comes after the provider's checks, which may give the cluster a VIP.
 func (r *report) checkMachines(c *api.Cluster, pools []placedPool, top *place) {
-	taken, made := newRoster(c, pools, top), map[string]bool{}
+	taken, made := newUniqueValues(c, pools, top), map[string]bool{}
 	for _, pool := range madePools(pools) {
 		made[c.Name+"-"+pool.Name] = true
 	}
@@ -89,7 +89,7 @@ func (r *report) checkMachines(c *api.Cluster, pools []placedPool, top *place) {
 	}
 }
 
-func (r *report) checkMachineNames(m *api.Machine, item *place, taken *roster, made map[string]bool) {
+func (r *report) checkMachineNames(m *api.Machine, item *place, taken *uniqueValues, made map[string]bool) {
 	name, node := item.at("name"), item.at("name")
 	if r.require(name, "rack1-a") && (strings.TrimSpace(m.Name) == "" || !showable(m.Name)) {
 		r.fail(name, "%s cannot name a machine; write a few words on one line, as in rack1-a", quote(m.Name))
@@ -119,7 +119,7 @@ func (r *report) checkMachineNames(m *api.Machine, item *place, taken *roster, m
 	claim(m.NodeName(), node)
 }
 
-func (r *report) claimAddress(address netip.Addr, at, machine *place, taken *roster) {
+func (r *report) claimAddress(address netip.Addr, at, machine *place, taken *uniqueValues) {
 	if !at.usable() {
 		return
 	}
@@ -138,7 +138,7 @@ func (r *report) claimAddress(address netip.Addr, at, machine *place, taken *ros
 	}
 }
 
-func (r *report) checkInterfaces(m *api.Machine, machine *place, taken *roster) {
+func (r *report) checkInterfaces(m *api.Machine, machine *place, taken *uniqueValues) {
 	named := map[string]bool{}
 	for i, link := range m.Interfaces {
 		item := machine.at("interfaces").item(i)

@@ -14,9 +14,9 @@ const Placeholder = "CHANGE-ME"
 // ReadYAML reads another tool's YAML or JSON with the limits and the explanations that cluster.yaml gets.
 // The documents hold no aliases, merge keys or comments.
 func ReadYAML(name string, source []byte) ([]*yaml.Node, error) {
-	documents, trouble := parseYAML(source)
-	if trouble != nil {
-		return nil, fmt.Errorf("%s:%d:%d: %s", name, trouble.position.line, trouble.position.column, trouble.text)
+	documents, problem := parseYAML(source)
+	if problem != nil {
+		return nil, fmt.Errorf("%s:%d:%d: %s", name, problem.position.line, problem.position.column, problem.text)
 	}
 	var faults []error
 	var expand func(n *yaml.Node) *yaml.Node

@@ -28,8 +28,8 @@ func (d *decoder) manifest(n *yaml.Node, at *place) api.Manifest {
 	if !ok {
 		return api.Manifest{}
 	}
-	if _, trouble := parseYAML(content); trouble != nil {
-		d.fail(at, "line %d of %s: %s", trouble.position.line, name, trouble.text)
+	if _, problem := parseYAML(content); problem != nil {
+		d.fail(at, "line %d of %s: %s", problem.position.line, name, problem.text)
 		return api.Manifest{}
 	}
 	objects, err := readObjects(content)

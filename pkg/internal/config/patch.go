@@ -65,9 +65,9 @@ func (d *decoder) patchText(content []byte, name string, at *place) string {
 	if text, checked := d.patchTexts[string(content)]; checked {
 		return text
 	}
-	documents, trouble := parseYAML(content)
-	if trouble != nil {
-		d.fail(at, "line %d of %s: %s", trouble.position.line, name, trouble.text)
+	documents, problem := parseYAML(content)
+	if problem != nil {
+		d.fail(at, "line %d of %s: %s", problem.position.line, name, problem.text)
 		return ""
 	}
 	if documents = slices.DeleteFunc(documents, isEmpty); len(documents) == 0 {

@@ -16,15 +16,15 @@ import (
 
 // parseDocument returns the one YAML document of a cluster.yaml.
 func parseDocument(source []byte) (*yaml.Node, error) {
-	documents, trouble := parseYAML(source)
+	documents, failure := parseYAML(source)
 	switch {
-	case trouble != nil:
-		return nil, *trouble
+	case failure != nil:
+		return nil, *failure
 	case len(documents) == 0:
 		return nil, problem{position: position{1, 1}, text: "the file is empty; `kubectl pools init` writes one to start from"}
 	}
-	if trouble := foreignFile(documents[0]); trouble != nil {
-		return nil, *trouble
+	if failure := foreignFile(documents[0]); failure != nil {
+		return nil, *failure
 	}
 	if len(documents) > 1 {
 		return nil, problem{position: positionOf(documents[1]), text: "a second YAML document starts here; remove the --- before it, or give it a cluster directory of its own"}

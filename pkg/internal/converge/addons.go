@@ -31,8 +31,8 @@ func (w *Workspace) wantedAddons(d *Draft) plan.WantedAddons {
 	return wanted
 }
 
-// recallAddons lets summaries stand in for hashes, which need the secrets.
-func (w *Workspace) recallAddons() cluster.Addons {
+// addonsFromSnapshot lets summaries stand in for hashes, which need the secrets.
+func (w *Workspace) addonsFromSnapshot() cluster.Addons {
 	addons := cluster.Addons{Known: true, Applied: map[string]cluster.AppliedAddon{}}
 	for name, summary := range w.Snapshot.Addons {
 		addons.Applied[name] = cluster.AppliedAddon{Summary: summary, Hash: summary}

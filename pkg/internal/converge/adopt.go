@@ -30,15 +30,15 @@ func (w *Workspace) observeAdopted(ctx context.Context, names []string) (*View, 
 		supposed.Machines, unmarked = append(supposed.Machines, cluster.Machine{Ref: cluster.Ref{Name: name}, Mark: mark}), append(unmarked, name)
 	}
 
-	members := plan.Enrol(&plan.Input{Cluster: w.Cluster(), Observed: &supposed, Snapshot: w.Snapshot, AddressBlocks: w.renderer.Platform.AddressBlocks}).Members()
+	members := plan.NewMembership(&plan.Input{Cluster: w.Cluster(), Observed: &supposed, Snapshot: w.Snapshot, AddressBlocks: w.renderer.Platform.AddressBlocks}).Members()
 	for _, name := range unmarked {
-		i := slices.IndexFunc(members, func(s plan.Seat) bool { return s.Name == name })
+		i := slices.IndexFunc(members, func(s plan.DesiredNode) bool { return s.Name == name })
 		if i < 0 {
 			return nil, fmt.Errorf("%s is beyond its pool's count, so the next apply would delete it\nhint: raise the count first", name)
 		}
-		seat := members[i]
-		seat.Machine = nil
-		m, err := provider.Find(ctx, w.provider, w.spec(seat, w.image(seat.Pool), w.contract(inventory.Machines)))
+		node := members[i]
+		node.Machine = nil
+		m, err := provider.Find(ctx, w.provider, w.spec(node, w.image(node.Pool), w.contract(inventory.Machines)))
 		if err != nil {
 			return nil, fmt.Errorf("adopt %s: %w", name, err)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-// An Autoscale is the autoscaler's wish for one pool. It is relative, since what the autoscaler knows may be out of date.
+// An Autoscale is the autoscaler's request for one pool. It is relative, since what the autoscaler knows may be out of date.
 type Autoscale struct {
 	Pool string
 	// Grow is added to the count. Below zero it gives up only nodes that have no machine yet.
@@ -42,21 +42,21 @@ type Instance struct {
 
 // Groups returns the pools that the autoscaler may size.
 func (d *Draft) Groups() (groups []Group) {
-	for _, r := range d.roster {
+	for _, r := range d.membership {
 		if r.Pool.Autoscaling == nil || r.Pool.Paused {
 			continue
 		}
 		// Later plans of the same run change the count.
 		g := Group{Cluster: d.input.Cluster, Pool: new(*r.Pool), Size: d.sizeOf(r), Zone: d.View.Zones[r.Pool.Name]}
-		for i, seat := range slices.Concat(r.Members, r.Leaving) {
-			instance := Instance{Name: seat.Name, Leaving: i >= len(r.Members)}
-			if m := seat.Machine; m != nil {
+		for i, desired := range slices.Concat(r.Members, r.Leaving) {
+			instance := Instance{Name: desired.Name, Leaving: i >= len(r.Members)}
+			if m := desired.Machine; m != nil {
 				instance.UUID, instance.ProviderID, instance.Joined = m.UUID, m.NodeProviderID(), !m.Unfinished
 				if node := d.View.Kubernetes.Nodes[m.Name]; node.UUID == m.UUID {
 					instance.ProviderID = cmp.Or(node.ProviderID, instance.ProviderID)
 				}
 			}
-			if !seat.Surge && (seat.Machine != nil || !instance.Leaving) {
+			if !desired.Surge && (desired.Machine != nil || !instance.Leaving) {
 				g.Instances = append(g.Instances, instance)
 			}
 		}
@@ -65,7 +65,7 @@ func (d *Draft) Groups() (groups []Group) {
 	return groups
 }
 
-func (d *Draft) sizeOf(r plan.PoolRoster) cluster.Size {
+func (d *Draft) sizeOf(r plan.PoolMembership) cluster.Size {
 	size := cluster.Size{Flavor: cmp.Or(r.Pool.Flavor, r.Pool.InstanceType), Cores: r.Pool.Cores, Memory: r.Pool.Memory, Disk: r.Pool.Disk}
 	if named, known := d.View.Flavors[size.Flavor]; known {
 		size.Cores, size.Memory, size.Disk, size.GPUs = named.Cores, named.Memory, cmp.Or(size.Disk, named.Disk), named.GPUs
@@ -101,8 +101,8 @@ func checkRange(pool *api.Pool, count int) error {
 	return nil
 }
 
-func (w *Workspace) chooseToAutoscale(wish *Wish, v *View) error {
-	a := wish.Autoscale
+func (w *Workspace) chooseToAutoscale(request *Request, v *View) error {
+	a := request.Autoscale
 	if a == nil {
 		return nil
 	}
@@ -113,15 +113,15 @@ func (w *Workspace) chooseToAutoscale(wish *Wish, v *View) error {
 	if pool.Autoscaling == nil {
 		return fmt.Errorf("pool %s has no autoscaling", pool.Name)
 	}
-	_, roster := w.occupied(v)
+	_, membership := w.occupied(v)
 	from, count, filled := pool.Count, pool.Count, 0
 	var removals []api.Target
-	for _, seat := range roster.Members() {
-		if seat.Pool != pool || seat.Surge {
+	for _, node := range membership.Members() {
+		if node.Pool != pool || node.Surge {
 			continue
 		}
-		i := slices.IndexFunc(a.Remove, named(seat.Name))
-		switch m := seat.Machine; {
+		i := slices.IndexFunc(a.Remove, named(node.Name))
+		switch m := node.Machine; {
 		case m == nil && i >= 0 && a.Remove[i].UUID == "":
 			count--
 		case m == nil:
@@ -142,7 +142,7 @@ func (w *Workspace) chooseToAutoscale(wish *Wish, v *View) error {
 		}
 		o.From, o.Count, o.Remove = from, count, append(o.Remove, removals...)
 	})
-	wish.scope = plan.Scope{Pools: []string{pool.Name}, MembershipOnly: true}
-	wish.subject = fmt.Sprintf("autoscale %s %d -> %d", pool.Name, from, count)
+	request.scope = plan.Scope{Pools: []string{pool.Name}, MembershipOnly: true}
+	request.subject = fmt.Sprintf("autoscale %s %d -> %d", pool.Name, from, count)
 	return nil
 }

@@ -24,17 +24,17 @@ func (w *Workspace) image(pool *api.Pool) cluster.Image {
 	return cluster.Image{Factory: c.Talos.ImageFactory, Version: plan.TalosVersion(c, pool), Schematic: w.schematic(pool).ID()}
 }
 
-func (w *Workspace) spec(seat plan.Seat, image cluster.Image, contract string) cluster.Spec {
+func (w *Workspace) spec(node plan.DesiredNode, image cluster.Image, contract string) cluster.Spec {
 	spec := cluster.Spec{
-		Name: seat.Name, Pool: seat.Pool, Image: image, Listed: seat.Listed, Existing: seat.Kept(),
-		Mark: cluster.Mark{Owner: w.owner(), Pool: seat.Pool.Name, Number: seat.Number, Contract: talos.Contract(contract, image.Version)},
+		Name: node.Name, Pool: node.Pool, Image: image, Listed: node.Listed, Existing: node.Kept(),
+		Mark: cluster.Mark{Owner: w.owner(), Pool: node.Pool.Name, Number: node.Number, Contract: talos.Contract(contract, image.Version)},
 	}
-	if spec.Mark.Address = seat.Address; spec.Existing != nil {
+	if spec.Mark.Address = node.Address; spec.Existing != nil {
 		// The planner refuses to renumber it.
 		spec.Mark.Address = spec.Existing.Mark.Address
 	}
-	if seat.Listed == nil && seat.Name != spec.Mark.Name() {
-		spec.Mark.NameLimit = len(seat.Name)
+	if node.Listed == nil && node.Name != spec.Mark.Name() {
+		spec.Mark.NameLimit = len(node.Name)
 	}
 	if spec.Existing != nil && spec.Existing.Mark.Contract != "" {
 		spec.Mark.Contract = spec.Existing.Mark.Contract
@@ -68,8 +68,8 @@ func (w *Workspace) Check() ([]string, error) {
 			}
 			note(&faults, fmt.Sprintf("%s: %v; choose versions from Talos's support matrix", position, err))
 		}
-		doubts, errs := onAllCores(samplesOf(pool), func(seat plan.Seat) ([]string, error) {
-			sample := w.spec(seat, image, w.Snapshot.Contract)
+		configWarnings, errs := onAllCores(samplesOf(pool), func(node plan.DesiredNode) ([]string, error) {
+			sample := w.spec(node, image, w.Snapshot.Contract)
 			return w.redacted.Warnings(cluster.Resolved{Spec: sample}, cluster.ComponentsAt(kubernetes, pool), w.endpoint(nil))
 		})
 		for i, err := range errs {
@@ -78,8 +78,8 @@ func (w *Workspace) Check() ([]string, error) {
 					note(&faults, line)
 				}
 			}
-			for _, doubt := range doubts[i] {
-				note(&warnings, "machine config: "+doubt)
+			for _, warning := range configWarnings[i] {
+				note(&warnings, "machine config: "+warning)
 			}
 		}
 	}
@@ -89,13 +89,13 @@ func (w *Workspace) Check() ([]string, error) {
 	return warnings, nil
 }
 
-// samplesOf returns a seat for each config that a pool can have.
-func samplesOf(pool *api.Pool) (seats []plan.Seat) {
+// samplesOf returns a node for each config that a pool can have.
+func samplesOf(pool *api.Pool) (nodes []plan.DesiredNode) {
 	for i := range pool.Machines {
-		seats = append(seats, plan.Seat{Name: pool.Machines[i].NodeName(), Pool: pool, Listed: &pool.Machines[i]})
+		nodes = append(nodes, plan.DesiredNode{Name: pool.Machines[i].NodeName(), Pool: pool, Listed: &pool.Machines[i]})
 	}
 	if !pool.IsListed() && !pool.External {
-		seats = append(seats, plan.Seat{Pool: pool, Number: 1})
+		nodes = append(nodes, plan.DesiredNode{Pool: pool, Number: 1})
 	}
-	return seats
+	return nodes
 }

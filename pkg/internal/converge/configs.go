@@ -19,30 +19,30 @@ import (
 func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 	var mu sync.Mutex
 	silent := map[string]string{}
-	components := d.input.Components(d.roster)
+	components := d.input.Components(d.membership)
 	group, asking := errgroup.WithContext(ctx)
 	group.SetLimit(nodeFanOut)
-	for _, seat := range d.roster.Members() {
-		running, answers := d.View.Talos[seat.Name]
-		// A listed machine that has moved to another pool answers under a name whose seat is empty.
-		if !answers || seat.Machine == nil {
+	for _, node := range d.membership.Members() {
+		running, answers := d.View.Talos[node.Name]
+		// A listed machine that has moved to another pool answers under a name that has no machine there yet.
+		if !answers || node.Machine == nil {
 			continue
 		}
 		compare := func() error {
-			want, err := w.renderer.Render(d.findings.Resolved[seat.Name], components[seat.Name], d.endpoint)
+			want, err := w.renderer.Render(d.findings.Resolved[node.Name], components[node.Name], d.endpoint)
 			if err != nil {
 				return err
 			}
-			change, err := w.compareConfig(asking, seat, running, want)
+			change, err := w.compareConfig(asking, node, running, want)
 			mu.Lock()
 			defer mu.Unlock()
 			switch {
 			case talos.Unreachable(err) && asking.Err() == nil:
-				silent[seat.Name] = err.Error()
+				silent[node.Name] = err.Error()
 			case err != nil:
-				return fmt.Errorf("compare the machine config of %s: %w", seat.Name, err)
+				return fmt.Errorf("compare the machine config of %s: %w", node.Name, err)
 			case change != nil:
-				d.findings.Configs[seat.Name] = *change
+				d.findings.Configs[node.Name] = *change
 			}
 			return nil
 		}
@@ -63,11 +63,11 @@ func (w *Workspace) compareConfigs(ctx context.Context, d *Draft) error {
 // readUnhealthyConfigs lets the planner see which changes the unhealthy nodes have already.
 func (w *Workspace) readUnhealthyConfigs(d *Draft, components map[string]cluster.Components) error {
 	d.findings.Unhealthy = map[string]cluster.Settings{}
-	for _, r := range d.roster {
-		for _, seat := range slices.DeleteFunc(slices.Concat(r.Members, r.Leaving), func(s plan.Seat) bool { return !d.input.IsSuspect(s) }) {
-			machineConfig, err := w.likelyConfig(d, seat, components[seat.Name])
+	for _, r := range d.membership {
+		for _, node := range slices.DeleteFunc(slices.Concat(r.Members, r.Leaving), func(s plan.DesiredNode) bool { return !d.input.IsSuspect(s) }) {
+			machineConfig, err := w.likelyConfig(d, node, components[node.Name])
 			if err == nil && machineConfig != nil {
-				d.findings.Unhealthy[seat.Name], err = talos.SettingsOf(machineConfig)
+				d.findings.Unhealthy[node.Name], err = talos.SettingsOf(machineConfig)
 			}
 			if err != nil {
 				return err
@@ -78,20 +78,20 @@ func (w *Workspace) readUnhealthyConfigs(d *Draft, components map[string]cluster
 }
 
 // likelyConfig returns the config that an unhealthy node has or may have, or nil if it is not the wanted one and unknown.
-func (w *Workspace) likelyConfig(d *Draft, seat plan.Seat, versions cluster.Components) ([]byte, error) {
-	if running, answers := d.View.Talos[seat.Name]; answers {
+func (w *Workspace) likelyConfig(d *Draft, node plan.DesiredNode, versions cluster.Components) ([]byte, error) {
+	if running, answers := d.View.Talos[node.Name]; answers {
 		return running.Config, nil
 	}
-	want, stays := d.findings.Resolved[seat.Name]
-	recorded, _ := d.input.Recorded(seat.Name)
-	// The change may be why a running machine does not answer. Of one that is off or out of sight, the snapshot tells.
-	if stays && (d.input.IsBroken(seat) || recorded.ConfigHash != "" && recorded.ConfigHash == d.configHash(w, seat.Name, versions)) {
+	want, stays := d.findings.Resolved[node.Name]
+	recorded, _ := d.input.Recorded(node.Name)
+	// The change may be why a running machine does not answer. Of one that is off or unreachable, the snapshot tells.
+	if stays && (d.input.IsBroken(node) || recorded.ConfigHash != "" && recorded.ConfigHash == d.configHash(w, node.Name, versions)) {
 		return w.renderer.Render(want, versions, d.endpoint)
 	}
 	return nil, nil
 }
 
-func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running cluster.Talos, want []byte) (*plan.ConfigChange, error) {
+func (w *Workspace) compareConfig(ctx context.Context, node plan.DesiredNode, running cluster.Talos, want []byte) (*plan.ConfigChange, error) {
 	difference, err := talos.Compare(running.Config, want)
 	switch {
 	case err != nil:
@@ -103,16 +103,16 @@ func (w *Workspace) compareConfig(ctx context.Context, seat plan.Seat, running c
 	}
 	change := &plan.ConfigChange{
 		Summary: "config of " + plan.Shorten(difference.Paths),
-		Fixed:   difference.Fixed, Manifests: difference.Manifests, Endpoint: difference.Endpoint && !seat.Machine.Unfinished,
+		Fixed:   difference.Fixed, Manifests: difference.Manifests, Endpoint: difference.Endpoint && !node.Machine.Unfinished,
 		Replacement: difference.Replacement, Settings: difference.Settings,
 		DisablesCoreDNS: difference.DisablesCoreDNS, EnablesCoreDNS: difference.EnablesCoreDNS,
 	}
 	// Even a dry run would cancel the undoing of a config that someone has on trial. An upgrade reboots anyway.
-	upgrades := running.Version != plan.TalosVersion(w.Cluster(), seat.Pool)
-	if change.NeedsReboot = bytes.Equal(running.NextConfig, want); seat.Replace || upgrades || change.NeedsReboot {
+	upgrades := running.Version != plan.TalosVersion(w.Cluster(), node.Pool)
+	if change.NeedsReboot = bytes.Equal(running.NextConfig, want); node.Replace || upgrades || change.NeedsReboot {
 		return change, nil
 	}
-	if change.NeedsReboot, err = w.talos.Node(*seat.Machine).NeedsReboot(ctx, want); talos.Rejected(err) {
+	if change.NeedsReboot, err = w.talos.Node(*node.Machine).NeedsReboot(ctx, want); talos.Rejected(err) {
 		change.Rejected, err = err.Error(), nil
 	}
 	change.NeedsReboot = change.NeedsReboot || difference.Reboot

@@ -21,30 +21,30 @@ func (w *Workspace) Diff(d *Draft) ([]string, error) {
 		steps[step.Node] = append(steps[step.Node], step)
 	}
 	var diffs []string
-	for _, pool := range d.roster {
-		for i, seat := range slices.Concat(pool.Members, pool.Leaving) {
-			_, differs := d.findings.Configs[seat.Name]
-			pending := d.input.Covers(pool.Pool.Name) && (differs || len(d.findings.Resolved[seat.Name].Changes) > 0)
-			own := steps[seat.Name]
-			if delete(steps, seat.Name); len(own) == 0 && !pending {
+	for _, pool := range d.membership {
+		for i, node := range slices.Concat(pool.Members, pool.Leaving) {
+			_, differs := d.findings.Configs[node.Name]
+			pending := d.input.Covers(pool.Pool.Name) && (differs || len(d.findings.Resolved[node.Name].Changes) > 0)
+			own := steps[node.Name]
+			if delete(steps, node.Name); len(own) == 0 && !pending {
 				continue
 			}
-			live, wanted, err := w.sides(d, seat, i < len(pool.Members))
+			live, wanted, err := w.sides(d, node, i < len(pool.Members))
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", seat.Name, err)
+				return nil, fmt.Errorf("%s: %w", node.Name, err)
 			}
 			var text strings.Builder
 			for _, step := range own {
 				fmt.Fprintf(&text, "# %s\n", stepLine(step.Step))
 			}
 			if err := difflib.WriteUnifiedDiff(&text, difflib.UnifiedDiff{
-				A: slices.Collect(strings.Lines(live)), FromFile: "live/" + seat.Name,
-				B: slices.Collect(strings.Lines(wanted)), ToFile: "wanted/" + seat.Name, Context: 3,
+				A: slices.Collect(strings.Lines(live)), FromFile: "live/" + node.Name,
+				B: slices.Collect(strings.Lines(wanted)), ToFile: "wanted/" + node.Name, Context: 3,
 			}); err != nil {
 				return nil, err
 			}
 			if text.Len() == 0 {
-				fmt.Fprintf(&text, "# %s differs, and is left for later; see kubectl pools plan", seat.Name)
+				fmt.Fprintf(&text, "# %s differs, and is left for later; see kubectl pools plan", node.Name)
 			}
 			diffs = append(diffs, strings.TrimSuffix(text.String(), "\n"))
 		}
@@ -59,32 +59,32 @@ func (w *Workspace) Diff(d *Draft) ([]string, error) {
 }
 
 // sides describes a node as it is and as it should be: the machine, then its config where both can be had.
-func (w *Workspace) sides(d *Draft, seat plan.Seat, stays bool) (live, wanted string, err error) {
-	running, answers := d.View.Talos[seat.Name]
-	want := d.findings.Resolved[seat.Name]
+func (w *Workspace) sides(d *Draft, node plan.DesiredNode, stays bool) (live, wanted string, err error) {
+	running, answers := d.View.Talos[node.Name]
+	want := d.findings.Resolved[node.Name]
 	if !answers {
 		running.Version, running.Schematic = want.Image.Version, want.Image.Schematic
 	}
-	if seat.Machine != nil {
-		live = describeMachine(seat.Machine.Size, running.Version, running.Schematic)
+	if node.Machine != nil {
+		live = describeMachine(node.Machine.Size, running.Version, running.Schematic)
 	}
 	if !stays {
 		return live, "", nil
 	}
-	size := cluster.Size{Flavor: cmp.Or(seat.Pool.Flavor, seat.Pool.InstanceType), Cores: seat.Pool.Cores, Memory: seat.Pool.Memory, Disk: seat.Pool.Disk}
-	if seat.Machine != nil && len(want.Changes) == 0 {
+	size := cluster.Size{Flavor: cmp.Or(node.Pool.Flavor, node.Pool.InstanceType), Cores: node.Pool.Cores, Memory: node.Pool.Memory, Disk: node.Pool.Disk}
+	if node.Machine != nil && len(want.Changes) == 0 {
 		// The pool may leave a size to the provider, or name a flavor by its id.
-		size = seat.Machine.Size
+		size = node.Machine.Size
 	}
 	wanted = describeMachine(size, want.Image.Version, want.Image.Schematic)
-	if seat.Machine != nil && running.Config == nil {
+	if node.Machine != nil && running.Config == nil {
 		return live, wanted, nil
 	}
 	renderer := w.renderer
-	if seat.Machine == nil {
+	if node.Machine == nil {
 		renderer = w.redacted
 	}
-	versions := cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), seat.Pool), seat.Pool)
+	versions := cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), node.Pool), node.Pool)
 	machineConfig, err := renderer.Render(want, versions, d.endpoint)
 	if err != nil {
 		return "", "", err

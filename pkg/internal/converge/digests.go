@@ -109,32 +109,32 @@ func changedKeys(before, wanted map[string]string) []string {
 	})
 }
 
-// recallChanges gives a plan from the snapshot a change for the edits whose cost only a provider or a Node can tell.
-func (w *Workspace) recallChanges(d *Draft) {
+// changesFromSnapshot gives a plan from the snapshot a change for the edits whose cost only a provider or a Node can tell.
+func (w *Workspace) changesFromSnapshot(d *Draft) {
 	if w.Snapshot.Digests == nil {
 		return
 	}
 	shared := changedKeys(w.Snapshot.Digests, sharedDigests(w.File.Cluster))
-	for _, r := range d.roster {
+	for _, r := range d.membership {
 		edited := slices.Concat(shared, changedKeys(w.Snapshot.Pools[r.Pool.Name].Digests, w.poolDigests(r.Pool)))
-		for _, seat := range r.Members {
-			want := d.findings.Resolved[seat.Name]
+		for _, desired := range r.Members {
+			want := d.findings.Resolved[desired.Name]
 			keys := slices.DeleteFunc(slices.Clone(edited), func(key string) bool {
 				node, isMachine := strings.CutPrefix(key, machinePrefix)
-				return key == imageKey || isMachine && node != seat.Name || slices.ContainsFunc(want.Changes, func(c cluster.Change) bool { return strings.HasPrefix(c.Text, key+" ") })
+				return key == imageKey || isMachine && node != desired.Name || slices.ContainsFunc(want.Changes, func(c cluster.Change) bool { return strings.HasPrefix(c.Text, key+" ") })
 			})
 			if len(keys) > 0 && want.Existing != nil {
 				text := "the edit of " + strings.Join(keys, ", ") + " (only a live plan can tell what that takes)"
 				want.Changes = append(want.Changes, cluster.Change{Text: text, Cost: cluster.InPlace})
-				d.findings.Resolved[seat.Name] = want
+				d.findings.Resolved[desired.Name] = want
 			}
 		}
 	}
 }
 
-// recallEmptyPools shows the new image of a pool with no machines, which a live plan has the Image Factory check.
-func (w *Workspace) recallEmptyPools(d *Draft) {
-	for _, r := range d.roster {
+// emptyPoolsFromSnapshot shows the new image of a pool with no machines, which a live plan has the Image Factory check.
+func (w *Workspace) emptyPoolsFromSnapshot(d *Draft) {
+	for _, r := range d.membership {
 		recorded, known := w.Snapshot.Pools[r.Pool.Name].Digests[imageKey]
 		if r.Dropped || r.Pool.External || len(r.Members)+len(r.Leaving) > 0 || !d.input.Covers(r.Pool.Name) || w.Snapshot.Digests == nil {
 			continue

@@ -20,30 +20,30 @@ type Draft struct {
 	// Diffs are those that must be seen before consenting.
 	Diffs []string
 
-	input    *plan.Input
-	roster   plan.Roster
-	findings plan.Findings
-	endpoint string
+	input      *plan.Input
+	membership plan.Membership
+	findings   plan.Findings
+	endpoint   string
 }
 
-// enrol says which machines should exist, and has the provider place and price them.
-func (w *Workspace) enrol(v *View, wish Wish) *Draft {
+// newDraft says which machines should exist, and has the provider place and price them.
+func (w *Workspace) newDraft(v *View, request Request) *Draft {
 	w.settleCounts(v)
-	wish.scope.Except = w.member.excluded()
+	request.scope.Except = w.lockHolder.excluded()
 	d := &Draft{View: v, endpoint: w.endpoint(v.Machines), input: &plan.Input{
 		Cluster: w.Cluster(), Observed: &v.Observed, Snapshot: w.Snapshot, Operation: w.Operation,
-		Scope: wish.scope, Unmarked: v.unmarked, Offline: wish.Offline, Reboot: wish.Reboot,
+		Scope: request.scope, Unmarked: v.unmarked, Offline: request.Offline, Reboot: request.Reboot,
 		// To destroy a whole cluster is to ask for that.
-		DeleteLocalData: wish.DeleteLocalData || wish.Destroy && !w.isExternal(),
+		DeleteLocalData: request.DeleteLocalData || request.Destroy && !w.isExternal(),
 		AddressBlocks:   w.renderer.Platform.AddressBlocks, Supports: talos.Supports, Upgradable: talos.Upgradable,
 	}}
-	d.roster = plan.Enrol(d.input)
+	d.membership = plan.NewMembership(d.input)
 	contract := w.contract(v.Machines)
 	var specs []cluster.Spec
-	for _, pool := range d.roster {
+	for _, pool := range d.membership {
 		image := w.image(pool.Pool)
-		for _, seat := range pool.Members {
-			specs = append(specs, w.spec(seat, image, contract))
+		for _, node := range pool.Members {
+			specs = append(specs, w.spec(node, image, contract))
 		}
 	}
 	resolved, refusals := w.provider.Resolve(specs, v.Inventory)
@@ -54,97 +54,97 @@ func (w *Workspace) enrol(v *View, wish Wish) *Draft {
 	return d
 }
 
-// survey returns the plan as far as the machines decide it, without asking about images and workloads.
-func (w *Workspace) survey(ctx context.Context, v *View, wish Wish) (*Draft, error) {
-	d := w.enrol(v, wish)
-	if wish.Destroy {
+// makePlan returns the plan as far as the machines decide it, without asking about images and workloads.
+func (w *Workspace) makePlan(ctx context.Context, v *View, request Request) (*Draft, error) {
+	d := w.newDraft(v, request)
+	if request.Destroy {
 		_, refusals := w.provider.Resolve(nil, v.Inventory)
 		d.Plan, d.findings.Resolved = plan.Destroy(d.input, refusals), nil
 		return d, nil
 	}
 	if v.Kube == nil {
-		w.recallConfigs(d)
-		w.recallChanges(d)
+		w.configsFromSnapshot(d)
+		w.changesFromSnapshot(d)
 	} else if err := w.compareConfigs(ctx, d); err != nil {
 		return nil, err
 	}
 	d.findings.Addons = w.wantedAddons(d)
-	d.Plan = plan.Make(d.input, d.roster, d.findings)
+	d.Plan = plan.Make(d.input, d.membership, d.findings)
 	w.fitVolumes(d)
 	return d, d.checkNICAddresses()
 }
 
 // checkNICAddresses fails for a new node whose number is beyond the range of a further NIC, and which so has no config.
 func (d *Draft) checkNICAddresses() error {
-	for _, seat := range d.roster.Members() {
-		_, err := talos.NICAddresses(seat.Pool, seat.Number)
+	for _, node := range d.membership.Members() {
+		_, err := talos.NICAddresses(node.Pool, node.Number)
 		switch {
-		case err == nil || seat.Kept() != nil || !d.input.Covers(seat.Pool.Name):
-		case seat.Surge:
-			return fmt.Errorf("plan the temporary node %s: %w, or set rolling_update to max_surge 0 and max_unavailable 1", seat.Name, err)
+		case err == nil || node.Kept() != nil || !d.input.Covers(node.Pool.Name):
+		case node.Surge:
+			return fmt.Errorf("plan the temporary node %s: %w, or set rolling_update to max_surge 0 and max_unavailable 1", node.Name, err)
 		default:
-			return fmt.Errorf("plan %s: %w", seat.Name, err)
+			return fmt.Errorf("plan %s: %w", node.Name, err)
 		}
 	}
 	return nil
 }
 
-// Plan returns what it takes to grant a wish. It changes nothing but the workspace in memory.
-func (w *Workspace) Plan(ctx context.Context, wish Wish) (*Draft, error) {
-	d, _, err := w.plan(ctx, wish)
+// Plan returns what it takes to carry a request out. It changes nothing but the workspace in memory.
+func (w *Workspace) Plan(ctx context.Context, request Request) (*Draft, error) {
+	d, _, err := w.plan(ctx, request)
 	return d, err
 }
 
-func (w *Workspace) plan(ctx context.Context, wish Wish) (*Draft, Wish, error) {
+func (w *Workspace) plan(ctx context.Context, request Request) (*Draft, Request, error) {
 	before := w.File.Warnings
-	if err := w.editFile(ctx, &wish); err != nil {
-		return nil, wish, err
+	if err := w.editFile(ctx, &request); err != nil {
+		return nil, request, err
 	}
 	warnings, err := w.Check()
 	if err != nil {
-		return nil, wish, err
+		return nil, request, err
 	}
-	v, err := w.view(ctx, wish)
+	v, err := w.view(ctx, request)
 	if err != nil {
-		return nil, wish, err
+		return nil, request, err
 	}
-	if err := w.recallPools(ctx, v); err != nil {
-		return nil, wish, err
+	if err := w.poolsFromHistory(ctx, v); err != nil {
+		return nil, request, err
 	}
-	if err := w.chooseRestore(ctx, &wish, v); err != nil {
-		return nil, wish, err
+	if err := w.chooseRestore(ctx, &request, v); err != nil {
+		return nil, request, err
 	}
-	for _, choose := range []func(*Wish, *View) error{w.chooseCounts, w.chooseNodes, w.chooseToHeal, w.chooseToAutoscale} {
-		if err := choose(&wish, v); err != nil {
-			return nil, wish, err
+	for _, choose := range []func(*Request, *View) error{w.chooseCounts, w.chooseNodes, w.chooseToHeal, w.chooseToAutoscale} {
+		if err := choose(&request, v); err != nil {
+			return nil, request, err
 		}
 	}
-	d, err := w.survey(ctx, v, wish)
+	d, err := w.makePlan(ctx, v, request)
 	if err != nil {
-		return nil, wish, err
+		return nil, request, err
 	}
-	if wish.Destroy && !w.isExternal() {
+	if request.Destroy && !w.isExternal() {
 		// This only names the volumes, and a cluster that cannot tell them can still be destroyed.
 		_ = w.reviewWorkloads(ctx, d)
-		return d, wish, nil
+		return d, request, nil
 	}
-	if d.checkDroppedPools(); wish.Destroy {
-		return d, wish, w.reviewWorkloads(ctx, d)
+	if d.checkDroppedPools(); request.Destroy {
+		return d, request, w.reviewWorkloads(ctx, d)
 	}
 	if w.staleOperation {
 		warnings = append(warnings, operationFile+" is not as the last run left it, and is ignored")
 	}
-	if wish.scope.MembershipOnly {
+	if request.scope.MembershipOnly {
 		// What was so before is no news to someone who only adds or removes nodes.
 		warnings = slices.DeleteFunc(warnings, func(warning string) bool { return slices.Contains(before, warning) })
 	}
 	d.Warnings = append(warnings, d.Warnings...)
 	switch {
-	case wish.FromSnapshot && w.Snapshot.Digests == nil && len(w.Snapshot.Machines) > 0:
+	case request.FromSnapshot && w.Snapshot.Digests == nil && len(w.Snapshot.Machines) > 0:
 		d.Warnings = append(d.Warnings, snapshotFile+" has no digests of the settings yet, and this clone lacks the last run; kubectl pools apply adds them")
-	case wish.FromSnapshot:
-		w.recallEmptyPools(d)
-	case len(wish.Adopt) > 0:
+	case request.FromSnapshot:
+		w.emptyPoolsFromSnapshot(d)
+	case len(request.Adopt) > 0:
 		d.Diffs, err = w.Diff(d)
 	default:
 		err = w.checkLive(ctx, d)
@@ -153,12 +153,12 @@ func (w *Workspace) plan(ctx context.Context, wish Wish) (*Draft, Wish, error) {
 		err = w.digest(d)
 	}
 	if err != nil {
-		return nil, wish, err
+		return nil, request, err
 	}
-	if wish.Expected != nil {
-		d.expect(*wish.Expected)
+	if request.Expected != nil {
+		d.expect(*request.Expected)
 	}
-	return d, wish, nil
+	return d, request, nil
 }
 
 // checkLive adds what only the provider, the Image Factory and Kubernetes can say about a plan.
@@ -179,11 +179,11 @@ func (w *Workspace) checkLive(ctx context.Context, d *Draft) error {
 }
 
 // view returns the state to plan from.
-func (w *Workspace) view(ctx context.Context, wish Wish) (*View, error) {
-	if wish.FromSnapshot {
-		return w.Recall(), nil
+func (w *Workspace) view(ctx context.Context, request Request) (*View, error) {
+	if request.FromSnapshot {
+		return w.SnapshotView(), nil
 	}
-	if err := w.Unseal(); err != nil {
+	if err := w.Decrypt(); err != nil {
 		return nil, err
 	}
 	if err := w.renderer.CheckProxies(); err != nil {
@@ -192,14 +192,14 @@ func (w *Workspace) view(ctx context.Context, wish Wish) (*View, error) {
 	if err := w.askExternal(ctx); err != nil {
 		return nil, err
 	}
-	if len(wish.Adopt) > 0 {
-		return w.observeAdopted(ctx, wish.Adopt)
+	if len(request.Adopt) > 0 {
+		return w.observeAdopted(ctx, request.Adopt)
 	}
 	v, err := w.Observe(ctx)
 	// Whoever gives a node up is not waiting for it.
-	givesUp := len(wish.Remove)+len(wish.Replace)+len(wish.Heal) > 0 || wish.Autoscale != nil || wish.Destroy || wish.Restore != ""
+	givesUp := len(request.Remove)+len(request.Replace)+len(request.Heal) > 0 || request.Autoscale != nil || request.Destroy || request.Restore != ""
 	if err == nil && w.Operation.Restarts && !givesUp {
-		v, err = w.settle(ctx, v, wish.patience)
+		v, err = w.settle(ctx, v, request.settleTimeout)
 	}
 	if err == nil && v.Kube.Note != "" {
 		w.Report.Note("Note: " + v.Kube.Note)

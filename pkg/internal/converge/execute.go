@@ -86,14 +86,14 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 		Cluster: r.Cluster(), Provider: r.provider, Talos: r.talos.Through(fleet.ControlPlanes), Renderer: r.renderer,
 		Observed: &d.View.Observed, Fleet: fleet,
 		Guard: r.guard, Progress: r.Report.Progress, Warn: r.Report.Warn, ReadyTimeout: r.options.ReadyTimeout, Healing: r.options.Unattended != nil,
-		Replacing: len(r.wish.Replace) > 0,
+		Replacing: len(r.request.Replace) > 0,
 	}
 	if d.Operation.CreateManifests {
 		l.Manifests = r.Cluster().Kubernetes.Manifests
 	}
 	l.Bootstrapped.Store(d.input.Bootstrapped())
-	for _, seat := range d.roster[0].Members {
-		l.Founders = append(l.Founders, seat.Name)
+	for _, node := range d.membership[0].Members {
+		l.InitialControlPlanes = append(l.InitialControlPlanes, node.Name)
 	}
 	var mu sync.Mutex
 	l.Kube = func(ctx context.Context) (_ *kube.Client, err error) {
@@ -120,16 +120,16 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 // prune deletes our leftovers, once no step can be in the middle of making them.
 func (r *run) prune(ctx context.Context, d *Draft) error {
 	// A run that was killed after its last step may have left its pruning.
-	if len(d.View.Leftovers) == 0 && r.Operation.Command == "" && !r.wish.Destroy {
+	if len(d.View.Leftovers) == 0 && r.Operation.Command == "" && !r.request.Destroy {
 		return nil
 	}
 	if err := r.guard(ctx); err != nil {
 		return err
 	}
 	var err error
-	r.member.exclusively(func() {
+	r.lockHolder.exclusively(func() {
 		// What another run is in the middle of making would look left over.
-		if r.member.alone() {
+		if r.lockHolder.alone() {
 			err = r.provider.Prune(ctx, slices.Collect(maps.Values(d.findings.Resolved)))
 		}
 	})

@@ -33,10 +33,10 @@ func (w *Workspace) complete(stated *api.Cluster) *api.Cluster {
 	return cluster.Complete(stated, w.external.Cluster)
 }
 
-// recallExternal takes the snapshot's word until the endpoints are asked.
-func (w *Workspace) recallExternal() {
+// externalFromSnapshot takes the snapshot's word until the endpoints are asked.
+func (w *Workspace) externalFromSnapshot() {
 	if w.external = (cluster.External{Cluster: w.Snapshot.External}); w.Snapshot.External == nil {
-		w.external.Trouble = unrecorded
+		w.external.Problem = unrecorded
 	}
 }
 
@@ -69,7 +69,7 @@ func (w *Workspace) askExternal(ctx context.Context) error {
 			uuids[endpoint] = before.UUIDs[endpoint]
 		}
 	}
-	switch trouble := strings.Join(faults, "; "); {
+	switch problem := strings.Join(faults, "; "); {
 	case live != nil:
 		for _, fault := range faults {
 			w.Report.Warn("controlplane.endpoints: " + fault)
@@ -78,9 +78,9 @@ func (w *Workspace) askExternal(ctx context.Context) error {
 		w.use(w.File)
 	case errors.Is(errors.Join(errs...), talos.ErrUnfit):
 		return fmt.Errorf("controlplane.endpoints: %s\nhint: nothing was changed; list the cluster's control planes, and see that %s is its identity, "+
-			"as kubectl pools init --talos-secrets FILE makes it", trouble, secrets.TalosFile)
+			"as kubectl pools init --talos-secrets FILE makes it", problem, secrets.TalosFile)
 	default:
-		w.external.Trouble = trouble
+		w.external.Problem = problem
 	}
 	return nil
 }
@@ -175,13 +175,13 @@ func (w *Workspace) healthyMember(ctx context.Context, machines []cluster.Machin
 	return "", node
 }
 
-// controlPlaneTrouble returns what is wrong with the control plane, as far as it is ours to know.
-func (r *Report) controlPlaneTrouble() error {
+// controlPlaneProblem returns what is wrong with the control plane, as far as it is ours to know.
+func (r *Report) controlPlaneProblem() error {
 	switch v := r.draft.View; {
 	case !r.draft.input.Cluster.ControlPlane.External:
 		return v.Etcd.CheckJoin()
-	case v.External.Trouble != "":
-		return errors.New("the external control plane does not answer: " + v.External.Trouble)
+	case v.External.Problem != "":
+		return errors.New("the external control plane does not answer: " + v.External.Problem)
 	}
 	return nil
 }

@@ -11,32 +11,32 @@ import (
 )
 
 // chooseToHeal judges again, since the lock may have been long in coming.
-func (w *Workspace) chooseToHeal(wish *Wish, v *View) error {
-	if len(wish.Heal) == 0 {
+func (w *Workspace) chooseToHeal(request *Request, v *View) error {
+	if len(request.Heal) == 0 {
 		return nil
 	}
 	w.settleCounts(v)
 	var names, reasons []string
 	healable := health.Assess(w.Cluster(), &v.Observed).Healable
-	for _, due := range wish.Heal {
+	for _, due := range request.Heal {
 		if !slices.ContainsFunc(healable, due.Continues) {
 			continue
 		}
 		w.editOperation(due.Pool, func(o *api.PoolOperation) {
 			o.Replace = append(slices.DeleteFunc(o.Replace, named(due.Name)), api.Target{Name: due.Name, UUID: due.UUID, PowerOff: true})
 		})
-		wish.scope.Pools = append(wish.scope.Pools, due.Pool)
-		wish.scope.Nodes = append(wish.scope.Nodes, due.Name)
+		request.scope.Pools = append(request.scope.Pools, due.Pool)
+		request.scope.Nodes = append(request.scope.Nodes, due.Name)
 		// A control plane is healed only while the others are well, and may need a temporary node.
 		if due.Pool != api.ControlPlanePool {
-			wish.scope.Heals = append(wish.scope.Heals, due.Name)
+			request.scope.Heals = append(request.scope.Heals, due.Name)
 		}
 		names, reasons = append(names, due.Name), append(reasons, due.Name+": "+due.Reason)
 	}
 	if len(names) == 0 {
 		return ErrNotNeeded
 	}
-	wish.scope.MembershipOnly, wish.subject, wish.Message = true, "heal "+plan.Shorten(names), strings.Join(reasons, "\n")
+	request.scope.MembershipOnly, request.subject, request.Message = true, "heal "+plan.Shorten(names), strings.Join(reasons, "\n")
 	return nil
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
-// runsRecalled limits the search of the history for a pool that has left cluster.yaml.
-const runsRecalled = 50
+// runsSearched limits the search of the history for a pool that has left cluster.yaml.
+const runsSearched = 50
 
 func recordOf(pool *api.Pool) api.SnapshotPool {
 	return api.SnapshotPool{Protect: pool.Protect, LocalData: pool.LocalData, Drain: pool.Drain, RollingUpdate: pool.RollingUpdate}
@@ -41,9 +41,9 @@ func (w *Workspace) poolRecords(d *Draft, machines []cluster.Machine) map[string
 	return records
 }
 
-// recallPools completes the snapshot's records from the cluster.yaml of earlier runs. The snapshot may be lost,
+// poolsFromHistory completes the snapshot's records from the cluster.yaml of earlier runs. The snapshot may be lost,
 // reverted, older than a killed run, or from a release that kept no such records.
-func (w *Workspace) recallPools(ctx context.Context, v *View) error {
+func (w *Workspace) poolsFromHistory(ctx context.Context, v *View) error {
 	if w.Repo == nil {
 		return nil
 	}
@@ -63,18 +63,18 @@ func (w *Workspace) recallPools(ctx context.Context, v *View) error {
 		// What is the same as now has nothing to add, and what does not parse has nothing that can be trusted.
 		if text, _ := w.Repo.ReadAt(ctx, revision, config.FileName); !recorded || !bytes.Equal(text, w.File.Source) {
 			if file, _, err := parseAt(ctx, w.Repo, revision); err == nil {
-				w.recallFrom(file.Cluster, records, seen == 1)
+				w.poolsFromRun(file.Cluster, records, seen == 1)
 			}
 		}
-		return seen == runsRecalled || !slices.ContainsFunc(v.Machines, isUnknown)
+		return seen == runsSearched || !slices.ContainsFunc(v.Machines, isUnknown)
 	}, 1)
-	w.recallCommitted(ctx, records)
+	w.protectionFromHead(ctx, records)
 	w.Snapshot.Pools = records
 	return cmp.Or(err, context.Cause(ctx))
 }
 
-// recallCommitted makes protection count from its commit on, also if no run has recorded it.
-func (w *Workspace) recallCommitted(ctx context.Context, records map[string]api.SnapshotPool) {
+// protectionFromHead makes protection count from its commit on, also if no run has recorded it.
+func (w *Workspace) protectionFromHead(ctx context.Context, records map[string]api.SnapshotPool) {
 	if text, _ := w.Repo.ReadAt(ctx, "HEAD", config.FileName); bytes.Equal(text, w.File.Source) || !bytes.Contains(text, []byte("protect")) {
 		return
 	}
@@ -90,7 +90,7 @@ func (w *Workspace) recallCommitted(ctx context.Context, records map[string]api.
 	}
 }
 
-func (w *Workspace) recallFrom(c *api.Cluster, records map[string]api.SnapshotPool, lastRun bool) {
+func (w *Workspace) poolsFromRun(c *api.Cluster, records map[string]api.SnapshotPool, lastRun bool) {
 	if lastRun && w.Snapshot.Digests == nil {
 		w.Snapshot.Digests = sharedDigests(c)
 	}
@@ -113,7 +113,7 @@ func (w *Workspace) recallFrom(c *api.Cluster, records map[string]api.SnapshotPo
 
 // checkDroppedPools refuses to guess how a pool was to be drained.
 func (d *Draft) checkDroppedPools() {
-	for _, r := range d.roster {
+	for _, r := range d.membership {
 		name := r.Pool.Name
 		if _, known := d.input.Snapshot.Pools[name]; known || !r.Dropped || !d.input.Covers(name) || !d.input.Bootstrapped() {
 			continue

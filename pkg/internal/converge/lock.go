@@ -26,7 +26,7 @@ func blameLostLock(ctx context.Context, err error) error {
 	return err
 }
 
-// A Home is where in git a cluster lives: its name decides the lock.
+// A Home holds what a run needs before it can take the lock: the cluster's name and its git settings.
 type Home struct {
 	Name string
 	Git  api.Git

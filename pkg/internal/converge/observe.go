@@ -32,7 +32,7 @@ func (w *Workspace) Observe(ctx context.Context) (*View, error) {
 	return w.observe(ctx, nil, nil)
 }
 
-// observe goes on with client if there is one. Also holds machines that the snapshot may not know yet.
+// observe reuses client if there is one. It also looks for the machines in also, which the snapshot may not know yet.
 func (w *Workspace) observe(ctx context.Context, client *kube.Client, also []cluster.Machine) (*View, error) {
 	inventory, err := w.takeInventory(ctx, also)
 	if err != nil {
@@ -91,7 +91,7 @@ func (w *Workspace) observeGuests(ctx context.Context, client *kube.Client, inve
 	group.Go(func() { v.Etcd = w.talos.Etcd(ctx, cluster.ControlPlanes(v.Machines)) })
 	var err error
 	if client != nil && client.Usable() {
-		// An error is the state's Trouble.
+		// An error is the state's Problem.
 		v.Kubernetes, _ = client.Observe(ctx)
 	} else {
 		v.Kube, v.Kubernetes, err = kube.Connect(ctx, w.Kubeconfig, w.target(v.Machines))

@@ -98,11 +98,11 @@ func migrateOperation(o *api.Operation, s api.Snapshot) {
 // beginOperation makes the plan's operation the run's. A pool's part stays that of the command which chose its nodes.
 func (r *run) beginOperation(d *Draft) {
 	r.Operation = d.Operation
-	r.Operation.Format, r.Operation.Command = api.Format, r.wish.Command
+	r.Operation.Format, r.Operation.Command = api.Format, r.request.Command
 	r.Operation.Restarts = slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Work == plan.Restart || s.Configure || d.isListed(s) })
 	for name, pool := range r.Operation.Pools {
-		if pool.Command == "" || r.wish.scope.MembershipOnly && d.input.Covers(name) {
-			pool.Command = r.wish.Command
+		if pool.Command == "" || r.request.scope.MembershipOnly && d.input.Covers(name) {
+			pool.Command = r.request.Command
 			r.Operation.Pools[name] = pool
 		}
 	}
@@ -124,14 +124,14 @@ func (r *run) finishOperation(d *Draft) {
 	r.Snapshot = r.snapshot(d, r.machines, r.bootstrapped)
 	r.Operation.Restore = nil
 	r.Operation.Restarts = false
-	if nodes := r.wish.scope.Heals; len(nodes) > 0 {
+	if nodes := r.request.scope.Heals; len(nodes) > 0 {
 		r.Operation.Pools = withoutHealed(r.Operation.Pools, nodes)
 		return
 	}
 	r.Operation.CreateManifests = r.Operation.CreateManifests && !d.input.Covers(api.ControlPlanePool)
 	r.Operation.Pools = maps.Clone(r.Operation.Pools)
 	maps.DeleteFunc(r.Operation.Pools, func(pool string, _ api.PoolOperation) bool { return d.input.Covers(pool) })
-	for _, pool := range d.roster {
+	for _, pool := range d.membership {
 		if rest := pool.Operation; pool.Unreplaced && d.input.Covers(pool.Pool.Name) {
 			// This command is done, and must start anew if it is repeated.
 			rest.Command = "apply"
@@ -140,9 +140,9 @@ func (r *run) finishOperation(d *Draft) {
 	}
 	r.Operation.Reboots = slices.DeleteFunc(slices.Clone(r.Operation.Reboots), func(node string) bool {
 		m := d.View.Machine(node)
-		return m == nil || d.input.Covers(m.Mark.Pool) && !r.wish.scope.MembershipOnly
+		return m == nil || d.input.Covers(m.Mark.Pool) && !r.request.scope.MembershipOnly
 	})
-	if !r.wish.scope.MembershipOnly {
+	if !r.request.scope.MembershipOnly {
 		r.Operation.Manifests = r.Operation.Manifests && !d.input.Covers(api.ControlPlanePool)
 		r.Operation.RemoveCoreDNS = r.Operation.RemoveCoreDNS && r.Operation.Manifests
 	}

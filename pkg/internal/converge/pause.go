@@ -9,7 +9,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
-// SetPaused edits cluster.yaml and commits it. It touches no machine, so it works while the cluster is in trouble.
+// SetPaused edits cluster.yaml and commits it. It touches no machine, so it works while the cluster is unhealthy.
 func SetPaused(ctx context.Context, env Env, verb string, pools []string, paused bool, message string) error {
 	command := verb + " " + strings.Join(pools, " ")
 	return Locked(ctx, env, command, func(r *repo.Repo, _ Guard) error {

@@ -92,7 +92,7 @@ func (w *Workspace) inputs() []string {
 }
 
 func (r *run) commit(subject string) Commit {
-	return Commit{Cluster: r.Cluster().Name, Command: r.wish.Command, Subject: subject, Message: r.wish.Message, Files: map[string][]byte{}}
+	return Commit{Cluster: r.Cluster().Name, Command: r.request.Command, Subject: subject, Message: r.request.Message, Files: map[string][]byte{}}
 }
 
 // addInputs puts what the run was planned from into a commit, unless someone has edited it in the meantime.
@@ -125,9 +125,9 @@ func (r *run) runTrailers(trailers ...repo.Trailer) []repo.Trailer {
 }
 
 func (r *run) recordIntent(ctx context.Context, d *Draft) error {
-	r.member.crew.mu.Lock()
-	defer r.member.crew.mu.Unlock()
-	c := r.commit("begin " + r.wish.subject)
+	r.lockHolder.sharedLock.mu.Lock()
+	defer r.lockHolder.sharedLock.mu.Unlock()
+	c := r.commit("begin " + r.request.subject)
 	if err := r.addInputs(&c); err != nil {
 		return err
 	}
@@ -154,8 +154,8 @@ func (r *run) recordIntent(ctx context.Context, d *Draft) error {
 }
 
 func (r *run) recordResult(ctx context.Context, failure error) error {
-	r.member.crew.mu.Lock()
-	defer r.member.crew.mu.Unlock()
+	r.lockHolder.sharedLock.mu.Lock()
+	defer r.lockHolder.sharedLock.mu.Unlock()
 	result := api.Converged
 	var lines []string
 	for _, o := range r.outcomes {
@@ -171,7 +171,7 @@ func (r *run) recordResult(ctx context.Context, failure error) error {
 		lines = append(lines, "", "Stopped by "+cause)
 	}
 
-	c := r.commit(r.wish.subject)
+	c := r.commit(r.request.subject)
 	if result != api.Converged {
 		c.Subject += " [" + string(result) + "]"
 	}
@@ -189,7 +189,7 @@ func (r *run) recordResult(ctx context.Context, failure error) error {
 		return err
 	}
 	c.Files[operationFile] = nil
-	if len(o.Pools) > 0 || !r.member.alone() || len(o.Reboots) > 0 || o.Manifests || slices.ContainsFunc(r.outcomes, func(o outcome) bool { return o.state != "" }) {
+	if len(o.Pools) > 0 || !r.lockHolder.alone() || len(o.Reboots) > 0 || o.Manifests || slices.ContainsFunc(r.outcomes, func(o outcome) bool { return o.state != "" }) {
 		o.Format, o.Snapshot = api.Format, machinesDigest(snapshot)
 		if c.Files[operationFile], err = encodeState(o); err != nil {
 			return err

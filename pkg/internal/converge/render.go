@@ -29,12 +29,12 @@ func (w *Workspace) Render(names []string, showSecrets bool) ([]MachineConfig, e
 	if w.isExternal() && w.external.Cluster == nil {
 		return nil, errors.New("the control plane is external, and " + unrecorded + "\nhint: run kubectl pools apply first, which records them even if every pool is empty")
 	}
-	d := w.enrol(w.Recall(), Wish{})
+	d := w.newDraft(w.SnapshotView(), Request{})
 	var all []string
-	var seats []plan.Seat
-	for _, seat := range d.roster.Members() {
-		if all = append(all, seat.Name); len(names) == 0 || slices.Contains(names, seat.Name) {
-			seats = append(seats, seat)
+	var nodes []plan.DesiredNode
+	for _, node := range d.membership.Members() {
+		if all = append(all, node.Name); len(names) == 0 || slices.Contains(names, node.Name) {
+			nodes = append(nodes, node)
 		}
 	}
 	for _, name := range names {
@@ -42,26 +42,26 @@ func (w *Workspace) Render(names []string, showSecrets bool) ([]MachineConfig, e
 			return nil, Unknown("node", name, all)
 		}
 	}
-	configs, errs := onAllCores(seats, func(seat plan.Seat) (MachineConfig, error) {
-		versions := cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), seat.Pool), seat.Pool)
-		text, err := w.renderer.Render(d.findings.Resolved[seat.Name], versions, d.endpoint)
+	configs, errs := onAllCores(nodes, func(node plan.DesiredNode) (MachineConfig, error) {
+		versions := cluster.ComponentsAt(plan.KubernetesVersion(w.Cluster(), node.Pool), node.Pool)
+		text, err := w.renderer.Render(d.findings.Resolved[node.Name], versions, d.endpoint)
 		if err == nil && !showSecrets {
 			text, err = talos.Redact(text)
 		}
-		return MachineConfig{seat.Name, text}, err
+		return MachineConfig{node.Name, text}, err
 	})
 	return configs, cmp.Or(errs...)
 }
 
-// onAllCores makes a result for each seat, in their order. A node with a config of its own takes milliseconds.
-func onAllCores[T any](seats []plan.Seat, work func(plan.Seat) (T, error)) ([]T, []error) {
-	results, errs := make([]T, len(seats)), make([]error, len(seats))
+// onAllCores makes a result for each node, in their order. A node with a config of its own takes milliseconds.
+func onAllCores[T any](nodes []plan.DesiredNode, work func(plan.DesiredNode) (T, error)) ([]T, []error) {
+	results, errs := make([]T, len(nodes)), make([]error, len(nodes))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, seat := range seats {
+	for i, node := range nodes {
 		group.Go(func() error {
 			errs[i] = panics.Catch(func() (err error) {
-				results[i], err = work(seat)
+				results[i], err = work(node)
 				return err
 			})
 			return nil

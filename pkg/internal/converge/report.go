@@ -23,7 +23,7 @@ type Report struct {
 
 // Settings returns those of a pool in the report, which are its last ones if it has left cluster.yaml.
 func (r *Report) Settings(pool string) *api.Pool {
-	return r.draft.roster[slices.IndexFunc(r.draft.roster, func(p plan.PoolRoster) bool { return p.Pool.Name == pool })].Pool
+	return r.draft.membership[slices.IndexFunc(r.draft.membership, func(p plan.PoolMembership) bool { return p.Pool.Name == pool })].Pool
 }
 
 // Pending returns what apply --reboot would do to a pool.
@@ -38,13 +38,13 @@ func (r *Report) Metadata(node string) cluster.Metadata {
 
 // Inspect observes the cluster, and compares it with what is wanted.
 func (w *Workspace) Inspect(ctx context.Context) (*Report, error) {
-	if err := w.Unseal(); err != nil {
+	if err := w.Decrypt(); err != nil {
 		return nil, err
 	}
 	if err := w.askExternal(ctx); err != nil {
 		return nil, err
 	}
-	v, live, err := w.glance(ctx)
+	v, live, err := w.observeQuickly(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (w *Workspace) Inspect(ctx context.Context) (*Report, error) {
 
 func (w *Workspace) report(ctx context.Context, v *View, live bool) (*Report, error) {
 	// As if with --reboot, so that what waits for one shows too.
-	d, err := w.survey(ctx, v, Wish{Reboot: true})
+	d, err := w.makePlan(ctx, v, Request{Reboot: true})
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (w *Workspace) report(ctx context.Context, v *View, live bool) (*Report, er
 		}
 	}
 
-	for _, r := range d.roster {
+	for _, r := range d.membership {
 		if r.Pool.External && len(r.Leaving) == 0 {
 			continue
 		}
@@ -79,24 +79,24 @@ func (w *Workspace) report(ctx context.Context, v *View, live bool) (*Report, er
 			image := w.image(r.Pool)
 			pool.Talos, pool.Schematic, pool.Kubernetes = image.Version, image.Schematic, plan.KubernetesVersion(w.Cluster(), r.Pool)
 		}
-		seats := slices.Concat(r.Members, r.Leaving)
-		slices.SortStableFunc(seats, func(a, b plan.Seat) int { return cmp.Compare(a.Number, b.Number) })
-		for _, seat := range seats {
-			if seat.Machine == nil && seat.UUID == "" {
+		nodes := slices.Concat(r.Members, r.Leaving)
+		slices.SortStableFunc(nodes, func(a, b plan.DesiredNode) int { return cmp.Compare(a.Number, b.Number) })
+		for _, desired := range nodes {
+			if desired.Machine == nil && desired.UUID == "" {
 				continue
 			}
-			node := nodeStatus(&v.Observed, seat, pending[seat.Name])
-			if seat.Machine == nil && !live {
+			node := nodeStatus(&v.Observed, desired, pending[desired.Name])
+			if desired.Machine == nil && !live {
 				node.Status, node.Reason = "Unknown", "it is not in the snapshot, and the provider does not answer"
 			}
 			report.Nodes = append(report.Nodes, node)
-			if seat.Machine != nil {
+			if desired.Machine != nil {
 				pool.Machines++
-				if size := seat.Machine.Size; pool.Flavor != "" && size.Flavor == pool.Flavor {
+				if size := desired.Machine.Size; pool.Flavor != "" && size.Flavor == pool.Flavor {
 					pool.Cores, pool.Memory, pool.Disk = size.Cores, size.Memory, cmp.Or(pool.Disk, size.Disk)
 				}
-				_, differs := d.findings.Configs[seat.Name]
-				if len(node.Pending)+len(d.findings.Resolved[seat.Name].Changes) == 0 && !differs {
+				_, differs := d.findings.Configs[desired.Name]
+				if len(node.Pending)+len(d.findings.Resolved[desired.Name].Changes) == 0 && !differs {
 					pool.UpToDate++
 				}
 			}
@@ -109,15 +109,15 @@ func (w *Workspace) report(ctx context.Context, v *View, live bool) (*Report, er
 	return report, nil
 }
 
-func nodeStatus(o *cluster.Observed, seat plan.Seat, pending []api.Step) api.NodeStatus {
-	node, running := o.Kubernetes.Nodes[seat.Name], o.Talos[seat.Name]
+func nodeStatus(o *cluster.Observed, desired plan.DesiredNode, pending []api.Step) api.NodeStatus {
+	node, running := o.Kubernetes.Nodes[desired.Name], o.Talos[desired.Name]
 	status := api.NodeStatus{
-		APIVersion: api.GroupVersion, Kind: "Node", Metadata: api.Metadata{Name: seat.Name}, Pool: seat.Pool.Name,
-		Status: "Missing", Reason: "its machine is gone", UUID: seat.UUID, Pending: append([]api.Step{}, pending...),
+		APIVersion: api.GroupVersion, Kind: "Node", Metadata: api.Metadata{Name: desired.Name}, Pool: desired.Pool.Name,
+		Status: "Missing", Reason: "its machine is gone", UUID: desired.UUID, Pending: append([]api.Step{}, pending...),
 		Cordoned: node.Cordoned, Created: node.Created,
 		Talos: running.Version, Schematic: running.Schematic, Kubernetes: cmp.Or(node.Kubelet, running.Kubernetes.Kubelet),
 	}
-	m := seat.Machine
+	m := desired.Machine
 	if m == nil {
 		return status
 	}

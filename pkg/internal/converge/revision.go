@@ -18,7 +18,7 @@ const trailerRevision = "Pools-Revision"
 type Source struct {
 	// LastGood takes the last one that was found good in place of HEAD's.
 	LastGood bool
-	// Accepted was found good when After was the latest run. A later run's own supersedes it.
+	// Accepted is a commit that was valid when After was the latest run. A later run's commit takes its place.
 	Accepted, After string
 }
 

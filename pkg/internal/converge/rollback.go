@@ -15,16 +15,16 @@ import (
 )
 
 // rollBack makes the cluster.yaml and patch files of a revision what is wanted.
-func (w *Workspace) rollBack(ctx context.Context, wish *Wish) error {
+func (w *Workspace) rollBack(ctx context.Context, request *Request) error {
 	if w.Repo == nil {
 		return repo.ErrNoRepository
 	}
-	if w.resumesRollback(ctx, wish) {
+	if w.resumesRollback(ctx, request) {
 		// The files are back already, and HEAD~1 would now mean another commit.
-		wish.subject = "finish rollback"
+		request.subject = "finish rollback"
 		return nil
 	}
-	hash, err := w.Repo.Abbreviate(ctx, wish.Rollback)
+	hash, err := w.Repo.Abbreviate(ctx, request.Rollback)
 	if err != nil {
 		return err
 	}
@@ -39,15 +39,15 @@ func (w *Workspace) rollBack(ctx context.Context, wish *Wish) error {
 			return fmt.Errorf("%s has edits that are not committed, which a rollback would lose\nhint: commit or discard them first", name)
 		}
 	}
-	w.restored, wish.subject = files, "roll back to "+hash
+	w.restored, request.subject = files, "roll back to "+hash
 	w.use(file)
 	return nil
 }
 
 // resumesRollback reports whether the last run was this rollback, did not end well, and left the files as they still are.
-func (w *Workspace) resumesRollback(ctx context.Context, wish *Wish) bool {
+func (w *Workspace) resumesRollback(ctx context.Context, request *Request) bool {
 	last := w.lastRun.Trailers
-	if last[trailerCommand] != wish.Command || last[trailerResult] == string(api.Converged) || w.Cluster() == nil {
+	if last[trailerCommand] != request.Command || last[trailerResult] == string(api.Converged) || w.Cluster() == nil {
 		return false
 	}
 	// A result may have been put on top of what others pushed meanwhile.

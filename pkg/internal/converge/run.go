@@ -24,18 +24,18 @@ type Options struct {
 
 // Unattended is how a process that runs for good goes about a run.
 type Unattended struct {
-	Crew   *Crew
-	Source Source
+	SharedLock *SharedLock
+	Source     Source
 	// Vet returns why a plan is not to be carried out.
 	Vet func(*Workspace, *Draft) error
 	// Seen gets the plan once it is on record, and the one that the run ends with.
 	Seen func(*Draft)
 }
 
-// A run is one way from a wish to its recorded result.
+// A run is one way from a request to its recorded result.
 type run struct {
 	*Workspace
-	wish    Wish
+	request Request
 	options Options
 	guard   Guard
 	kube    *kube.Client
@@ -49,45 +49,45 @@ type run struct {
 	endsProtection bool
 }
 
-// Run grants a wish: lock, sync, load, observe, plan, confirm, commit the intent, execute, commit the result.
-func Run(ctx context.Context, env Env, wish Wish, options Options) (err error) {
-	crew := &Crew{}
+// Run carries a request out: lock, sync, load, observe, plan, confirm, commit the intent, execute, commit the result.
+func Run(ctx context.Context, env Env, request Request, options Options) (err error) {
+	sharedLock := &SharedLock{}
 	if options.Unattended != nil {
-		crew = options.Unattended.Crew
+		sharedLock = options.Unattended.SharedLock
 	}
-	m, err := crew.join(ctx, env, wish.Command)
+	m, err := sharedLock.join(ctx, env, request.Command)
 	if err != nil {
 		return err
 	}
 	defer m.leave()
-	ctx, stop := crew.repo.WhileLocked(ctx)
+	ctx, stop := sharedLock.repo.WhileLocked(ctx)
 	defer stop()
 	defer func() { err = blameLostLock(ctx, err) }()
-	if wish.Autoscale != nil {
-		if err := m.claim(wish.Autoscale.Pool); err != nil {
+	if request.Autoscale != nil {
+		if err := m.claim(request.Autoscale.Pool); err != nil {
 			return err
 		}
 	}
 	var w *Workspace
 	m.exclusively(func() {
 		if m.alone() {
-			wish.patience = options.ReadyTimeout
+			request.settleTimeout = options.ReadyTimeout
 		}
 		if options.Unattended == nil {
-			w, err = load(env, crew.repo)
+			w, err = load(env, sharedLock.repo)
 		} else {
-			w, err = loadFrom(ctx, env, crew.repo, options.Unattended.Source)
+			w, err = loadFrom(ctx, env, sharedLock.repo, options.Unattended.Source)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	w.member = m
-	d, wish, err := w.plan(ctx, wish)
+	w.lockHolder = m
+	d, request, err := w.plan(ctx, request)
 	if err != nil {
 		return err
 	}
-	r := &run{Workspace: w, wish: wish, options: options, guard: crew.guard, kube: d.View.Kube}
+	r := &run{Workspace: w, request: request, options: options, guard: sharedLock.guard, kube: d.View.Kube}
 	if err := r.approve(ctx, d); err != nil {
 		return err
 	}
@@ -115,13 +115,13 @@ func (r *run) approve(ctx context.Context, d *Draft) error {
 	return r.claim(d)
 }
 
-// claim keeps the crew's other runs out of the pools that a plan changes.
+// claim keeps the other runs that share the lock out of the pools that a plan changes.
 func (r *run) claim(d *Draft) error {
-	pools := slices.Clone(r.wish.scope.Pools)
+	pools := slices.Clone(r.request.scope.Pools)
 	for _, step := range d.Steps() {
 		pools = append(pools, step.Pool)
 	}
-	return r.member.claim(slices.Compact(slices.Sorted(slices.Values(pools)))...)
+	return r.lockHolder.claim(slices.Compact(slices.Sorted(slices.Values(pools)))...)
 }
 
 func (r *run) tell() {
@@ -133,8 +133,8 @@ func (r *run) tell() {
 func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	r.draft, r.machines, r.bootstrapped = d, d.View.Machines, d.input.Bootstrapped()
 	r.endsProtection = slices.ContainsFunc(r.Cluster().Pools(), d.input.EndsProtection)
-	if r.wish.subject == "" {
-		r.wish.subject = summarize(r.wish.Command, d.Steps())
+	if r.request.subject == "" {
+		r.request.subject = summarize(r.request.Command, d.Steps())
 	}
 	if d.pullWave() == 0 {
 		// Before the intent, so that a version which does not exist leaves no trace.
@@ -155,7 +155,7 @@ func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	err := r.converge(ctx, d)
 	if err != nil {
 		r.keepOperation(intent, ctx.Err() != nil)
-	} else if r.wish.Destroy {
+	} else if r.request.Destroy {
 		r.bootstrapped, r.Operation = false, api.Operation{}
 		if !r.isExternal() {
 			err = r.Kubeconfig.Forget(r.target(nil))
@@ -200,7 +200,7 @@ func (r *run) look(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("look at the result: %w", err)
 	}
-	d, err := r.survey(ctx, v, r.wish)
+	d, err := r.makePlan(ctx, v, r.request)
 	if err != nil {
 		return fmt.Errorf("look at the result: %w", err)
 	}
@@ -210,24 +210,24 @@ func (r *run) look(ctx context.Context) error {
 
 // checkReady makes success mean Ready. A command that only adds or removes nodes answers for those alone.
 func (r *run) checkReady(ctx context.Context) error {
-	const patience = 20 * time.Second
-	for began := time.Now(); !r.wish.scope.MembershipOnly; {
+	const settleTimeout = 20 * time.Second
+	for began := time.Now(); !r.request.scope.MembershipOnly; {
 		var unhealthy []string
 		passing := true
-		for _, seat := range r.draft.roster.Members() {
-			if seat.Machine == nil || !r.draft.input.Covers(seat.Pool.Name) {
+		for _, node := range r.draft.membership.Members() {
+			if node.Machine == nil || !r.draft.input.Covers(node.Pool.Name) {
 				continue
 			}
-			if trouble := r.draft.View.Unhealthy(seat.Machine); trouble != "" {
-				unhealthy = append(unhealthy, fmt.Sprintf("%s (%s)", seat.Name, trouble))
-				passing = passing && seat.Machine.Power == cluster.Running
+			if problem := r.draft.View.Unhealthy(node.Machine); problem != "" {
+				unhealthy = append(unhealthy, fmt.Sprintf("%s (%s)", node.Name, problem))
+				passing = passing && node.Machine.Power == cluster.Running
 			}
 		}
 		if len(unhealthy) == 0 {
 			break
 		}
 		// Our own steps may have upset a neighbour for a moment.
-		if !passing || len(r.outcomes) == 0 || time.Since(began) > patience {
+		if !passing || len(r.outcomes) == 0 || time.Since(began) > settleTimeout {
 			return fmt.Errorf("not every node is Ready: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
 		}
 		select {

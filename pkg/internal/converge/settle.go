@@ -12,8 +12,8 @@ import (
 
 // settle waits for the node that a killed run was restarting, which would otherwise look like a broken one.
 // If it does not come back in time, the plan says what is wrong with it.
-func (w *Workspace) settle(ctx context.Context, v *View, patience time.Duration) (*View, error) {
-	for began := time.Now(); time.Since(began) < patience; {
+func (w *Workspace) settle(ctx context.Context, v *View, timeout time.Duration) (*View, error) {
+	for began := time.Now(); time.Since(began) < timeout; {
 		name := w.returning(ctx, v)
 		if name == "" {
 			break
@@ -25,7 +25,7 @@ func (w *Workspace) settle(ctx context.Context, v *View, patience time.Duration)
 		}
 		var err error
 		v, err = w.observe(ctx, nil, v.Machines)
-		if err != nil || w.returning(ctx, v) != name || time.Since(began) >= patience {
+		if err != nil || w.returning(ctx, v) != name || time.Since(began) >= timeout {
 			w.Report.Idle(name)
 		}
 		if err != nil {
@@ -55,7 +55,7 @@ func (w *Workspace) returning(ctx context.Context, v *View) string {
 		return ""
 	}
 	// The plan reports an error.
-	if d, err := w.survey(ctx, v, Wish{}); err == nil && slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Repair && v.Talos[s.Node].Steady() }) {
+	if d, err := w.makePlan(ctx, v, Request{}); err == nil && slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Repair && v.Talos[s.Node].Steady() }) {
 		return ""
 	}
 	return away[0]

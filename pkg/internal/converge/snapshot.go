@@ -32,7 +32,7 @@ func (w *Workspace) snapshot(d *Draft, machines []cluster.Machine, bootstrapped 
 		s.Addons, s.Autoscaled = w.addonSummaries(d.View), w.startedPools(d)
 	}
 	s.Pools, s.Digests = w.poolRecords(d, machines), w.clusterDigests(d)
-	for _, r := range d.roster[1:] {
+	for _, r := range d.membership[1:] {
 		if d.input.AddressBlocks && !r.Dropped && len(machines) > 0 {
 			s.Blocks[r.Pool.Name] = r.Block
 		}
@@ -75,8 +75,8 @@ func (w *Workspace) snapshot(d *Draft, machines []cluster.Machine, bootstrapped 
 
 // configHash returns "" unless the node is known to run the wanted config.
 func (d *Draft) configHash(w *Workspace, name string, versions cluster.Components) string {
-	want, member := d.findings.Resolved[name]
-	if _, differs := d.findings.Configs[name]; !member || differs || want.Existing == nil || versions.Kubelet == "" {
+	want, lockHolder := d.findings.Resolved[name]
+	if _, differs := d.findings.Configs[name]; !lockHolder || differs || want.Existing == nil || versions.Kubelet == "" {
 		return ""
 	}
 	text, err := w.redacted.Render(want, versions, d.endpoint)
@@ -111,15 +111,15 @@ func machinesOf(s api.Snapshot) []cluster.Machine {
 	return machines
 }
 
-// Recall returns the cluster as the snapshot has it, taking every machine in it to be healthy.
-func (w *Workspace) Recall() *View {
+// SnapshotView returns the cluster as the snapshot has it, taking every machine in it to be healthy.
+func (w *Workspace) SnapshotView() *View {
 	v := &View{Observed: cluster.Observed{External: w.external, Talos: map[string]cluster.Talos{}}}
-	v.Machines, v.Addons = machinesOf(w.Snapshot), w.recallAddons()
+	v.Machines, v.Addons = machinesOf(w.Snapshot), w.addonsFromSnapshot()
 	v.Etcd.Known = w.Snapshot.Bootstrapped
 	v.Kubernetes = cluster.Kubernetes{Known: w.Snapshot.Bootstrapped, Nodes: map[string]cluster.Node{}}
 	for i, m := range w.Snapshot.Machines {
 		if m.Fenced {
-			v.Machines[i].Power, v.Machines[i].Trouble = cluster.PowerUnknown, "its host was offline"
+			v.Machines[i].Power, v.Machines[i].Problem = cluster.PowerUnknown, "its host was offline"
 		}
 		if m.Fenced || m.Talos == "" {
 			continue
@@ -135,8 +135,8 @@ func (w *Workspace) Recall() *View {
 	return v
 }
 
-// recallConfigs compares hashes, which cannot tell what has changed or whether it takes a reboot.
-func (w *Workspace) recallConfigs(d *Draft) {
+// configsFromSnapshot compares hashes, which cannot tell what has changed or whether it takes a reboot.
+func (w *Workspace) configsFromSnapshot(d *Draft) {
 	for _, m := range w.Snapshot.Machines {
 		running, recorded := d.View.Talos[m.Name]
 		if hash := d.configHash(w, m.Name, running.Kubernetes); recorded && hash != "" && hash != m.ConfigHash {

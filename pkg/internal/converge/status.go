@@ -61,14 +61,14 @@ func (r *Report) status() api.ClusterStatus {
 	v, wanted := r.draft.View, r.draft.input.Cluster
 	s := api.ClusterStatus{
 		APIVersion: api.GroupVersion, Kind: "Cluster", Metadata: api.Metadata{Name: wanted.Name},
-		KubernetesAPIReady: v.Kubernetes.Known, ProviderReady: r.live, ControlPlaneReady: r.controlPlaneTrouble() == nil,
+		KubernetesAPIReady: v.Kubernetes.Known, ProviderReady: r.live, ControlPlaneReady: r.controlPlaneProblem() == nil,
 		MachinesTotal: len(v.Machines), MachinesConnected: len(v.Talos),
 		TalosVersion: wanted.Talos.Version, KubernetesVersion: wanted.Kubernetes.Version,
 		TalosVersions:      countVersions(r.Nodes, func(n api.NodeStatus) api.Version { return n.Talos }),
 		KubernetesVersions: countVersions(r.Nodes, func(n api.NodeStatus) api.Version { return n.Kubernetes }),
 		EtcdMembers:        []api.EtcdMember{}, PendingReboots: []string{}, PausedPools: []string{},
 		Drift: r.steps, Refusals: append([]string{}, r.draft.Refusals...), Operation: r.draft.input.Operation.Command,
-		Problems: r.problems(), Available: wanted.ControlPlane.External && v.External.Trouble == "",
+		Problems: r.problems(), Available: wanted.ControlPlane.External && v.External.Problem == "",
 	}
 	if r.live {
 		s.HealingStopped = health.Assess(wanted, &v.Observed).Stopped
@@ -107,9 +107,9 @@ func (r *Report) problems() []string {
 		return []string{"the cluster has no machines; kubectl pools apply creates them"}
 	}
 	if !v.Kubernetes.Known {
-		problems = append(problems, "Kubernetes does not answer: "+v.Kubernetes.Trouble)
+		problems = append(problems, "Kubernetes does not answer: "+v.Kubernetes.Problem)
 	}
-	if err := r.controlPlaneTrouble(); err != nil {
+	if err := r.controlPlaneProblem(); err != nil {
 		problems = append(problems, err.Error())
 	}
 	for _, pool := range r.Pools {

@@ -23,8 +23,8 @@ var pastTense = map[api.Action]string{
 // workersAtOnce keeps a large wave from flooding the provider, and its last nodes from timing out in the queue.
 const workersAtOnce = 200
 
-// errFounderFailed ends the steps that wait for a control plane which will not come.
-var errFounderFailed = errors.New("a control plane has failed")
+// errControlPlaneFailed ends the steps that wait for a control plane which will not come.
+var errControlPlaneFailed = errors.New("a control plane has failed")
 
 func (r *run) executeWave(ctx context.Context, l *lifecycle.Lifecycle, wave []plan.Step, outcomes []outcome) error {
 	waveCtx, cancel := context.WithCancelCause(ctx)
@@ -58,7 +58,7 @@ func (r *run) executeWave(ctx context.Context, l *lifecycle.Lifecycle, wave []pl
 					r.Report.Note(fmt.Sprintf("%s failed: %s", subjectOf(step), cause))
 				}
 				if step.Settings.IsControlPlane() && step.Work == plan.Join {
-					cancel(errFounderFailed)
+					cancel(errControlPlaneFailed)
 				}
 			}
 		})

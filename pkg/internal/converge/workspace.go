@@ -71,14 +71,14 @@ type Workspace struct {
 	lastRun repo.Commit
 	// staleOperation means that the operation's file is not the one that lastRun left.
 	staleOperation bool
-	// member is set while the workspace is a run's.
-	member *member
+	// lockHolder is set while the workspace is a run's.
+	lockHolder *lockHolder
 	// restored holds the patch files that a rollback brings back.
 	restored map[string][]byte
 	// wanted is File's cluster, with what it leaves to an external control plane.
 	wanted   *api.Cluster
 	external cluster.External
-	// identity is the redacted one until Unseal.
+	// identity is the redacted one until Decrypt.
 	identity *talos.Identity
 	// identityHash is the snapshot's until then.
 	identityHash string
@@ -104,7 +104,7 @@ func loadState(env Env, r *repo.Repo) (*Workspace, error) {
 	w := &Workspace{Env: env, Repo: r, identity: talos.RedactedIdentity()}
 	err := w.readState()
 	w.identityHash, w.publicAPI = w.Snapshot.Identity, w.Snapshot.PublicAPI
-	w.recallExternal()
+	w.externalFromSnapshot()
 	return w, err
 }
 
@@ -158,8 +158,8 @@ func (w *Workspace) use(file *config.File) {
 	w.redacted = &talos.Renderer{Cluster: w.wanted, External: w.external.Cluster, Platform: platform, Identity: talos.RedactedIdentity(), States: file.States}
 }
 
-// Unseal decrypts the secrets, and has them masked from then on.
-func (w *Workspace) Unseal() error {
+// Decrypt decrypts the secrets, and has them masked from then on.
+func (w *Workspace) Decrypt() error {
 	plain, err := w.Secrets().Decrypt(secrets.TalosFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is missing, and it is the only key to this cluster's machines\nhint: restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one", secrets.TalosFile)

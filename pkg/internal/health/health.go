@@ -28,7 +28,7 @@ type Case struct {
 	changed time.Time
 }
 
-// Continues reports whether a later case is the same trouble, and not a new one whose timeout has yet to pass.
+// Continues reports whether a later case is the same problem, and not a new one whose timeout has yet to pass.
 func (c Case) Continues(later Case) bool {
 	return c.Ref == later.Ref && c.condition == later.condition && c.changed.Equal(later.changed)
 }
@@ -124,7 +124,7 @@ func (a *Assessment) addPool(pool *api.Pool, machines []cluster.Machine, o *clus
 		case found == noNode && pool.Health.StartupTimeout > 0:
 			cases = append(cases, Case{m.Ref, pool.Name, "it has no Node", found, time.Time{}})
 		case found == unproven && m.Power == cluster.PowerUnknown:
-			a.Stopped = append(a.Stopped, fmt.Sprintf("%s: its state is unknown (%s); if you are sure that it is off, use kubectl pools remove --fenced %[1]s", m.Name, m.Trouble))
+			a.Stopped = append(a.Stopped, fmt.Sprintf("%s: its state is unknown (%s); if you are sure that it is off, use kubectl pools remove --fenced %[1]s", m.Name, m.Problem))
 		}
 	}
 	if len(cases) == 0 {

@@ -33,7 +33,7 @@ func world(controlPlanes, workers string) (*api.Cluster, *cluster.Observed) {
 			case 's':
 				node.UUID = "earlier"
 			case '?':
-				m.Power, m.Trouble = cluster.PowerUnknown, "host pve2 is offline"
+				m.Power, m.Problem = cluster.PowerUnknown, "host pve2 is offline"
 			case 'w':
 				o.Kubernetes.AwaitingNetwork = true
 			}
@@ -142,7 +142,7 @@ func TestTheNodeSaysSinceWhen(t *testing.T) {
 	}
 }
 
-func TestOnlyTheSameTroubleContinues(t *testing.T) {
+func TestOnlyTheSameProblemContinues(t *testing.T) {
 	found := func(workers string, since int) Case {
 		c, o := world("...", workers)
 		if node, registered := o.Kubernetes.Nodes["w1"]; registered {

@@ -50,7 +50,7 @@ func recordName(addon string) string {
 func (c *Client) Addons(ctx context.Context) cluster.Addons {
 	list, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: recordLabel})
 	if err != nil {
-		return cluster.Addons{Trouble: err.Error()}
+		return cluster.Addons{Problem: err.Error()}
 	}
 	addons := cluster.Addons{Known: true, Applied: map[string]cluster.AppliedAddon{}}
 	for _, record := range list.Items {

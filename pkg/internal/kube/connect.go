@@ -210,7 +210,7 @@ func tryOwn(ctx context.Context, loader clientcmd.ClientConfig, name string, tar
 
 // Mint returns a client with fresh credentials for the first of the servers that answers, or else for the first.
 func Mint(ctx context.Context, target Target, servers []string) (*Client, cluster.Kubernetes, error) {
-	fallback, state := &Client{Context: Minted, Own: true}, cluster.Kubernetes{Trouble: "the cluster has no control plane yet"}
+	fallback, state := &Client{Context: Minted, Own: true}, cluster.Kubernetes{Problem: "the cluster has no control plane yet"}
 	certificate, key, err := target.Mint(mintedTTL)
 	if err != nil {
 		return nil, state, fmt.Errorf("mint Kubernetes credentials: %w", err)

@@ -21,8 +21,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
 
-// lockPatience is ample, since a kubeconfig is locked only while it is written.
-const lockPatience = 3 * time.Second
+// lockWait is ample, since a kubeconfig is locked only while it is written.
+const lockWait = 3 * time.Second
 
 // fileEdits are the changes to each file of a kubeconfig, by its path.
 type fileEdits map[string][]func(*clientcmdapi.Config)
@@ -103,7 +103,7 @@ func lockKubeconfig(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("write %s: %w", path, err)
 	}
-	err = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, lockPatience, true, func(context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, lockWait, true, func(context.Context) (bool, error) {
 		file, err := os.OpenFile(lock, os.O_CREATE|os.O_EXCL, 0o600) //nolint:forbidigo // A lock has no content.
 		if errors.Is(err, fs.ErrExist) {
 			return false, nil

@@ -31,7 +31,7 @@ const (
 func (c *Client) Observe(ctx context.Context) (cluster.Kubernetes, error) {
 	list, err := c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return cluster.Kubernetes{Trouble: err.Error()}, err
+		return cluster.Kubernetes{Problem: err.Error()}, err
 	}
 	state := cluster.Kubernetes{Known: true, Nodes: make(map[string]cluster.Node, len(list.Items))}
 	for i := range list.Items {

@@ -108,7 +108,7 @@ func judgeDaemonSet(desired int, hash, generation string, pods []corev1.Pod, dow
 		case isReady(pod):
 			rollout.Ready++
 		default:
-			failing = podTrouble(pod)
+			failing = podProblem(pod)
 		}
 	}
 	var missing error
@@ -191,9 +191,9 @@ func judgeDeployment(replicas int, latest *appsv1.ReplicaSet, pods []corev1.Pod,
 		case isReady(pod):
 			rollout.Ready++
 		case unschedulable(pod) != "":
-			rollout.Waiting = podTrouble(pod).Error()
+			rollout.Waiting = podProblem(pod).Error()
 		default:
-			failing = podTrouble(pod)
+			failing = podProblem(pod)
 		}
 	}
 	if rollout.Ready < replicas {
@@ -240,8 +240,8 @@ func unschedulable(pod *corev1.Pod) string {
 	return ""
 }
 
-// podTrouble says why a pod is not ready.
-func podTrouble(pod *corev1.Pod) error {
+// podProblem says why a pod is not ready.
+func podProblem(pod *corev1.Pod) error {
 	if pod.Spec.NodeName == "" {
 		return fmt.Errorf("pod %s is not scheduled: %s", pod.Name, cmp.Or(unschedulable(pod), "kube-scheduler has not taken it up"))
 	}

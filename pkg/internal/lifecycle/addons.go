@@ -9,12 +9,12 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-const founderRecheck = 10 * time.Second
+const controlPlaneRecheck = 10 * time.Second
 
 func (l *Lifecycle) changeAddon(ctx context.Context, step plan.Step) error {
 	if !l.Observed.Kubernetes.Known {
 		l.Progress(step.Node, "waiting for Kubernetes")
-		if err := l.awaitFounder(ctx); err != nil {
+		if err := l.awaitFirstControlPlane(ctx); err != nil {
 			return err
 		}
 	}
@@ -33,13 +33,13 @@ func (l *Lifecycle) changeAddon(ctx context.Context, step plan.Step) error {
 	return client.RemoveAddon(ctx, step.Addon.Name)
 }
 
-// awaitFounder returns once the first control plane of a new cluster has a Node, Ready or not.
-func (l *Lifecycle) awaitFounder(ctx context.Context) error {
+// awaitFirstControlPlane returns once the first control plane of a new cluster has a Node, Ready or not.
+func (l *Lifecycle) awaitFirstControlPlane(ctx context.Context) error {
 	// That machine has one timeout to be made, one to boot and one to register.
 	ctx, cancel := context.WithTimeoutCause(ctx, 3*l.ReadyTimeout, errors.New("the Kubernetes API has not come up"))
 	defer cancel()
 	return poll(ctx, func() error {
-		m, exists := l.Fleet.get(l.Founders[0])
+		m, exists := l.Fleet.get(l.InitialControlPlanes[0])
 		if !exists {
 			return errors.New("the first control plane has no machine")
 		}
@@ -47,8 +47,8 @@ func (l *Lifecycle) awaitFounder(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// A half-made founder may be replaced meanwhile, so it is looked up again now and then.
-		attempt, cancel := context.WithTimeout(ctx, founderRecheck)
+		// A half-made first control plane may be replaced meanwhile, so it is looked up again now and then.
+		attempt, cancel := context.WithTimeout(ctx, controlPlaneRecheck)
 		defer cancel()
 		return client.AwaitNode(attempt, m.Ref, func(cluster.Node) string { return "" })
 	})

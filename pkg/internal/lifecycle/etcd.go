@@ -18,12 +18,12 @@ const settleTimeout = 2 * time.Minute
 func (l *Lifecycle) bootstrap(ctx context.Context, m cluster.Machine) error {
 	l.Progress(m.Name, "bootstrapping etcd")
 	err := poll(ctx, func() error {
-		for _, name := range l.Founders {
-			founder, exists := l.Fleet.get(name)
+		for _, name := range l.InitialControlPlanes {
+			first, exists := l.Fleet.get(name)
 			if !exists {
 				return fmt.Errorf("%s is not up", name)
 			}
-			if running, err := l.Talos.Node(founder).RunsEtcd(ctx); err != nil {
+			if running, err := l.Talos.Node(first).RunsEtcd(ctx); err != nil {
 				return fmt.Errorf("%s does not say whether it has an etcd: %w", name, err)
 			} else if running {
 				return nil

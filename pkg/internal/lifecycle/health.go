@@ -26,32 +26,32 @@ const revertHint = "hint: correct or revert the change, and run kubectl pools ap
 func (l *Lifecycle) awaitHealth(ctx context.Context, client *kube.Client, m cluster.Machine) error {
 	var reported string
 	return poll(ctx, func() error {
-		trouble, err := l.trouble(ctx, client, m)
-		if err != nil || trouble == "" {
+		problem, err := l.problem(ctx, client, m)
+		if err != nil || problem == "" {
 			return err
 		}
-		if trouble != reported {
-			reported = trouble
-			l.Progress(m.Name, "waiting: "+trouble)
+		if problem != reported {
+			reported = problem
+			l.Progress(m.Name, "waiting: "+problem)
 		}
-		return errors.New(trouble)
+		return errors.New(problem)
 	})
 }
 
-func (l *Lifecycle) trouble(ctx context.Context, client *kube.Client, m cluster.Machine) (string, error) {
+func (l *Lifecycle) problem(ctx context.Context, client *kube.Client, m cluster.Machine) (string, error) {
 	running, err := l.Talos.Node(m).Observe(ctx)
 	if err != nil {
 		return "", fmt.Errorf("the Talos API does not answer: %w", err)
 	}
-	if running.Trouble != "" || len(running.StaticPods) == 0 {
-		return running.Trouble, nil
+	if running.Problem != "" || len(running.StaticPods) == 0 {
+		return running.Problem, nil
 	}
 	var mirrors map[string]cluster.MirrorPod
 	if client != nil {
 		mirrors, err = client.MirrorPods(ctx)
 	}
-	if trouble := cluster.StaticPodTrouble(m.Name, running.StaticPods, mirrors); trouble != "" {
-		return trouble, nil
+	if problem := cluster.StaticPodProblem(m.Name, running.StaticPods, mirrors); problem != "" {
+		return problem, nil
 	}
 	return "", err
 }

@@ -141,7 +141,7 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 			return fmt.Errorf("bootstrap etcd: %w", err)
 		}
 	}
-	if len(l.Manifests) > 0 && m.Name == l.Founders[0] {
+	if len(l.Manifests) > 0 && m.Name == l.InitialControlPlanes[0] {
 		if err := l.createManifests(waiting, m); err != nil {
 			return err
 		}

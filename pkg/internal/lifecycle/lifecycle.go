@@ -42,10 +42,10 @@ type Lifecycle struct {
 	Healing bool
 	// Replacing means that the command is replace.
 	Replacing bool
-	// Founders are the control planes of a cluster that is yet to be bootstrapped.
-	Founders     []string
-	Bootstrapped atomic.Bool
-	// Manifests are created through the first of the founders, before any node need be Ready.
+	// InitialControlPlanes are the control planes of a cluster that is yet to be bootstrapped.
+	InitialControlPlanes []string
+	Bootstrapped         atomic.Bool
+	// Manifests are created through the first control plane, before any node need be Ready.
 	Manifests []api.Manifest
 
 	// membership lets one step at a time change who is in etcd.

@@ -86,10 +86,10 @@ func (b *builder) prepareAddons() {
 
 func (b *builder) warnOfUninitialized(addon cluster.Addon) {
 	var earlier []string
-	for _, seat := range b.roster.Members() {
-		node, registered := b.Observed.Kubernetes.Nodes[seat.Name]
-		if registered && !node.AwaitsCloud() && seat.Kept() != nil {
-			earlier = append(earlier, seat.Name)
+	for _, desired := range b.membership.Members() {
+		node, registered := b.Observed.Kubernetes.Nodes[desired.Name]
+		if registered && !node.AwaitsCloud() && desired.Kept() != nil {
+			earlier = append(earlier, desired.Name)
 		}
 	}
 	if len(earlier) > 0 {
@@ -100,9 +100,9 @@ func (b *builder) warnOfUninitialized(addon cluster.Addon) {
 // warnOfDrainsToNowhere covers Nodes that are Ready and yet take no pods.
 func (b *builder) warnOfDrainsToNowhere() {
 	var waiting []string
-	for _, seat := range b.roster.Members() {
-		if b.Observed.Kubernetes.Nodes[seat.Name].AwaitsCloud() {
-			waiting = append(waiting, seat.Name)
+	for _, node := range b.membership.Members() {
+		if b.Observed.Kubernetes.Nodes[node.Name].AwaitsCloud() {
+			waiting = append(waiting, node.Name)
 		}
 	}
 	if len(waiting) > 0 && slices.ContainsFunc(b.plan.Steps(), Step.Disruptive) {
@@ -118,7 +118,7 @@ func (b *builder) finishAddons() {
 	}
 	switch {
 	case !b.bootstrapped:
-		// Beside the founders, since a pod network may need initialized Nodes to make them Ready.
+		// Beside the first control planes, since a pod network may need initialized Nodes to make them Ready.
 		founding := slices.IndexFunc(b.plan.Waves, func(wave []Step) bool { return wave[0].Bootstrap })
 		if steps := b.addonSteps(b.findings.Addons.Now); founding >= 0 {
 			b.plan.Waves[founding] = append(b.plan.Waves[founding], steps...)
@@ -130,8 +130,8 @@ func (b *builder) finishAddons() {
 		}
 	case b.Observed.Addons.Known:
 		b.postponeAddons(wanted)
-	case len(wanted) > 0 && b.Observed.Addons.Trouble != "":
-		b.warn("the add-ons are left as they are, since their records cannot be read: %s", b.Observed.Addons.Trouble)
+	case len(wanted) > 0 && b.Observed.Addons.Problem != "":
+		b.warn("the add-ons are left as they are, since their records cannot be read: %s", b.Observed.Addons.Problem)
 	}
 }
 

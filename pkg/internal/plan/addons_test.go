@@ -28,10 +28,10 @@ func (w *addonWorld) offer(kubernetes api.Version) []cluster.Addon {
 func (w *addonWorld) plan() *plan.Plan {
 	in := w.observe()
 	in.Observed.Addons = w.have
-	roster := plan.Enrol(in)
-	findings := w.answer(in, roster)
+	membership := plan.NewMembership(in)
+	findings := w.answer(in, membership)
 	findings.Addons = plan.WantedAddons{Now: w.offer(in.RunningKubernetes()), Upgraded: w.offer(w.Cluster.Kubernetes.Version)}
-	return plan.Make(in, roster, findings)
+	return plan.Make(in, membership, findings)
 }
 
 func TestAddons(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAddons(t *testing.T) {
 		asks                           bool
 	}{
 		{name: "up to date", given: func(*addonWorld) {}},
-		{name: "beside the founders", given: func(w *addonWorld) { w.world, w.have = unborn(1, 1), cluster.Addons{} },
+		{name: "beside the first control planes", given: func(w *addonWorld) { w.world, w.have = unborn(1, 1), cluster.Addons{} },
 			plan: "join cp-01 (bootstrap), join w-01, apply addon/ccm", reason: "install v1.33"},
 		{name: "before new nodes", given: func(w *addonWorld) { missing(w); w.scale("w", 2) },
 			plan: "apply addon/ccm > join w-02", warning: "provider id among cp-01, w-01"},
@@ -71,9 +71,9 @@ func TestAddons(t *testing.T) {
 		{name: "no credential", given: func(w *addonWorld) { w.refusal = "make one" }, refusal: "make one"},
 		{name: "no credential for a new cluster", given: func(w *addonWorld) { w.world, w.refusal = unborn(1, 1), "make one" }, refusal: "make one"},
 		{name: "no credential does not stop a scale", given: func(w *addonWorld) { w.refusal = "make one"; scale(w, 2) }, plan: "join w-02", warning: "pending"},
-		{name: "unreadable is not absent", given: func(w *addonWorld) { w.have = cluster.Addons{Trouble: "forbidden"}; w.scale("w", 2) },
+		{name: "unreadable is not absent", given: func(w *addonWorld) { w.have = cluster.Addons{Problem: "forbidden"}; w.scale("w", 2) },
 			plan: "join w-02", warning: "cannot be read: forbidden"},
-		{name: "and no news if none is wanted", given: func(w *addonWorld) { w.have, w.unwanted = cluster.Addons{Trouble: "forbidden"}, true }},
+		{name: "and no news if none is wanted", given: func(w *addonWorld) { w.have, w.unwanted = cluster.Addons{Problem: "forbidden"}, true }},
 	} {
 		t.Run(e.name, func(t *testing.T) {
 			w := &addonWorld{world: healthy(1, 1), have: cluster.Addons{Known: true, Applied: map[string]cluster.AppliedAddon{}}}

@@ -22,25 +22,25 @@ func after(a netip.Addr, n int) netip.Addr {
 }
 
 // assignAddresses gives every member of a pool without DHCP the address that follows from its number.
-func assignAddresses(in *Input, roster Roster) {
+func assignAddresses(in *Input, membership Membership) {
 	if in.AddressBlocks {
-		pinBlocks(in, roster[1:])
+		pinBlocks(in, membership[1:])
 	}
-	for _, r := range roster {
-		for i, seat := range r.Members {
-			if seat.Listed != nil {
+	for _, r := range membership {
+		for i, node := range r.Members {
+			if node.Listed != nil {
 				continue
 			}
 			if in.AddressBlocks {
-				r.Members[i].Address = after(in.Cluster.Network.CIDR.Addr(), r.base()+seat.Number)
+				r.Members[i].Address = after(in.Cluster.Network.CIDR.Addr(), r.base()+node.Number)
 			} else if r.Pool.Addresses.IsValid() {
-				r.Members[i].Address = after(r.Pool.Addresses.First, seat.Number-1)
+				r.Members[i].Address = after(r.Pool.Addresses.First, node.Number-1)
 			}
 		}
 	}
 }
 
-func (r PoolRoster) base() int {
+func (r PoolMembership) base() int {
 	if r.Pool.IsControlPlane() {
 		return controlPlaneBase
 	}
@@ -48,7 +48,7 @@ func (r PoolRoster) base() int {
 }
 
 // pinBlocks believes the machines first, then the snapshot, and gives the other pools the lowest free blocks in file order.
-func pinBlocks(in *Input, pools Roster) {
+func pinBlocks(in *Input, pools Membership) {
 	blocks, taken := map[string]int{}, map[int]bool{}
 	pin := func(pool string, block int) {
 		if _, pinned := blocks[pool]; !pinned && !taken[block] {
@@ -87,7 +87,7 @@ func (b *builder) checkAddresses() {
 		holders[cmp.Or(m.Mark.Address, m.Address)] = m.Name
 	}
 	network := b.Cluster.Network
-	for _, r := range b.roster {
+	for _, r := range b.membership {
 		if r.Dropped || r.Pool.IsListed() || !b.covered[r.Pool.Name] {
 			continue
 		}
@@ -96,16 +96,16 @@ func (b *builder) checkAddresses() {
 				b.refuse("network.kubeapi_vip %s lies in the address block of pool %s; choose one of the network's addresses 2 to 9", vip, r.Pool.Name)
 			}
 		}
-		for _, seat := range r.Members {
-			switch m, holder := seat.Kept(), holders[seat.Address]; {
-			case m != nil && m.Mark.Address != seat.Address && b.mayChange(seat, api.Replace):
+		for _, node := range r.Members {
+			switch m, holder := node.Kept(), holders[node.Address]; {
+			case m != nil && m.Mark.Address != node.Address && b.mayChange(node, api.Replace):
 				b.refuse("%s would be renumbered from %s to %s; undo that, or rebuild it with kubectl pools replace %s",
-					seat.Name, addressText(m.Mark.Address), addressText(seat.Address), r.Pool.Name)
-			case m != nil, !seat.Address.IsValid():
-			case !b.fits(seat):
-				b.refuseMisfit(seat)
-			case holder != "" && holder != seat.Name:
-				b.refuse("%s needs the address %s, which %s has; choose addresses that no machine has", seat.Name, seat.Address, holder)
+					node.Name, addressText(m.Mark.Address), addressText(node.Address), r.Pool.Name)
+			case m != nil, !node.Address.IsValid():
+			case !b.fits(node):
+				b.refuseMisfit(node)
+			case holder != "" && holder != node.Name:
+				b.refuse("%s needs the address %s, which %s has; choose addresses that no machine has", node.Name, node.Address, holder)
 			}
 		}
 	}
@@ -118,22 +118,22 @@ func addressText(a netip.Addr) string {
 	return a.String()
 }
 
-func (b *builder) fits(seat Seat) bool {
+func (b *builder) fits(node DesiredNode) bool {
 	if b.AddressBlocks {
 		// The last address is the broadcast one.
-		return seat.Number < blockSize && b.Cluster.Network.CIDR.Contains(seat.Address.Next())
+		return node.Number < blockSize && b.Cluster.Network.CIDR.Contains(node.Address.Next())
 	}
-	return seat.Address.Compare(seat.Pool.Addresses.Last) <= 0
+	return node.Address.Compare(node.Pool.Addresses.Last) <= 0
 }
 
-func (b *builder) refuseMisfit(seat Seat) {
+func (b *builder) refuseMisfit(node DesiredNode) {
 	room, remedy := "its addresses", "widen the range"
 	if b.AddressBlocks {
 		room, remedy = "its block of network.cidr", "lower the count, or use a new pool or a larger network"
 	}
-	if seat.Surge {
-		b.refuse("pool %s has no address left in %s for a temporary node; set rolling_update to max_surge 0 and max_unavailable 1", seat.Pool.Name, room)
+	if node.Surge {
+		b.refuse("pool %s has no address left in %s for a temporary node; set rolling_update to max_surge 0 and max_unavailable 1", node.Pool.Name, room)
 	} else {
-		b.refuse("pool %s has more nodes than fit %s; %s", seat.Pool.Name, room, remedy)
+		b.refuse("pool %s has more nodes than fit %s; %s", node.Pool.Name, room, remedy)
 	}
 }

@@ -54,15 +54,15 @@ func TestAddresses(t *testing.T) {
 				Observed: &cluster.Observed{Inventory: cluster.Inventory{Machines: tt.machines}},
 				Supports: func(_, _ api.Version) error { return nil },
 			}
-			roster := plan.Enrol(in)
-			refusals := strings.Join(plan.Make(in, roster, plan.Findings{}).Refusals, "\n")
+			membership := plan.NewMembership(in)
+			refusals := strings.Join(plan.Make(in, membership, plan.Findings{}).Refusals, "\n")
 			if !strings.Contains(refusals, tt.refusal) || (refusals == "") != (tt.refusal == "") {
 				t.Fatalf("refusals = %q, want %q", refusals, tt.refusal)
 			}
 			var got []string
-			for _, seat := range roster.Members() {
-				if seat.Address.IsValid() {
-					got = append(got, fmt.Sprintf("%s=%d", strings.TrimPrefix(seat.Name, "x-"), seat.Address.As4()[3]))
+			for _, node := range membership.Members() {
+				if node.Address.IsValid() {
+					got = append(got, fmt.Sprintf("%s=%d", strings.TrimPrefix(node.Name, "x-"), node.Address.As4()[3]))
 				}
 			}
 			if tt.refusal == "" && strings.Join(got, " ") != tt.want {

@@ -14,7 +14,7 @@ func WantedCount(in *Input, pool *api.Pool) int {
 	}
 	live := 0
 	for _, m := range in.Observed.Machines {
-		if m.Mark.Pool == pool.Name && !in.fenced(Seat{Name: m.Name, UUID: m.UUID}) {
+		if m.Mark.Pool == pool.Name && !in.fenced(DesiredNode{Name: m.Name, UUID: m.UUID}) {
 			live++
 		}
 	}

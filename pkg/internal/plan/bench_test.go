@@ -32,9 +32,9 @@ func BenchmarkPlan(b *testing.B) {
 				w := healthy(3, nodes)
 				scenario.given(w, nodes)
 				in := w.observe()
-				findings := w.answer(in, plan.Enrol(in))
+				findings := w.answer(in, plan.NewMembership(in))
 				for b.Loop() {
-					plan.Make(in, plan.Enrol(in), findings).Review(in, nil)
+					plan.Make(in, plan.NewMembership(in), findings).Review(in, nil)
 				}
 				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*nodes), "ns/node")
 			})

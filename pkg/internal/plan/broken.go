@@ -11,8 +11,8 @@ import (
 
 // IsBroken reports whether a machine is unhealthy in a way that a change may have caused. That leaves out one that
 // is off or on an offline host, and one that only cannot be judged while Kubernetes is down.
-func (in *Input) IsBroken(seat Seat) bool {
-	m := seat.Machine
+func (in *Input) IsBroken(node DesiredNode) bool {
+	m := node.Machine
 	switch {
 	case m == nil, m.Power == cluster.Stopped:
 		return false
@@ -25,13 +25,13 @@ func (in *Input) IsBroken(seat Seat) bool {
 	return in.Observed.Unhealthy(m) != ""
 }
 
-// IsSuspect reports whether a machine may have been broken by a change. One that is off or out of sight may have been before that.
-func (in *Input) IsSuspect(seat Seat) bool {
-	return seat.Machine != nil && !seat.Fenced && (seat.Machine.Power != cluster.Running || in.IsBroken(seat))
+// IsSuspect reports whether a machine may have been broken by a change. One that is off or unreachable may have been before that.
+func (in *Input) IsSuspect(node DesiredNode) bool {
+	return node.Machine != nil && !node.Fenced && (node.Machine.Power != cluster.Running || in.IsBroken(node))
 }
 
 // stillBroken reports whether no step so far would bring a broken node back.
-func (b *builder) stillBroken(seat Seat) bool { return !b.joined[seat.Name] && b.IsBroken(seat) }
+func (b *builder) stillBroken(node DesiredNode) bool { return !b.joined[node.Name] && b.IsBroken(node) }
 
 // lacksAPIServer reports whether a control plane's Talos shows that its own API server is down.
 func (in *Input) lacksAPIServer(name string) bool {
@@ -40,31 +40,31 @@ func (in *Input) lacksAPIServer(name string) bool {
 	if !known {
 		return running.Booting()
 	}
-	return cluster.StaticPodTrouble(name, map[string]cluster.StaticPod{apiServer: pod}, in.Observed.Kubernetes.MirrorPods) != ""
+	return cluster.StaticPodProblem(name, map[string]cluster.StaticPod{apiServer: pod}, in.Observed.Kubernetes.MirrorPods) != ""
 }
 
 // repairBroken gives broken nodes their config before any other node is changed, since it may be the corrected one.
 func (b *builder) repairBroken() {
 	var controlPlanes, reboots, down, serving []Step
-	for _, seat := range b.broken {
-		if _, answers := b.Observed.Talos[seat.Name]; !answers || seat.Replace || seat.Surge || seat.Machine.Unfinished {
+	for _, node := range b.broken {
+		if _, answers := b.Observed.Talos[node.Name]; !answers || node.Replace || node.Surge || node.Machine.Unfinished {
 			continue
 		}
-		isDown := !b.inService(seat)
-		step, ok := b.repairStep(seat)
+		isDown := !b.inService(node)
+		step, ok := b.repairStep(node)
 		switch {
 		case !ok:
 			continue
 		case step.Work == Restart:
-			reboots, b.rebooted[seat.Name] = append(reboots, step), true
-		case seat.Pool.IsControlPlane():
+			reboots, b.rebooted[node.Name] = append(reboots, step), true
+		case node.Pool.IsControlPlane():
 			controlPlanes = append(controlPlanes, step)
 		case isDown:
 			down = append(down, step)
 		default:
 			serving = append(serving, step)
 		}
-		b.joined[seat.Name], b.repaired[seat.Name] = true, true
+		b.joined[node.Name], b.repaired[node.Name] = true, true
 	}
 	if b.Observed.Etcd.Known {
 		b.batches(reboots, 1)
@@ -78,75 +78,75 @@ func (b *builder) repairBroken() {
 	b.provenBatches(serving, max(1, len(serving)))
 }
 
-func (b *builder) repairStep(seat Seat) (step Step, ok bool) {
-	d, config := b.driftOf(seat), b.findings.Configs[seat.Name]
+func (b *builder) repairStep(node DesiredNode) (step Step, ok bool) {
+	d, config := b.driftOf(node), b.findings.Configs[node.Name]
 	switch {
-	case config.Endpoint && !seat.Pool.IsControlPlane():
+	case config.Endpoint && !node.Pool.IsControlPlane():
 		// It needs the control planes to have moved.
-	case d.configure && b.mayChange(seat, api.Update) && b.mayConfigure(seat):
-		step, ok = b.adjustStep(seat, d)
-	case b.restarts(d) && !b.Observed.Kubernetes.Known && b.lacksAPIServer(seat.Name) && seat.Pool.IsControlPlane():
-		step, ok = b.undrainedRestart(seat, d)
+	case d.configure && b.mayChange(node, api.Update) && b.mayConfigure(node):
+		step, ok = b.adjustStep(node, d)
+	case b.restarts(d) && !b.Observed.Kubernetes.Known && b.lacksAPIServer(node.Name) && node.Pool.IsControlPlane():
+		step, ok = b.undrainedRestart(node, d)
 	}
 	step.Repair = true
 	return step, ok
 }
 
 // undrainedRestart is for a control plane that is itself why Kubernetes is down, and that only a reboot can repair.
-func (b *builder) undrainedRestart(seat Seat, d drift) (Step, bool) {
-	step := b.rebootStep(seat, d, "skip the drain (Kubernetes is down)")
+func (b *builder) undrainedRestart(node DesiredNode, d drift) (Step, bool) {
+	step := b.rebootStep(node, d, "skip the drain (Kubernetes is down)")
 	step.Undrained, step.QuorumLost = true, !b.etcd.Known
-	if step.QuorumLost && !b.Observed.Talos[seat.Name].Booting() {
+	if step.QuorumLost && !b.Observed.Talos[node.Name].Booting() {
 		// Its etcd has worked in this boot, and may be the last that does.
 		return step, false
 	}
-	if !b.mayChange(seat, step.Action) {
+	if !b.mayChange(node, step.Action) {
 		return step, false
 	}
 	if !step.QuorumLost {
-		b.checkRestart(seat)
+		b.checkRestart(node)
 	}
-	b.noteRestartedControlPlane(seat, d)
+	b.noteRestartedControlPlane(node, d)
 	return step, true
 }
 
 // mayConfigure reports whether a node may take its config now, which it may not while that is suspected of breaking another.
-func (b *builder) mayConfigure(seat Seat) bool {
-	if b.bootstrapped && !b.Observed.Kubernetes.Known && !b.kubernetesReturns() && !b.mayConfigureBlind(seat) {
+func (b *builder) mayConfigure(node DesiredNode) bool {
+	if b.bootstrapped && !b.Observed.Kubernetes.Known && !b.kubernetesReturns() && !b.mayConfigureBlind(node) {
 		remedy := "correct its config with kubectl pools apply --pool controlplane"
-		if seat.Pool.IsControlPlane() {
+		if node.Pool.IsControlPlane() {
 			remedy = "revert the change, which has not helped where it was made"
 		}
 		b.refuse("%s cannot be checked after a change of its config, since Kubernetes does not answer: %s; repair the control plane first, or %s",
-			seat.Name, b.Observed.Kubernetes.Trouble, remedy)
+			node.Name, b.Observed.Kubernetes.Problem, remedy)
 		return false
 	}
-	return b.mayFollow(seat, api.Update, func(other Seat) bool { return b.hasConfigChange(other, seat) })
+	return b.mayFollow(node, api.Update, func(other DesiredNode) bool { return b.hasConfigChange(other, node) })
 }
 
 // mayConfigureBlind lets a config reach the control planes while Kubernetes is down for no reason that a node shows,
 // since it may be the cure. That ends once one has it and most do not: it has not helped then, and may be the cause.
-func (b *builder) mayConfigureBlind(seat Seat) bool {
-	if !seat.Pool.IsControlPlane() {
+func (b *builder) mayConfigureBlind(node DesiredNode) bool {
+	if !node.Pool.IsControlPlane() {
 		return false
 	}
 	have, lack := 0, 0
-	for _, other := range staying(b.roster[0]) {
+	for _, other := range staying(b.membership[0]) {
 		if _, differs := b.findings.Configs[other.Name]; differs {
 			lack++
 		} else {
 			have++
 		}
 	}
-	return have == 0 || have >= lack || slices.ContainsFunc(b.broken, func(s Seat) bool { return s.Pool.IsControlPlane() })
+	return have == 0 || have >= lack || slices.ContainsFunc(b.broken, func(s DesiredNode) bool { return s.Pool.IsControlPlane() })
 }
 
 // hasConfigChange reports whether a broken node has any part of the change of config that another is due for.
-func (b *builder) hasConfigChange(broken, seat Seat) bool {
+func (b *builder) hasConfigChange(broken, node DesiredNode) bool {
 	theirs, known := b.findings.Unhealthy[broken.Name]
 	// Most nodes lack most settings, so the lack of one says something only within a pool, and not against a repair.
-	lackCounts := known && broken.Pool == seat.Pool && !b.IsBroken(seat)
-	for place, value := range b.findings.Configs[seat.Name].Settings {
+	lackCounts := known && broken.Pool == node.Pool && !b.IsBroken(node)
+	for place, value := range b.findings.Configs[node.Name].Settings {
 		if theirs[place] == value && (value != "" || lackCounts) {
 			return true
 		}
@@ -155,32 +155,32 @@ func (b *builder) hasConfigChange(broken, seat Seat) bool {
 }
 
 // mayRestart is mayConfigure for all that comes with a reboot.
-func (b *builder) mayRestart(seat Seat, d drift) bool {
-	want := b.findings.Resolved[seat.Name].Image
-	version, _ := b.installed(seat)
-	return b.mayFollow(seat, api.Reboot, func(other Seat) bool {
+func (b *builder) mayRestart(node DesiredNode, d drift) bool {
+	want := b.findings.Resolved[node.Name].Image
+	version, _ := b.installed(node)
+	return b.mayFollow(node, api.Reboot, func(other DesiredNode) bool {
 		theirs := b.imageOf(other)
-		sameImage := theirs.Version == want.Version && (version != want.Version || other.Pool == seat.Pool && theirs.Schematic == want.Schematic)
-		sameSize := other.Pool == seat.Pool && other.Kept() != nil && b.IsBroken(other) && !b.driftOf(other).powerCycle
-		return b.hasConfigChange(other, seat) || d.upgrade != "" && sameImage || d.powerCycle && sameSize
+		sameImage := theirs.Version == want.Version && (version != want.Version || other.Pool == node.Pool && theirs.Schematic == want.Schematic)
+		sameSize := other.Pool == node.Pool && other.Kept() != nil && b.IsBroken(other) && !b.driftOf(other).powerCycle
+		return b.hasConfigChange(other, node) || d.upgrade != "" && sameImage || d.powerCycle && sameSize
 	})
 }
 
 // imageOf returns the Talos that a machine runs or ran last. One that has fallen silent is taken to have the wanted one.
-func (b *builder) imageOf(seat Seat) cluster.Image {
-	if running, answers := b.Observed.Talos[seat.Name]; answers {
+func (b *builder) imageOf(node DesiredNode) cluster.Image {
+	if running, answers := b.Observed.Talos[node.Name]; answers {
 		return cluster.Image{Version: running.Version, Schematic: running.Schematic}
 	}
-	if b.IsBroken(seat) {
-		return b.findings.Resolved[seat.Name].Image
+	if b.IsBroken(node) {
+		return b.findings.Resolved[node.Name].Image
 	}
-	recorded, _ := b.Recorded(seat.Name)
+	recorded, _ := b.Recorded(node.Name)
 	return cluster.Image{Version: recorded.Talos, Schematic: recorded.Schematic}
 }
 
 // mayUpgrade is mayConfigure for a version of Kubernetes.
-func (b *builder) mayUpgrade(seat Seat, before, after cluster.Components) bool {
-	return b.mayFollow(seat, api.Upgrade, func(other Seat) bool {
+func (b *builder) mayUpgrade(node DesiredNode, before, after cluster.Components) bool {
+	return b.mayFollow(node, api.Upgrade, func(other DesiredNode) bool {
 		theirs := b.running(other.Machine)
 		return before.APIServer != after.APIServer && theirs.APIServer == after.APIServer ||
 			before.Kubelet != after.Kubelet && theirs.Kubelet == after.Kubelet
@@ -189,15 +189,15 @@ func (b *builder) mayUpgrade(seat Seat, before, after cluster.Components) bool {
 
 // mayFollow stops a change at the first node, however often the run is repeated: a node that carries load does not
 // take it while one that has it is broken.
-func (b *builder) mayFollow(seat Seat, action api.Action, hasChange func(Seat) bool) bool {
-	repair := b.stillBroken(seat)
+func (b *builder) mayFollow(node DesiredNode, action api.Action, hasChange func(DesiredNode) bool) bool {
+	repair := b.stillBroken(node)
 	// It has nothing left to lose, or no other node is due for the change, as after a revert.
-	if repair && (b.Observed.Kubernetes.Known && !b.inService(seat) || b.lacksAPIServer(seat.Name) || b.isLastToChange(seat)) {
+	if repair && (b.Observed.Kubernetes.Known && !b.inService(node) || b.lacksAPIServer(node.Name) || b.isLastToChange(node)) {
 		return true
 	}
 	for _, other := range b.suspects {
 		// The change may be the cure, so only a node that shows a fault of its own holds a repair back.
-		if other.Name == seat.Name || b.joined[other.Name] || repair && b.Observed.Malfunction(other.Name) == "" || !hasChange(other) {
+		if other.Name == node.Name || b.joined[other.Name] || repair && b.Observed.Malfunction(other.Name) == "" || !hasChange(other) {
 			continue
 		}
 		has := "has"
@@ -211,7 +211,7 @@ func (b *builder) mayFollow(seat Seat, action api.Action, hasChange func(Seat) b
 		if len(b.repaired) > 0 || b.kubernetesReturns() || repairedLater {
 			// A refusal would keep the repairs from being made.
 			b.plan.Postponed = cmp.Or(b.plan.Postponed, why)
-			b.postpone(seat, action)
+			b.postpone(node, action)
 		} else {
 			b.refuse("%s; correct or revert the change, or if it is not the cause, repair, replace or remove %s", why, other.Name)
 		}
@@ -220,14 +220,14 @@ func (b *builder) mayFollow(seat Seat, action api.Action, hasChange func(Seat) b
 	return true
 }
 
-func (b *builder) isLastToChange(seat Seat) bool {
-	_, differs := b.findings.Configs[seat.Name]
+func (b *builder) isLastToChange(node DesiredNode) bool {
+	_, differs := b.findings.Configs[node.Name]
 	return differs && len(b.findings.Configs) == 1
 }
 
 // checkOtherControlPlanes keeps a control plane from going down while one that is worse off stays, which etcd does not notice.
-func (b *builder) checkOtherControlPlanes(seat Seat) {
-	fitness := func(s Seat) int {
+func (b *builder) checkOtherControlPlanes(node DesiredNode) {
+	fitness := func(s DesiredNode) int {
 		switch {
 		case b.joined[s.Name] || b.inService(s) && !b.IsBroken(s):
 			return 2
@@ -237,18 +237,18 @@ func (b *builder) checkOtherControlPlanes(seat Seat) {
 		return 0
 	}
 	for _, other := range b.broken {
-		if other.Pool.IsControlPlane() && b.etcd.IsHealthyVoter(other.Name) && fitness(other) < fitness(seat) {
-			b.refuse("%s cannot go down while %s is unhealthy: %s; repair or replace that one first", seat.Name, other.Name, b.Observed.Unhealthy(other.Machine))
+		if other.Pool.IsControlPlane() && b.etcd.IsHealthyVoter(other.Name) && fitness(other) < fitness(node) {
+			b.refuse("%s cannot go down while %s is unhealthy: %s; repair or replace that one first", node.Name, other.Name, b.Observed.Unhealthy(other.Machine))
 		}
 	}
 }
 
 // checkNewControlPlane keeps a config that may have broken one control plane from being given to further ones.
-func (b *builder) checkNewControlPlane(seat Seat) {
+func (b *builder) checkNewControlPlane(node DesiredNode) {
 	for _, other := range b.broken {
 		_, differs := b.findings.Configs[other.Name]
-		if other.Pool.IsControlPlane() && other.Kept() != nil && !differs && !b.joined[other.Name] && b.Observed.Malfunction(other.Name) != "" && seat.UUID == "" {
-			b.refuse("%s cannot join while %s is unhealthy with the same config: %s; repair or replace that one first", seat.Name, other.Name, b.Observed.Malfunction(other.Name))
+		if other.Pool.IsControlPlane() && other.Kept() != nil && !differs && !b.joined[other.Name] && b.Observed.Malfunction(other.Name) != "" && node.UUID == "" {
+			b.refuse("%s cannot join while %s is unhealthy with the same config: %s; repair or replace that one first", node.Name, other.Name, b.Observed.Malfunction(other.Name))
 		}
 	}
 }
@@ -262,8 +262,8 @@ func (b *builder) callWitnesses() {
 		return
 	}
 	step := &b.plan.Waves[i][0]
-	for _, r := range b.roster {
-		changed := slices.DeleteFunc(staying(r), func(s Seat) bool {
+	for _, r := range b.membership {
+		changed := slices.DeleteFunc(staying(r), func(s DesiredNode) bool {
 			d := b.driftOf(s)
 			return d.configure || d.upgrade != "" || len(d.restart) > 0
 		})

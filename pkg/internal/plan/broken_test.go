@@ -19,7 +19,7 @@ func setting(value string) plan.ConfigChange {
 // brokenBy gives a node a change, which Talos then cannot use.
 func (w *world) brokenBy(short string, change plan.ConfigChange) {
 	m := w.vm(short)
-	m.config, m.settings, m.talos.Trouble = nil, change.Settings, "a controller fails"
+	m.config, m.settings, m.talos.Problem = nil, change.Settings, "a controller fails"
 }
 
 func (w *world) revert(short string) { w.vm(short).config = new(setting("")) }
@@ -35,7 +35,7 @@ func TestBrokenNodes(t *testing.T) {
 		{name: "in other pools too", given: func(w *world) { w.patch("w", bad); w.brokenBy("cp-01", bad); w.Scope.Pools = []string{"w"} }, refusal: "cp-01 has this change"},
 		{name: "also where all nodes are a little broken", given: func(w *world) {
 			w.patch("w", bad)
-			w.each("w", func(m *vm) { m.talos.Trouble = "no such sysctl" })
+			w.each("w", func(m *vm) { m.talos.Problem = "no such sysctl" })
 			w.brokenBy("w-01", bad)
 		}, refusal: "w-01 has this change"},
 		{name: "nor does replace get round that", given: func(w *world) {
@@ -59,10 +59,10 @@ func TestBrokenNodes(t *testing.T) {
 			w.patch("cp", plan.ConfigChange{NeedsReboot: true, Settings: bad.Settings})
 			w.brokenBy("cp-01", bad)
 			w.vm("cp-01").sick, w.vm("cp-02").sick, w.vm("cp-02").silent, w.Reboot = true, true, true, true
-			w.vm("cp-03").talos.Trouble, w.vm("cp-03").talos.StaticPods = "etcd is not healthy", map[string]cluster.StaticPod{"kube-apiserver": {}}
+			w.vm("cp-03").talos.Problem, w.vm("cp-03").talos.StaticPods = "etcd is not healthy", map[string]cluster.StaticPod{"kube-apiserver": {}}
 		}, refusal: "cp-03 cannot be drained"},
 		{name: "a Talos version that does not boot can be taken back", given: func(w *world) {
-			w.vm("w-01").talos.Version, w.vm("w-01").talos.Stage, w.vm("w-01").talos.Trouble = talosNext, "booting", "a service waits"
+			w.vm("w-01").talos.Version, w.vm("w-01").talos.Stage, w.vm("w-01").talos.Problem = talosNext, "booting", "a service waits"
 		}, plan: "restart w-01 (install)"},
 		{name: "a control plane that only votes is not the one to keep", given: func(w *world) { w.vm("cp-01").notReady = true; w.scale("cp", 1) },
 			refusal: "cannot go down while cp-01 is unhealthy"},
@@ -91,10 +91,10 @@ func TestBrokenNodes(t *testing.T) {
 		{name: "a Talos that does not finish its boot goes no further", given: func(w *world) {
 			w.budget("w", 0, 3)
 			w.pool("w").Extensions = []string{"x"}
-			w.vm("w-01").talos.Schematic, w.vm("w-01").talos.Trouble = "x", "Talos has not finished booting"
+			w.vm("w-01").talos.Schematic, w.vm("w-01").talos.Problem = "x", "Talos has not finished booting"
 		}, refusal: "w-01 has this change"},
 		{name: "and is taken back", given: func(w *world) {
-			w.vm("w-02").talos.Schematic, w.vm("w-02").talos.Trouble = "x", "Talos has not finished booting"
+			w.vm("w-02").talos.Schematic, w.vm("w-02").talos.Problem = "x", "Talos has not finished booting"
 		},
 			plan: "restart w-02 (install)"},
 		{name: "the control planes that work stay", given: func(w *world) { w.brokenBy("cp-01", bad); w.scale("cp", 1) }, refusal: "cannot go down while cp-01 is unhealthy"},
@@ -110,7 +110,7 @@ func TestBrokenNodes(t *testing.T) {
 		{name: "a kubelet that never reported can be taken back", given: func(w *world) {
 			w.pool("w").KubernetesVersion = kubeOld
 			w.each("w", func(m *vm) { m.talos.Kubernetes.Kubelet, w.nodes[m.Name].Kubelet = kubeOld, kubeOld })
-			w.vm("w-01").talos.Kubernetes.Kubelet, w.vm("w-01").talos.Trouble = kubeNow, "service kubelet is preparing"
+			w.vm("w-01").talos.Kubernetes.Kubelet, w.vm("w-01").talos.Problem = kubeNow, "service kubelet is preparing"
 			w.revert("w-01")
 		}, plan: "adjust w-01"},
 	})
@@ -143,7 +143,7 @@ func TestABadChangeStopsAtTheFirstNode(t *testing.T) {
 				case "network":
 					m.silent = true
 				default:
-					m.talos.Trouble = "it fails"
+					m.talos.Problem = "it fails"
 					w.kubeDown = harm == "api" && step.Settings.IsControlPlane()
 					if w.kubeDown {
 						m.talos.StaticPods = map[string]cluster.StaticPod{"kube-apiserver": {}}

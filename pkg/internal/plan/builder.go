@@ -13,10 +13,10 @@ import (
 // A builder collects a plan, and follows the state that its steps will leave.
 type builder struct {
 	*Input
-	roster   Roster
-	findings Findings
-	plan     Plan
-	said     map[string]bool
+	membership Membership
+	findings   Findings
+	plan       Plan
+	said       map[string]bool
 
 	// These answers of the Input take a scan, and are needed for every node.
 	bootstrapped bool
@@ -29,41 +29,41 @@ type builder struct {
 	// joined has the nodes that earlier steps bring into service.
 	joined map[string]bool
 	// broken are the members that were unhealthy at the start, and repaired those of them that were given their config first.
-	broken             []Seat
+	broken             []DesiredNode
 	repaired, rebooted map[string]bool
-	// suspects also has the machines that are off, out of sight or due to leave.
-	suspects []Seat
+	// suspects also has the machines that are off, unreachable or due to leave.
+	suspects []DesiredNode
 	// pending has what lies outside the scope, by pool.
 	pending map[string][]string
 	// awaitsReboot has the pools with changes that wait for one.
 	awaitsReboot map[string]bool
 }
 
-func newBuilder(in *Input, roster Roster, findings Findings) *builder {
+func newBuilder(in *Input, membership Membership, findings Findings) *builder {
 	b := &builder{
-		Input: in, roster: roster, findings: findings, etcd: in.Observed.Etcd, said: map[string]bool{},
+		Input: in, membership: membership, findings: findings, etcd: in.Observed.Etcd, said: map[string]bool{},
 		bootstrapped: in.Bootstrapped(), covered: map[string]bool{}, liveAPI: in.apiVersion(),
-		components: in.Components(roster), joined: map[string]bool{}, repaired: map[string]bool{}, rebooted: map[string]bool{}, pending: map[string][]string{},
+		components: in.Components(membership), joined: map[string]bool{}, repaired: map[string]bool{}, rebooted: map[string]bool{}, pending: map[string][]string{},
 		awaitsReboot: map[string]bool{},
 	}
-	for _, r := range roster {
+	for _, r := range membership {
 		b.covered[r.Pool.Name] = in.Covers(r.Pool.Name)
-		for _, seat := range r.Members {
-			if in.IsBroken(seat) {
-				b.broken = append(b.broken, seat)
+		for _, node := range r.Members {
+			if in.IsBroken(node) {
+				b.broken = append(b.broken, node)
 			}
 		}
-		for _, seat := range r.Members {
-			if in.IsSuspect(seat) {
-				b.suspects = append(b.suspects, seat)
+		for _, node := range r.Members {
+			if in.IsSuspect(node) {
+				b.suspects = append(b.suspects, node)
 			}
 		}
 		earlier := in.earlierChoices(r.Pool)
-		for _, seat := range r.Leaving {
+		for _, node := range r.Leaving {
 			// A removal that has begun explains what is wrong with a node.
-			_, begun := earlier.remove.find(seat)
-			if seat.Machine != nil && in.Observed.Malfunction(seat.Name) != "" && !begun {
-				b.suspects = append(b.suspects, seat)
+			_, begun := earlier.remove.find(node)
+			if node.Machine != nil && in.Observed.Malfunction(node.Name) != "" && !begun {
+				b.suspects = append(b.suspects, node)
 			}
 		}
 	}
@@ -73,8 +73,8 @@ func newBuilder(in *Input, roster Roster, findings Findings) *builder {
 }
 
 // Make returns the steps that take the cluster to what is wanted. Capacity is added before any is taken away.
-func Make(in *Input, roster Roster, findings Findings) *Plan {
-	b := newBuilder(in, roster, findings)
+func Make(in *Input, membership Membership, findings Findings) *Plan {
+	b := newBuilder(in, membership, findings)
 	if why := in.handover(); why != "" {
 		return &Plan{Refusals: []string{why}}
 	}
@@ -92,18 +92,18 @@ func Make(in *Input, roster Roster, findings Findings) *Plan {
 	b.repairBroken()
 	b.prepareAddons()
 	// New nodes may rely on a change to the control plane, such as a first virtual address.
-	b.adjust(roster[0])
+	b.adjust(membership[0])
 	b.grow()
-	for _, pool := range roster[1:] {
+	for _, pool := range membership[1:] {
 		b.adjust(pool)
 	}
-	for _, pool := range roster {
+	for _, pool := range membership {
 		b.replace(pool)
 	}
-	for _, pool := range slices.Backward(roster) {
+	for _, pool := range slices.Backward(membership) {
 		b.shrink(pool)
 	}
-	for _, pool := range roster {
+	for _, pool := range membership {
 		b.restart(pool)
 	}
 	b.upgradeKubernetes()
@@ -111,7 +111,7 @@ func Make(in *Input, roster Roster, findings Findings) *Plan {
 	b.callWitnesses()
 	b.checkExternal()
 	b.warnOfDrainsToNowhere()
-	b.warnOfTrouble()
+	b.warnOfProblems()
 	b.warnOfPending()
 	b.noteUpToDate()
 	return &b.plan
@@ -122,7 +122,7 @@ func (b *builder) noteUpToDate() {
 	if len(b.plan.Refusals) > 0 || !b.Observed.Kubernetes.Known {
 		return
 	}
-	for _, r := range b.roster {
+	for _, r := range b.membership {
 		b.plan.UpToDate[r.Pool.Name] = len(b.pending[r.Pool.Name]) == 0 && !b.awaitsReboot[r.Pool.Name]
 	}
 	for _, step := range b.plan.Steps() {
@@ -133,7 +133,7 @@ func (b *builder) noteUpToDate() {
 // poolOperations leaves the entries of pools outside the scope as they were.
 func (b *builder) poolOperations() map[string]api.PoolOperation {
 	operations := map[string]api.PoolOperation{}
-	for _, r := range b.roster {
+	for _, r := range b.membership {
 		operation, resumed := b.Operation.Pools[r.Pool.Name]
 		if b.covered[r.Pool.Name] && len(b.Scope.Heals) == 0 {
 			operation = r.Operation
@@ -149,39 +149,39 @@ func (b *builder) poolOperations() map[string]api.PoolOperation {
 	return operations
 }
 
-func (b *builder) step(seat Seat, action api.Action, work Work, reason string) Step {
+func (b *builder) step(node DesiredNode, action api.Action, work Work, reason string) Step {
 	step := Step{
-		Step: api.Step{Action: action, Pool: seat.Pool.Name, Node: seat.Name, Reason: reason},
-		Work: work, Want: b.findings.Resolved[seat.Name], Kubernetes: b.components[seat.Name], Settings: seat.Pool, Surge: seat.Surge,
+		Step: api.Step{Action: action, Pool: node.Pool.Name, Node: node.Name, Reason: reason},
+		Work: work, Want: b.findings.Resolved[node.Name], Kubernetes: b.components[node.Name], Settings: node.Pool, Surge: node.Surge,
 	}
-	if seat.Machine != nil || work == Leave {
-		step.UUID = seat.UUID
+	if node.Machine != nil || work == Leave {
+		step.UUID = node.UUID
 	}
 	return step
 }
 
-// mayResize reports whether the run may change who is in the seat's pool, and notes the change as pending if not.
-func (b *builder) mayResize(seat Seat, what api.Action) bool {
-	if !b.covered[seat.Pool.Name] || !b.reaches(seat.Name) {
-		b.postpone(seat, what)
+// mayResize reports whether the run may change who is in the node's pool, and notes the change as pending if not.
+func (b *builder) mayResize(node DesiredNode, what api.Action) bool {
+	if !b.covered[node.Pool.Name] || !b.reaches(node.Name) {
+		b.postpone(node, what)
 		return false
 	}
 	return true
 }
 
 // mayChange is mayResize for a change to a machine that stays.
-func (b *builder) mayChange(seat Seat, what api.Action) bool {
+func (b *builder) mayChange(node DesiredNode, what api.Action) bool {
 	if b.Scope.MembershipOnly {
-		b.postpone(seat, what)
+		b.postpone(node, what)
 		return false
 	}
-	return b.mayResize(seat, what)
+	return b.mayResize(node, what)
 }
 
-func (b *builder) postpone(seat Seat, what api.Action) {
-	entry := fmt.Sprintf("%s %s", what, seat.Name)
+func (b *builder) postpone(node DesiredNode, what api.Action) {
+	entry := fmt.Sprintf("%s %s", what, node.Name)
 	if !b.said[entry] {
-		b.said[entry], b.pending[seat.Pool.Name] = true, append(b.pending[seat.Pool.Name], entry)
+		b.said[entry], b.pending[node.Pool.Name] = true, append(b.pending[node.Pool.Name], entry)
 	}
 }
 
@@ -216,14 +216,14 @@ func (b *builder) warn(format string, args ...any) {
 	b.plan.Warnings = append(b.plan.Warnings, fmt.Sprintf(format, args...))
 }
 
-// inService reports whether the seat holds a working node once the steps so far are done.
-func (b *builder) inService(seat Seat) bool {
-	return b.joined[seat.Name] || seat.Machine != nil && b.Observed.OutOfService(seat.Machine) == ""
+// inService reports whether the node works once the steps so far are done.
+func (b *builder) inService(node DesiredNode) bool {
+	return b.joined[node.Name] || node.Machine != nil && b.Observed.OutOfService(node.Machine) == ""
 }
 
-// weakestFirst orders seats for disruption: those out of service or broken, then the one that a killed run was draining.
-func (b *builder) weakestFirst(seats []Seat) []Seat {
-	rank := func(s Seat) int {
+// weakestFirst orders nodes for disruption: those out of service or broken, then the one that a killed run was draining.
+func (b *builder) weakestFirst(nodes []DesiredNode) []DesiredNode {
+	rank := func(s DesiredNode) int {
 		switch {
 		case !b.inService(s):
 			return 0
@@ -234,30 +234,30 @@ func (b *builder) weakestFirst(seats []Seat) []Seat {
 		}
 		return 3
 	}
-	return slices.SortedStableFunc(slices.Values(seats), func(x, y Seat) int { return rank(x) - rank(y) })
+	return slices.SortedStableFunc(slices.Values(nodes), func(x, y DesiredNode) int { return rank(x) - rank(y) })
 }
 
-func (b *builder) warnOfTrouble() {
+func (b *builder) warnOfProblems() {
 	if b.Observed.Kubernetes.AwaitingNetwork {
 		b.warn("kubernetes.cni.name is none, so no Node is Ready until you install a pod network")
 	}
 	if b.bootstrapped && !b.Observed.Kubernetes.Known {
-		b.warn("Kubernetes does not answer: %s", b.Observed.Kubernetes.Trouble)
+		b.warn("Kubernetes does not answer: %s", b.Observed.Kubernetes.Problem)
 		return
 	}
-	for _, r := range b.roster {
-		shrinks := slices.ContainsFunc(r.Leaving, func(s Seat) bool { return s.Machine != nil && !s.Surge && !s.Fenced })
-		for _, seat := range r.Members {
-			if seat.Kept() == nil || b.inService(seat) && !b.stillBroken(seat) || seat.Machine.Unfinished {
+	for _, r := range b.membership {
+		shrinks := slices.ContainsFunc(r.Leaving, func(s DesiredNode) bool { return s.Machine != nil && !s.Surge && !s.Fenced })
+		for _, node := range r.Members {
+			if node.Kept() == nil || b.inService(node) && !b.stillBroken(node) || node.Machine.Unfinished {
 				continue
 			}
-			trouble := b.Observed.Unhealthy(seat.Machine)
+			problem := b.Observed.Unhealthy(node.Machine)
 			if shrinks {
-				b.warn("%s stays although %s; to take that node out instead, run kubectl pools remove %[1]s", seat.Name, trouble)
-			} else if b.inService(seat) {
-				b.warn("%s is unhealthy: %s", seat.Name, trouble)
+				b.warn("%s stays although %s; to take that node out instead, run kubectl pools remove %[1]s", node.Name, problem)
+			} else if b.inService(node) {
+				b.warn("%s is unhealthy: %s", node.Name, problem)
 			} else {
-				b.warn("%s is out of service: %s", seat.Name, trouble)
+				b.warn("%s is out of service: %s", node.Name, problem)
 			}
 		}
 	}

@@ -20,21 +20,21 @@ type drift struct {
 	reboot bool
 }
 
-// staying returns the pool's machines that are neither new, temporary nor out of sight.
-func staying(r PoolRoster) []Seat {
-	return slices.DeleteFunc(slices.Clone(r.Members), func(s Seat) bool {
+// staying returns the pool's machines that are neither new, temporary nor unreachable.
+func staying(r PoolMembership) []DesiredNode {
+	return slices.DeleteFunc(slices.Clone(r.Members), func(s DesiredNode) bool {
 		return s.Kept() == nil || s.Surge || s.Machine.Power == cluster.PowerUnknown
 	})
 }
 
-func (b *builder) driftOf(seat Seat) drift {
-	d := drift{reboot: b.Reboot || slices.Contains(b.Operation.Reboots, seat.Name)}
-	want := b.findings.Resolved[seat.Name]
+func (b *builder) driftOf(node DesiredNode) drift {
+	d := drift{reboot: b.Reboot || slices.Contains(b.Operation.Reboots, node.Name)}
+	want := b.findings.Resolved[node.Name]
 	for _, change := range want.Changes {
 		switch {
 		case change.Cost == cluster.Replacement:
 			d.replacement = append(d.replacement, change.Text)
-		case seat.Machine.Power == cluster.Stopped:
+		case node.Machine.Power == cluster.Stopped:
 			// Starting it makes the change.
 		case change.Cost == cluster.InPlace:
 			d.inPlace = append(d.inPlace, change.Text)
@@ -46,13 +46,13 @@ func (b *builder) driftOf(seat Seat) drift {
 		}
 	}
 
-	if keys := b.findings.Configs[seat.Name].Replacement; len(keys) > 0 {
+	if keys := b.findings.Configs[node.Name].Replacement; len(keys) > 0 {
 		// Neither an update nor an upgrade may bring this config to the machine.
 		d.replacement = append(d.replacement, "the change of "+strings.Join(keys, ", "))
 		return d
 	}
 
-	version, schematic := b.installed(seat)
+	version, schematic := b.installed(node)
 	switch {
 	case version == "":
 	case version != want.Image.Version:
@@ -62,7 +62,7 @@ func (b *builder) driftOf(seat Seat) drift {
 	}
 
 	// An upgrade brings the config along, which the old Talos may not understand.
-	if config, differs := b.findings.Configs[seat.Name]; differs && d.upgrade == "" {
+	if config, differs := b.findings.Configs[node.Name]; differs && d.upgrade == "" {
 		if config.NeedsReboot {
 			d.restart = append(d.restart, config.Summary)
 		} else {
@@ -73,11 +73,11 @@ func (b *builder) driftOf(seat Seat) drift {
 }
 
 // installed returns the Talos that a machine runs, or for one that is off, ran last.
-func (b *builder) installed(seat Seat) (api.Version, string) {
-	if talos, answers := b.Observed.Talos[seat.Name]; answers {
+func (b *builder) installed(node DesiredNode) (api.Version, string) {
+	if talos, answers := b.Observed.Talos[node.Name]; answers {
 		return talos.Version, talos.Schematic
 	}
-	if recorded, _ := b.Recorded(seat.Name); seat.Machine != nil && recorded.UUID == seat.UUID && seat.Machine.Power == cluster.Stopped {
+	if recorded, _ := b.Recorded(node.Name); node.Machine != nil && recorded.UUID == node.UUID && node.Machine.Power == cluster.Stopped {
 		return recorded.Talos, recorded.Schematic
 	}
 	return "", ""
@@ -88,19 +88,19 @@ func (b *builder) restarts(d drift) bool {
 }
 
 // adjust makes the changes that keep nodes in service, and refuses those that cannot be made at all.
-func (b *builder) adjust(r PoolRoster) {
+func (b *builder) adjust(r PoolMembership) {
 	var steps []Step
-	for _, seat := range staying(r) {
-		d := b.driftOf(seat)
-		b.refuseImmutable(seat, d)
+	for _, node := range staying(r) {
+		d := b.driftOf(node)
+		b.refuseImmutable(node, d)
 		// Joining makes these changes too.
-		if seat.Machine.Unfinished || seat.Machine.Power == cluster.Stopped || b.repaired[seat.Name] {
+		if node.Machine.Unfinished || node.Machine.Power == cluster.Stopped || b.repaired[node.Name] {
 			continue
 		}
-		if d.configure && b.mayChange(seat, api.Update) && !b.mayConfigure(seat) {
+		if d.configure && b.mayChange(node, api.Update) && !b.mayConfigure(node) {
 			continue
 		}
-		if step, ok := b.adjustStep(seat, d); ok {
+		if step, ok := b.adjustStep(node, d); ok {
 			steps = append(steps, step)
 		}
 	}
@@ -111,38 +111,38 @@ func (b *builder) adjust(r PoolRoster) {
 	}
 }
 
-func (b *builder) adjustStep(seat Seat, d drift) (Step, bool) {
-	node, registered := b.Observed.Kubernetes.Nodes[seat.Name]
+func (b *builder) adjustStep(desired DesiredNode, d drift) (Step, bool) {
+	node, registered := b.Observed.Kubernetes.Nodes[desired.Name]
 	if registered {
-		d.inPlace = append(d.inPlace, metadataChanges(cluster.WantedMetadata(b.Cluster, seat.Pool, seat.Machine.Zone), node)...)
+		d.inPlace = append(d.inPlace, metadataChanges(cluster.WantedMetadata(b.Cluster, desired.Pool, desired.Machine.Zone), node)...)
 	}
-	if registered && seat.Pool.Autoscaling != nil && node.ProviderID == "" && !node.AwaitsCloud() {
+	if registered && desired.Pool.Autoscaling != nil && node.ProviderID == "" && !node.AwaitsCloud() {
 		d.inPlace = append(d.inPlace, "set the provider id")
 	}
 	const uncordon = "lift the cordon of an earlier run"
-	leftCordoned := node.OurCordon && !b.joined[seat.Name] && (!b.restarts(d) || b.Scope.MembershipOnly)
+	leftCordoned := node.OurCordon && !b.joined[desired.Name] && (!b.restarts(d) || b.Scope.MembershipOnly)
 	switch {
-	case len(d.inPlace) > 0 && b.mayChange(seat, api.Update):
+	case len(d.inPlace) > 0 && b.mayChange(desired, api.Update):
 		if leftCordoned {
 			d.inPlace = append(d.inPlace, uncordon)
 		}
-		step := b.step(seat, api.Update, Adjust, strings.Join(d.inPlace, "; "))
+		step := b.step(desired, api.Update, Adjust, strings.Join(d.inPlace, "; "))
 		step.Configure = d.configure
-		b.noteManifests(seat)
+		b.noteManifests(desired)
 		return step, true
-	case leftCordoned && b.mayResize(seat, api.Update):
-		return b.step(seat, api.Update, Uncordon, uncordon), true
+	case leftCordoned && b.mayResize(desired, api.Update):
+		return b.step(desired, api.Update, Uncordon, uncordon), true
 	}
 	return Step{}, false
 }
 
-func (b *builder) refuseImmutable(seat Seat, d drift) {
-	if len(d.replacement) > 0 && b.mayChange(seat, api.Replace) {
+func (b *builder) refuseImmutable(node DesiredNode, d drift) {
+	if len(d.replacement) > 0 && b.mayChange(node, api.Replace) {
 		b.refuse("%s: %s needs a new machine; undo that, or rebuild it with kubectl pools replace %s",
-			seat.Name, strings.Join(d.replacement, "; "), seat.Pool.Name)
+			node.Name, strings.Join(d.replacement, "; "), node.Pool.Name)
 	}
-	if rejected := b.findings.Configs[seat.Name].Rejected; rejected != "" && d.upgrade == "" && b.mayChange(seat, api.Update) {
-		b.refuse("%s does not accept its machine config: %s", seat.Name, rejected)
+	if rejected := b.findings.Configs[node.Name].Rejected; rejected != "" && d.upgrade == "" && b.mayChange(node, api.Update) {
+		b.refuse("%s does not accept its machine config: %s", node.Name, rejected)
 	}
 }
 
@@ -152,44 +152,44 @@ func (b *builder) checkClusterWideKeys() {
 		// Workers follow what its owner changes.
 		return
 	}
-	for _, seat := range b.roster.Members() {
-		config := b.findings.Configs[seat.Name]
+	for _, node := range b.membership.Members() {
+		config := b.findings.Configs[node.Name]
 		for _, key := range config.Fixed {
 			b.refuse("%s cannot change on a live cluster; undo that, or make a new cluster", key)
 		}
-		if !config.Endpoint || !seat.Pool.IsControlPlane() {
+		if !config.Endpoint || !node.Pool.IsControlPlane() {
 			continue
 		}
-		if seat.Kept() == nil || !b.mayChange(seat, api.Update) || !b.driftOf(seat).configure {
+		if node.Kept() == nil || !b.mayChange(node, api.Update) || !b.driftOf(node).configure {
 			b.refuse("the API's endpoint changes, which new nodes would rely on; make that change alone first, with kubectl pools apply")
 		}
-		b.warn("the endpoint of %s changes, and with it the issuer of service-account tokens; restart pods that fail to authenticate", seat.Name)
+		b.warn("the endpoint of %s changes, and with it the issuer of service-account tokens; restart pods that fail to authenticate", node.Name)
 	}
 }
 
 // restart reboots and upgrades a pool's nodes within its budget.
-func (b *builder) restart(r PoolRoster) {
+func (b *builder) restart(r PoolMembership) {
 	var steps []Step
 	var waiting []string
-	for _, seat := range b.weakestFirst(staying(r)) {
-		d := b.driftOf(seat)
-		if b.rebooted[seat.Name] {
+	for _, node := range b.weakestFirst(staying(r)) {
+		d := b.driftOf(node)
+		if b.rebooted[node.Name] {
 			continue
 		}
 		if !b.restarts(d) {
 			if len(d.restart) > 0 {
-				waiting = append(waiting, fmt.Sprintf("%s (%s)", seat.Name, strings.Join(d.restart, "; ")))
+				waiting = append(waiting, fmt.Sprintf("%s (%s)", node.Name, strings.Join(d.restart, "; ")))
 			}
 			continue
 		}
-		switch step, ok := b.restartStep(seat, d); {
-		case ok && b.inService(seat):
+		switch step, ok := b.restartStep(node, d); {
+		case ok && b.inService(node):
 			steps = append(steps, step)
-			b.joined[seat.Name] = true
+			b.joined[node.Name] = true
 		case ok:
 			// It is out of service anyway, so it costs no budget.
 			b.wave(step)
-			b.joined[seat.Name] = true
+			b.joined[node.Name] = true
 		}
 	}
 	if len(waiting) > 0 {
@@ -198,9 +198,9 @@ func (b *builder) restart(r PoolRoster) {
 	}
 
 	var down []string
-	for _, seat := range r.Members {
-		if !seat.Surge && !b.inService(seat) {
-			down = append(down, seat.Name)
+	for _, node := range r.Members {
+		if !node.Surge && !b.inService(node) {
+			down = append(down, node.Name)
 		}
 	}
 	if spare := budgetOf(r.Pool).inPlace() - len(down); spare > 0 {
@@ -210,45 +210,45 @@ func (b *builder) restart(r PoolRoster) {
 	}
 }
 
-func (b *builder) restartStep(seat Seat, d drift) (Step, bool) {
-	step := b.rebootStep(seat, d, b.drainTerms(seat))
-	if !b.mayChange(seat, step.Action) || !b.mayDisrupt(seat) || !b.mayRestart(seat, d) {
+func (b *builder) restartStep(node DesiredNode, d drift) (Step, bool) {
+	step := b.rebootStep(node, d, b.drainTerms(node))
+	if !b.mayChange(node, step.Action) || !b.mayDisrupt(node) || !b.mayRestart(node, d) {
 		return Step{}, false
 	}
-	if why := b.Observed.Silent[seat.Name]; why != "" && !b.joined[seat.Name] {
-		b.refuse("%s cannot restart, since its Talos API does not answer: %s; wait, or run kubectl pools replace %[1]s", seat.Name, why)
+	if why := b.Observed.Silent[node.Name]; why != "" && !b.joined[node.Name] {
+		b.refuse("%s cannot restart, since its Talos API does not answer: %s; wait, or run kubectl pools replace %[1]s", node.Name, why)
 	}
-	if seat.Pool.IsControlPlane() {
-		b.checkRestart(seat)
-		b.checkOtherControlPlanes(seat)
-		b.noteRestartedControlPlane(seat, d)
+	if node.Pool.IsControlPlane() {
+		b.checkRestart(node)
+		b.checkOtherControlPlanes(node)
+		b.noteRestartedControlPlane(node, d)
 	}
 	return step, true
 }
 
-func (b *builder) rebootStep(seat Seat, d drift, drainTerms string) Step {
+func (b *builder) rebootStep(node DesiredNode, d drift, drainTerms string) Step {
 	action, reasons := api.Reboot, []string(nil)
 	if d.upgrade != "" {
 		action, reasons = api.Upgrade, []string{d.upgrade}
 	}
 	if d.reboot {
 		reasons = append(reasons, d.restart...)
-		if o := &b.plan.Operation; len(d.restart) > 0 && b.covered[seat.Pool.Name] && !slices.Contains(o.Reboots, seat.Name) {
-			o.Reboots = append(o.Reboots, seat.Name)
+		if o := &b.plan.Operation; len(d.restart) > 0 && b.covered[node.Pool.Name] && !slices.Contains(o.Reboots, node.Name) {
+			o.Reboots = append(o.Reboots, node.Name)
 		}
 	}
-	step := b.step(seat, action, Restart, fmt.Sprintf("%s and reboot for %s", drainTerms, strings.Join(reasons, "; ")))
-	step.Install, step.PowerCycle, step.Repair = d.upgrade != "", d.powerCycle && d.reboot, b.IsBroken(seat)
+	step := b.step(node, action, Restart, fmt.Sprintf("%s and reboot for %s", drainTerms, strings.Join(reasons, "; ")))
+	step.Install, step.PowerCycle, step.Repair = d.upgrade != "", d.powerCycle && d.reboot, b.IsBroken(node)
 	return step
 }
 
-func (b *builder) checkRestart(seat Seat) {
-	if err := b.etcd.CheckRestart(seat.Name); err != nil {
-		b.refuse("%s cannot restart: %v; have one or three healthy control planes first", seat.Name, err)
+func (b *builder) checkRestart(node DesiredNode) {
+	if err := b.etcd.CheckRestart(node.Name); err != nil {
+		b.refuse("%s cannot restart: %v; have one or three healthy control planes first", node.Name, err)
 	}
 }
 
-func (b *builder) noteRestartedControlPlane(seat Seat, d drift) {
+func (b *builder) noteRestartedControlPlane(node DesiredNode, d drift) {
 	b.plan.Operation.Manifests = b.plan.Operation.Manifests || d.upgrade != ""
-	b.noteManifests(seat)
+	b.noteManifests(node)
 }

@@ -23,7 +23,7 @@ func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
 		}
 	}
 	if len(in.Observed.Machines) == 0 {
-		p.Refusals = append(p.Refusals, outOfSight(in.Observed)...)
+		p.Refusals = append(p.Refusals, unreachableMachines(in.Observed)...)
 	}
 	var workers, controlPlanes []Step
 	for _, m := range in.Observed.Machines {
@@ -31,7 +31,7 @@ func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
 		// No host will come back with a listed machine that was given up.
 		lost := m.Power == cluster.PowerUnknown && m.IsListed() && recorded.Fenced
 		if m.Power == cluster.PowerUnknown && !lost {
-			p.Refusals = append(p.Refusals, fmt.Sprintf("%s cannot be deleted now: %s; wait until it can be reached", m.Name, m.Trouble))
+			p.Refusals = append(p.Refusals, fmt.Sprintf("%s cannot be deleted now: %s; wait until it can be reached", m.Name, m.Problem))
 		}
 		step := Step{
 			Step: api.Step{Action: api.Remove, Pool: m.Mark.Pool, Node: m.Name, UUID: m.UUID, Reason: "delete with its disks, and no drain"},
@@ -57,8 +57,8 @@ func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
 	return p
 }
 
-// outOfSight keeps credentials that lead to the wrong place from recording a running cluster as destroyed.
-func outOfSight(o *cluster.Observed) []string {
+// unreachableMachines keeps credentials that lead to the wrong place from recording a running cluster as destroyed.
+func unreachableMachines(o *cluster.Observed) []string {
 	var alive []string
 	for name, node := range o.Kubernetes.Nodes {
 		if node.Alive {

@@ -36,7 +36,7 @@ func (b *builder) checkExternal() {
 	if !b.isExternal() {
 		return
 	}
-	for _, r := range b.roster[1:] {
+	for _, r := range b.membership[1:] {
 		if r.Dropped || !b.covered[r.Pool.Name] || b.liveAPI == "" {
 			continue
 		}
@@ -48,16 +48,16 @@ func (b *builder) checkExternal() {
 		}
 	}
 
-	steps, trouble := b.plan.Steps(), b.Observed.External.Trouble
+	steps, problem := b.plan.Steps(), b.Observed.External.Problem
 	switch {
-	case trouble == "":
+	case problem == "":
 	case slices.ContainsFunc(steps, func(s Step) bool { return s.Work != Leave && s.Work != Uncordon }):
-		b.refuse("nodes can only be removed while the external control plane does not answer: %s", trouble)
+		b.refuse("nodes can only be removed while the external control plane does not answer: %s", problem)
 	default:
-		b.warn("the external control plane does not answer: %s", trouble)
+		b.warn("the external control plane does not answer: %s", problem)
 	}
-	if !b.Observed.Kubernetes.Known && trouble == "" && slices.ContainsFunc(steps, func(s Step) bool { return s.Action == api.Create }) {
-		b.refuse("a new node could take the name of one of the cluster's own, since Kubernetes does not answer: %s", b.Observed.Kubernetes.Trouble)
+	if !b.Observed.Kubernetes.Known && problem == "" && slices.ContainsFunc(steps, func(s Step) bool { return s.Action == api.Create }) {
+		b.refuse("a new node could take the name of one of the cluster's own, since Kubernetes does not answer: %s", b.Observed.Kubernetes.Problem)
 	}
 }
 
@@ -69,9 +69,9 @@ func withdraw(wanted *Input, refusals []cluster.Refusal) *Plan {
 		emptied.Workers = append(emptied.Workers, &api.Pool{Name: pool.Name, Drain: pool.Drain, RollingUpdate: pool.RollingUpdate, LocalData: pool.LocalData})
 	}
 	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r cluster.Refusal) bool { return r.Node == "" })
-	b := newBuilder(&in, Enrol(&in), Findings{Refusals: refusals})
+	b := newBuilder(&in, NewMembership(&in), Findings{Refusals: refusals})
 	b.checkOwnership()
-	for _, pool := range slices.Backward(b.roster[1:]) {
+	for _, pool := range slices.Backward(b.membership[1:]) {
 		b.shrink(pool)
 	}
 	b.plan.guardMachines(wanted)

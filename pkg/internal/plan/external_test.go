@@ -15,8 +15,8 @@ func TestExternalControlPlane(t *testing.T) {
 		workers *api.Pool
 		live    *api.ExternalCluster
 	}
-	silence := func(s state) { s.Observed.External.Trouble = "timed out" }
-	kubeDown := func(s state) { s.Observed.Kubernetes = cluster.Kubernetes{Trouble: "refused"} }
+	silence := func(s state) { s.Observed.External.Problem = "timed out" }
+	kubeDown := func(s state) { s.Observed.Kubernetes = cluster.Kubernetes{Problem: "refused"} }
 	ownControlPlane := func(s state) {
 		s.Observed.Machines = append(s.Observed.Machines, healthy(1, 0).vm("cp-01").Machine)
 	}
@@ -65,8 +65,8 @@ func TestExternalControlPlane(t *testing.T) {
 			clear(w.node("cp-01").Metadata.Labels)
 			e.given(state{in, w.pool("w"), live})
 
-			roster := plan.Enrol(in)
-			p := plan.Make(in, roster, w.answer(in, roster))
+			membership := plan.NewMembership(in)
+			p := plan.Make(in, membership, w.answer(in, membership))
 			if e.destroy {
 				p = plan.Destroy(in, nil)
 			}

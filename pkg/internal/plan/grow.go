@@ -8,33 +8,33 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// joinStep returns the step that brings a seat into service, if it needs one and may have it.
-func (b *builder) joinStep(seat Seat) (Step, bool) {
+// joinStep returns the step that brings a node into service, if it needs one and may have it.
+func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 	var step Step
-	switch m := seat.Machine; {
-	case seat.Replace:
+	switch m := node.Machine; {
+	case node.Replace:
 		return Step{}, false
 	case m == nil:
-		reason := b.findings.Resolved[seat.Name].Summary
-		if seat.Surge {
+		reason := b.findings.Resolved[node.Name].Summary
+		if node.Surge {
 			reason += ", for the time of the replacement"
-		} else if seat.UUID != "" {
+		} else if node.UUID != "" {
 			reason += ", since its machine is gone"
 		}
-		step = b.step(seat, api.Create, Join, reason)
+		step = b.step(node, api.Create, Join, reason)
 	case m.Power == cluster.PowerUnknown:
 		return Step{}, false
 	case m.Unfinished:
-		step = b.step(seat, api.Create, Join, "by finishing the half-made machine")
+		step = b.step(node, api.Create, Join, "by finishing the half-made machine")
 	case m.Power == cluster.Stopped:
-		step = b.step(seat, api.Update, Join, "start the machine")
+		step = b.step(node, api.Update, Join, "start the machine")
 	default:
 		return Step{}, false
 	}
-	if !b.mayResize(seat, step.Action) {
+	if !b.mayResize(node, step.Action) {
 		return Step{}, false
 	}
-	b.joined[seat.Name] = true
+	b.joined[node.Name] = true
 	return step, true
 }
 
@@ -52,21 +52,21 @@ func (b *builder) repairControlPlane() {
 	if !b.bootstrapped || b.isExternal() {
 		return
 	}
-	r := b.roster[0]
+	r := b.membership[0]
 	if b.controlPlaneLost() {
 		b.refuse("the cluster has been bootstrapped, but none of its control planes is left; if the credentials lead to the right place, " +
 			"rebuild them with kubectl pools etcd restore FILE, or start afresh after kubectl pools destroy")
 		return
 	}
 	var returning, newcomers []Step
-	for _, seat := range r.Members {
-		if seat.Machine == nil {
+	for _, node := range r.Members {
+		if node.Machine == nil {
 			continue
 		}
-		step, ok := b.joinStep(seat)
-		if _, member := b.etcd.Member(seat.Name); ok && (member || !b.etcd.Known) {
+		step, ok := b.joinStep(node)
+		if _, member := b.etcd.Member(node.Name); ok && (member || !b.etcd.Known) {
 			returning = append(returning, step)
-			b.etcd = b.etcd.With(seat.Name)
+			b.etcd = b.etcd.With(node.Name)
 		} else if ok {
 			newcomers = append(newcomers, step)
 		}
@@ -78,20 +78,20 @@ func (b *builder) repairControlPlane() {
 		b.wave(step)
 	}
 
-	for _, seat := range r.Leaving {
-		if !b.serves(seat) {
-			b.batches(b.leaveSteps(r, seat), 1)
+	for _, node := range r.Leaving {
+		if !b.serves(node) {
+			b.batches(b.leaveSteps(r, node), 1)
 		}
 	}
-	for _, seat := range r.Members {
-		if seat.Replace && !b.serves(seat) {
-			b.batches(b.rebuildSteps(seat), 1)
+	for _, node := range r.Members {
+		if node.Replace && !b.serves(node) {
+			b.batches(b.rebuildSteps(node), 1)
 		}
 	}
-	for _, seat := range r.Members {
-		if b.canRejoin(seat) && b.mayResize(seat, api.Reboot) {
-			step := b.step(seat, api.Reboot, Restart, b.drainTerms(seat)+" and reboot, since it has left etcd and joins only at boot")
-			step.Rejoin, step.Repair, b.joined[seat.Name] = true, true, true
+	for _, node := range r.Members {
+		if b.canRejoin(node) && b.mayResize(node, api.Reboot) {
+			step := b.step(node, api.Reboot, Restart, b.drainTerms(node)+" and reboot, since it has left etcd and joins only at boot")
+			step.Rejoin, step.Repair, b.joined[node.Name] = true, true, true
 			b.admit(&step)
 			b.wave(step)
 		}
@@ -100,8 +100,8 @@ func (b *builder) repairControlPlane() {
 
 // canRejoin reports whether a control plane stays although it has left etcd, as after a removal that was called off,
 // and whether a reboot would bring it back now. One that is still booting is trying already.
-func (b *builder) canRejoin(seat Seat) bool {
-	if _, member := b.etcd.Member(seat.Name); member || seat.Kept() == nil || seat.Machine.Unfinished {
+func (b *builder) canRejoin(node DesiredNode) bool {
+	if _, member := b.etcd.Member(node.Name); member || node.Kept() == nil || node.Machine.Unfinished {
 		return false
 	}
 	rest := b.etcd
@@ -110,21 +110,21 @@ func (b *builder) canRejoin(seat Seat) bool {
 	}
 	// A member that is no machine's may be this one under another name.
 	isStranger := func(m cluster.Member) bool { return b.Observed.Machine(m.Name) == nil && !b.joined[m.Name] }
-	return b.Observed.Talos[seat.Name].Booted() && b.Observed.Kubernetes.Known && rest.CheckJoin() == nil && !slices.ContainsFunc(rest.Members, isStranger)
+	return b.Observed.Talos[node.Name].Booted() && b.Observed.Kubernetes.Known && rest.CheckJoin() == nil && !slices.ContainsFunc(rest.Members, isStranger)
 }
 
 func (b *builder) controlPlaneLost() bool {
-	return countMachines(b.roster[0].Members)+countMachines(b.roster[0].Leaving) == 0
+	return countMachines(b.membership[0].Members)+countMachines(b.membership[0].Leaving) == 0
 }
 
 // deadMembers returns the members of etcd that are down and whose machine is gone or about to go.
 func (b *builder) deadMembers() []string {
-	r := b.roster[0]
-	kept := func(s Seat) bool { return s.Kept() != nil }
+	r := b.membership[0]
+	kept := func(s DesiredNode) bool { return s.Kept() != nil }
 	var dead []string
-	for _, seat := range slices.Concat(slices.DeleteFunc(slices.Clone(r.Members), kept), r.Leaving) {
-		if member, listed := b.etcd.Member(seat.Name); listed && !member.Healthy {
-			dead = append(dead, seat.Name)
+	for _, node := range slices.Concat(slices.DeleteFunc(slices.Clone(r.Members), kept), r.Leaving) {
+		if member, listed := b.etcd.Member(node.Name); listed && !member.Healthy {
+			dead = append(dead, node.Name)
 		}
 	}
 	return dead
@@ -155,12 +155,12 @@ func (b *builder) grow() {
 	} else {
 		together = b.found()
 	}
-	for _, r := range b.roster[1:] {
-		for _, seat := range r.Members {
-			if seat.Surge {
+	for _, r := range b.membership[1:] {
+		for _, node := range r.Members {
+			if node.Surge {
 				continue
 			}
-			if step, ok := b.joinStep(seat); ok {
+			if step, ok := b.joinStep(node); ok {
 				together = append(together, step)
 			}
 		}
@@ -169,12 +169,12 @@ func (b *builder) grow() {
 }
 
 func (b *builder) growControlPlane() {
-	for _, seat := range b.roster[0].Members {
-		if seat.Machine != nil || seat.Surge {
+	for _, node := range b.membership[0].Members {
+		if node.Machine != nil || node.Surge {
 			continue
 		}
-		if step, ok := b.joinStep(seat); ok {
-			b.checkNewControlPlane(seat)
+		if step, ok := b.joinStep(node); ok {
+			b.checkNewControlPlane(node)
 			b.admit(&step)
 			b.wave(step)
 		}
@@ -194,7 +194,7 @@ func (b *builder) checkRanges() {
 
 // found returns the control-plane steps of a new cluster that run beside those of the workers.
 func (b *builder) found() []Step {
-	r := b.roster[0]
+	r := b.membership[0]
 	if r.Pool.Paused {
 		b.refuse("cluster %s does not exist yet; run kubectl pools resume %s, and then kubectl pools apply", b.Cluster.Name, r.Pool.Name)
 		return nil
@@ -205,20 +205,20 @@ func (b *builder) found() []Step {
 	}
 	for _, m := range b.Observed.Machines {
 		if m.Power == cluster.PowerUnknown {
-			b.refuse("%s cannot be asked whether the cluster has been bootstrapped: %s; wait until it can", m.Name, m.Trouble)
+			b.refuse("%s cannot be asked whether the cluster has been bootstrapped: %s; wait until it can", m.Name, m.Problem)
 		}
 	}
 	b.checkRanges()
 	// Nothing has joined yet, so half-made control planes can go without regard to etcd.
-	for _, seat := range r.Leaving {
-		b.batches(b.leaveSteps(r, seat), 1)
+	for _, node := range r.Leaving {
+		b.batches(b.leaveSteps(r, node), 1)
 	}
 	var steps []Step
-	for _, seat := range r.Members {
-		step, ok := b.joinStep(seat)
-		if seat.Replace {
-			step, ok = b.step(seat, api.Replace, Rebuild, b.findings.Resolved[seat.Name].Summary), true
-			b.joined[seat.Name] = true
+	for _, node := range r.Members {
+		step, ok := b.joinStep(node)
+		if node.Replace {
+			step, ok = b.step(node, api.Replace, Rebuild, b.findings.Resolved[node.Name].Summary), true
+			b.joined[node.Name] = true
 		}
 		if !ok {
 			continue
@@ -226,10 +226,10 @@ func (b *builder) found() []Step {
 		// Always the same node, since Talos guards against a second bootstrap only there.
 		step.Bootstrap = len(steps) == 0
 		steps = append(steps, step)
-		b.etcd = b.etcd.With(seat.Name)
+		b.etcd = b.etcd.With(node.Name)
 	}
 	b.etcd.Known = true
-	if !HasStableEndpoint(b.Cluster) || slices.ContainsFunc(b.roster[1:].Members(), func(s Seat) bool { return s.Listed != nil }) {
+	if !HasStableEndpoint(b.Cluster) || slices.ContainsFunc(b.membership[1:].Members(), func(s DesiredNode) bool { return s.Listed != nil }) {
 		// The workers' configs need the control plane's address. And without a control plane, a listed worker
 		// falls silent once it has its config, so that no later run could tell whose it is.
 		b.wave(steps...)

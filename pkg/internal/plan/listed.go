@@ -8,25 +8,25 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// namedSeats returns, by pool and name, the existing machines and the traces of those that are gone. They have no numbers.
-func namedSeats(in *Input) map[string]map[string]Seat {
-	seats := map[string]map[string]Seat{}
-	occupy := func(pool string, seat Seat) {
-		if seats[pool] == nil {
-			seats[pool] = map[string]Seat{}
+// namedNodes returns, by pool and name, the existing machines and the traces of those that are gone. They have no numbers.
+func namedNodes(in *Input) map[string]map[string]DesiredNode {
+	nodes := map[string]map[string]DesiredNode{}
+	occupy := func(pool string, desired DesiredNode) {
+		if nodes[pool] == nil {
+			nodes[pool] = map[string]DesiredNode{}
 		}
-		if _, taken := seats[pool][seat.Name]; !taken {
-			seats[pool][seat.Name] = seat
+		if _, taken := nodes[pool][desired.Name]; !taken {
+			nodes[pool][desired.Name] = desired
 		}
 	}
 	for i := range in.Observed.Machines {
 		if m := &in.Observed.Machines[i]; m.IsListed() {
-			occupy(m.Mark.Pool, Seat{Name: m.Name, Machine: m, UUID: m.UUID})
+			occupy(m.Mark.Pool, DesiredNode{Name: m.Name, Machine: m, UUID: m.UUID})
 		}
 	}
 	for _, m := range in.Snapshot.Machines {
 		if m.Number == 0 && !m.Fenced {
-			occupy(m.Pool, Seat{Name: m.Name, UUID: m.UUID})
+			occupy(m.Pool, DesiredNode{Name: m.Name, UUID: m.UUID})
 		}
 	}
 	for _, pool := range in.Cluster.Pools() {
@@ -35,33 +35,33 @@ func namedSeats(in *Input) map[string]map[string]Seat {
 		}
 		for _, node := range in.Observed.Kubernetes.Nodes {
 			if node.Metadata.Labels[cluster.PoolLabel] == pool.Name && numberOf(in.Cluster.Name, pool.Name, node.Name) == 0 {
-				occupy(pool.Name, Seat{Name: node.Name, UUID: node.UUID})
+				occupy(pool.Name, DesiredNode{Name: node.Name, UUID: node.UUID})
 			}
 		}
 	}
-	return seats
+	return nodes
 }
 
-// enrolListed adds the machines that a pool lists to its roster, and those that it no longer does.
-func enrolListed(in *Input, r *PoolRoster, before choices, occupied map[string]Seat) {
+// listedMembership adds the machines that a pool lists to its membership, and those that it no longer does.
+func listedMembership(in *Input, r *PoolMembership, before choices, occupied map[string]DesiredNode) {
 	occupied = maps.Clone(occupied)
 	for i := range r.Pool.Machines {
 		listed := &r.Pool.Machines[i]
-		seat := occupied[listed.NodeName()]
-		seat.Name, seat.Pool, seat.Listed = listed.NodeName(), r.Pool, listed
-		target, chosen := before.replace.find(seat)
-		rejoined := !target.Registered.IsZero() && in.Observed.Kubernetes.Nodes[seat.Name].Created.After(target.Registered)
-		due := chosen && seat.Machine != nil && !rejoined
-		seat.Replace = due && in.Scope.replaces(seat.Name)
-		r.Unreplaced = r.Unreplaced || due && !seat.Replace
-		r.Members = append(r.Members, seat)
-		delete(occupied, seat.Name)
+		node := occupied[listed.NodeName()]
+		node.Name, node.Pool, node.Listed = listed.NodeName(), r.Pool, listed
+		target, chosen := before.replace.find(node)
+		rejoined := !target.Registered.IsZero() && in.Observed.Kubernetes.Nodes[node.Name].Created.After(target.Registered)
+		due := chosen && node.Machine != nil && !rejoined
+		node.Replace = due && in.Scope.replaces(node.Name)
+		r.Unreplaced = r.Unreplaced || due && !node.Replace
+		r.Members = append(r.Members, node)
+		delete(occupied, node.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(occupied)) {
-		seat := occupied[name]
-		removal, _ := before.remove.find(seat)
-		seat.Pool, seat.Fenced = r.Pool, removal.Fenced || in.fenced(seat)
-		r.Leaving = append(r.Leaving, seat)
+		node := occupied[name]
+		removal, _ := before.remove.find(node)
+		node.Pool, node.Fenced = r.Pool, removal.Fenced || in.fenced(node)
+		r.Leaving = append(r.Leaving, node)
 	}
 }
 

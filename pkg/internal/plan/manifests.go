@@ -7,19 +7,19 @@ import (
 )
 
 // noteManifests puts on record what a control plane's new config means for the objects in the cluster.
-func (b *builder) noteManifests(seat Seat) {
-	if config := b.findings.Configs[seat.Name]; config.Manifests && seat.Pool.IsControlPlane() {
+func (b *builder) noteManifests(node DesiredNode) {
+	if config := b.findings.Configs[node.Name]; config.Manifests && node.Pool.IsControlPlane() {
 		b.plan.Operation.Manifests = true
 		b.plan.Operation.RemoveCoreDNS = b.plan.Operation.RemoveCoreDNS && !config.EnablesCoreDNS || config.DisablesCoreDNS
 	}
 }
 
 func (b *builder) syncManifests() {
-	members := b.roster[0].Members
-	for _, seat := range members {
+	members := b.membership[0].Members
+	for _, node := range members {
 		// A new machine has the new config, and leaves the objects as they are.
-		if seat.Replace && b.covered[api.ControlPlanePool] {
-			b.noteManifests(seat)
+		if node.Replace && b.covered[api.ControlPlanePool] {
+			b.noteManifests(node)
 		}
 	}
 	i := slices.IndexFunc(members, b.inService)

@@ -43,13 +43,13 @@ func TestRemoval(t *testing.T) {
 		{name: "a new count calls it off and lifts the cordon", given: func(w *world) { w.remove("w-01", false); w.cordon("w-01"); w.scale("w", 3) },
 			plan: "uncordon w-01"},
 		{name: "a cordon of someone else stays", given: func(w *world) { w.node("w-01").Cordoned = true }},
-		{name: "a node chosen out of sight is still the one when its host returns", given: func(w *world) {
+		{name: "a node chosen while unreachable is still the one when its host returns", given: func(w *world) {
 			w.loseSnapshot()
 			w.hostOffline("w-01")
 			w.remove("w-01", true)
 			w.vm("w-01").Power = cluster.Running
 		}, plan: "leave w-01 (fenced)"},
-		{name: "no other node goes when the chosen one drops out of sight", given: func(w *world) { w.remove("w-01", false); w.loseSnapshot(); w.hostOffline("w-01") },
+		{name: "no other node goes when the chosen one becomes unreachable", given: func(w *world) { w.remove("w-01", false); w.loseSnapshot(); w.hostOffline("w-01") },
 			refusal: "remove --fenced w-01"},
 		{name: "the plan shows that a drain is skipped", given: func(w *world) { w.pool("w").Drain.Enabled = false; w.scale("w", 2) },
 			plan: "leave w-03", reason: "drain.enabled is false"},
@@ -69,16 +69,16 @@ func TestAFinishedRemovalStaysOnRecordUntilTheRunIsDone(t *testing.T) {
 	}
 }
 
-func TestMachinesInTrouble(t *testing.T) {
+func TestMachinesWithProblems(t *testing.T) {
 	check(t, []example{
 		{name: "one that is gone is made again", given: func(w *world) { w.lose("w-02") }, plan: "join w-02", reason: "its machine is gone"},
 		{name: "one that is off is started", given: func(w *world) { w.stop("w-02") }, plan: "join w-02", reason: "start the machine"},
 		{name: "one that is off needs no drain", given: func(w *world) { w.stop("w-03"); w.scale("w", 2) }, plan: "leave w-03", reason: "it is off"},
 		{name: "a half-made one is finished", given: func(w *world) { w.halfMake("w", 4); w.scale("w", 4) }, plan: "join w-04", reason: "half-made"},
 		{name: "one that never joined is removed", given: func(w *world) { w.halfMake("w", 4) }, plan: "leave w-04"},
-		{name: "one out of sight is not made again", given: func(w *world) { w.hostOffline("w-02") }, warning: "w-02 is out of service: host pve2"},
-		{name: "one out of sight is not removed", given: func(w *world) { w.hostOffline("w-03"); w.scale("w", 2) }, refusal: "remove --fenced w-03"},
-		{name: "one out of sight is not replaced", given: func(w *world) { w.hostOffline("w-03"); w.replace("w-03") }, refusal: "state is unknown"},
+		{name: "an unreachable one is not made again", given: func(w *world) { w.hostOffline("w-02") }, warning: "w-02 is out of service: host pve2"},
+		{name: "an unreachable one is not removed", given: func(w *world) { w.hostOffline("w-03"); w.scale("w", 2) }, refusal: "remove --fenced w-03"},
+		{name: "an unreachable one is not replaced", given: func(w *world) { w.hostOffline("w-03"); w.replace("w-03") }, refusal: "state is unknown"},
 		{name: "a fenced one is given up", given: func(w *world) { w.hostOffline("w-01"); w.remove("w-01", true) }, plan: "leave w-01 (fenced)"},
 		{name: "a fenced one keeps its number while its host is away", given: func(w *world) { fence(w, "w-01"); w.scale("w", 3) },
 			plan: "join w-04", warning: "w-01 is fenced"},
@@ -101,8 +101,8 @@ func TestFencingAReadyNodeWarns(t *testing.T) {
 	w.remove("w-01", true)
 	in := w.observe()
 	in.Observed.Machine(full("w-01")).Power = cluster.PowerUnknown
-	roster := plan.Enrol(in)
-	expect(t, "warnings", plan.Make(in, roster, w.answer(in, roster)).Warnings, "w-01 is said to be off, but its Node is Ready")
+	membership := plan.NewMembership(in)
+	expect(t, "warnings", plan.Make(in, membership, w.answer(in, membership)).Warnings, "w-01 is said to be off, but its Node is Ready")
 }
 
 func TestOwnership(t *testing.T) {
@@ -122,7 +122,7 @@ func TestOwnership(t *testing.T) {
 		{name: "the Node of another machine", given: func(w *world) { w.node("w-01").UUID = "other" }, refusal: "belongs to machine other"},
 		{name: "a running machine that the provider hides", given: func(w *world) { w.lose("w-01"); w.node("w-01").Alive = true }, refusal: "does not list it"},
 		{name: "a rename", given: func(w *world) { w.Cluster.Name = "prod" }, refusal: "renamed from lab to prod"},
-		{name: "a namesake with another identity", given: func(w *world) { w.namesakes = []cluster.Machine{w.vm("w-01").Machine} }, refusal: "another identity"},
+		{name: "a namesake with another identity", given: func(w *world) { w.nameConflicts = []cluster.Machine{w.vm("w-01").Machine} }, refusal: "another identity"},
 		{name: "a clone with our mark", given: func(w *world) { w.vms["clone"] = w.vm("w-01") }, refusal: "both marked as w-01"},
 		{name: "what the provider refuses", given: func(w *world) { w.refusals = []cluster.Refusal{{Pool: "w", Reason: "no GPU is free"}} }, refusal: "no GPU"},
 	})

@@ -144,7 +144,7 @@ func (m *model) checkWave(wave []plan.Step, in *plan.Input) {
 		if !step.Disruptive() || v == nil {
 			continue
 		}
-		m.forbid(in.Bootstrapped() && !m.seen.Kubernetes.Known && v.Power == cluster.Running && (!step.Undrained || v.talos.Trouble == ""), ruleBlindDrain, step.Node)
+		m.forbid(in.Bootstrapped() && !m.seen.Kubernetes.Known && v.Power == cluster.Running && (!step.Undrained || v.talos.Problem == ""), ruleBlindDrain, step.Node)
 		if !m.hasQuorum() {
 			// Nothing serves, so nothing can be taken away.
 			continue
@@ -252,7 +252,7 @@ func (m *model) run(step plan.Step) {
 func (m *model) configure(v *vm, step plan.Step) {
 	v.config, v.talos.Kubernetes = nil, step.Kubernetes
 	if step.Repair {
-		v.talos.Trouble, v.talos.StaticPods, v.notReady = "", nil, false
+		v.talos.Problem, v.talos.StaticPods, v.notReady = "", nil, false
 	}
 	if node := m.nodes[v.Name]; node != nil && node.UUID == v.UUID {
 		node.Kubelet = step.Kubernetes.Kubelet
@@ -299,7 +299,7 @@ func (m *model) restart(step plan.Step, v *vm) {
 		if step.Install {
 			v.talos.Version, v.talos.Schematic = step.Want.Image.Version, step.Want.Image.Schematic
 		}
-		v.config, v.talos.Kubernetes, v.notReady, v.sick, v.talos.Trouble = nil, step.Kubernetes, false, false, ""
+		v.config, v.talos.Kubernetes, v.notReady, v.sick, v.talos.Problem = nil, step.Kubernetes, false, false, ""
 		v.talos.Stage, v.talos.StaticPods = "", nil
 		m.reregister(v)
 	})

@@ -36,44 +36,44 @@ func byName(list []api.Target) targets {
 	return t
 }
 
-// find returns the seat's target, unless another machine has taken the seat since. A machine on an offline
+// find returns the node's target, unless another machine has taken its name since. A machine on an offline
 // host may show no UUID; it must still count as the chosen one, or a healthy node would go in its place.
-func (t targets) find(seat Seat) (api.Target, bool) {
-	target, found := t[seat.Name]
-	if !found || seat.Machine != nil && seat.UUID != "" && target.UUID != "" && seat.UUID != target.UUID {
+func (t targets) find(node DesiredNode) (api.Target, bool) {
+	target, found := t[node.Name]
+	if !found || node.Machine != nil && node.UUID != "" && target.UUID != "" && node.UUID != target.UUID {
 		return api.Target{}, false
 	}
 	return target, true
 }
 
 // poolOperation keeps finished removals and replacements listed, so that repeating the command does not repeat them.
-func poolOperation(in *Input, r PoolRoster, before choices, from int) api.PoolOperation {
+func poolOperation(in *Input, r PoolMembership, before choices, from int) api.PoolOperation {
 	after := api.PoolOperation{From: from, Count: r.Pool.Count}
 	if _, resumed := in.Operation.Pools[r.Pool.Name]; resumed && before.Count == after.Count {
 		after.From, after.Command = before.From, before.Command
 	}
-	seated := map[string]bool{}
-	for _, seat := range slices.Concat(r.Members, r.Leaving) {
-		seated[seat.Name] = true
-		if seat.Surge {
-			after.Surge, after.DeleteSurgeDisks = append(after.Surge, seat.Name), before.DeleteSurgeDisks
+	present := map[string]bool{}
+	for _, node := range slices.Concat(r.Members, r.Leaving) {
+		present[node.Name] = true
+		if node.Surge {
+			after.Surge, after.DeleteSurgeDisks = append(after.Surge, node.Name), before.DeleteSurgeDisks
 		}
 	}
-	for _, seat := range r.Members {
-		if target, listed := before.replace[seat.Name]; listed && !seat.Surge {
+	for _, node := range r.Members {
+		if target, listed := before.replace[node.Name]; listed && !node.Surge {
 			after.Replace = append(after.Replace, target)
 		}
 	}
-	for _, seat := range r.Leaving {
-		if target, _ := before.remove.find(seat); !seat.Surge && !in.fenced(seat) {
+	for _, node := range r.Leaving {
+		if target, _ := before.remove.find(node); !node.Surge && !in.fenced(node) {
 			after.Remove = append(after.Remove, api.Target{
-				Name: seat.Name, UUID: seat.UUID, Fenced: seat.Fenced,
+				Name: node.Name, UUID: node.UUID, Fenced: node.Fenced,
 				LocalData: target.LocalData, DeleteLocalData: target.DeleteLocalData,
 			})
 		}
 	}
 	for _, target := range before.Remove {
-		if !seated[target.Name] {
+		if !present[target.Name] {
 			after.Remove = append(after.Remove, target)
 		}
 	}

@@ -1,6 +1,6 @@
 // Package plan decides what a run does. It does no I/O and reads no clock.
 //
-// It works in two passes. Enrol says which machines should exist. The caller has the provider price them and
+// It works in two passes. NewMembership says which machines should exist. The caller has the provider price them and
 // compares their configs, and Make turns all that into steps.
 package plan
 
@@ -70,7 +70,7 @@ func (in *Input) reaches(node string) bool {
 }
 
 // Bootstrapped reports whether anything shows that the cluster has had an etcd. A machine that cannot be
-// seen shows nothing either way, and Make founds no cluster while there is one.
+// seen shows nothing either way, and Make bootstraps no cluster while there is one.
 func (in *Input) Bootstrapped() bool {
 	return in.isExternal() || in.Snapshot.Bootstrapped || in.Observed.Etcd.Known || in.Observed.Kubernetes.Known ||
 		slices.ContainsFunc(in.Observed.Machines, func(m cluster.Machine) bool {
@@ -86,7 +86,7 @@ func (in *Input) machinesByName() map[string]*cluster.Machine {
 	return machines
 }
 
-// Findings are the answers to a Roster.
+// Findings are the answers to a Membership.
 type Findings struct {
 	// Resolved has every member, by name.
 	Resolved map[string]cluster.Resolved

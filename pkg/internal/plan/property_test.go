@@ -84,7 +84,7 @@ var mishaps = []event{
 	}},
 }
 
-var wishes = []event{
+var requests = []event{
 	{"scale", func(w *world, m *vm, n int) {
 		if pool := w.pool(m.Mark.Pool); pool.IsControlPlane() {
 			pool.Count = max(1, n)
@@ -134,7 +134,7 @@ func befall(t *rapid.T, w *world, events []event, atLeast, atMost int) {
 	}
 }
 
-// anyWorld returns a new or a live cluster, perhaps left by a killed run, with mishaps and wishes on top.
+// anyWorld returns a new or a live cluster, perhaps left by a killed run, with mishaps and requests on top.
 func anyWorld(t *rapid.T) *world {
 	w := anyHealthyWorld(t)
 	if rapid.IntRange(0, 7).Draw(t, "new cluster") == 7 {
@@ -143,7 +143,7 @@ func anyWorld(t *rapid.T) *world {
 			w.Cluster.Network.KubeAPIVIP = netip.Addr{}
 		}
 	} else if rapid.Bool().Draw(t, "earlier run") {
-		befall(t, w, wishes, 1, 2)
+		befall(t, w, requests, 1, 2)
 	}
 	if p, in := w.plan(); len(p.Refusals) == 0 && len(p.Waves) > 0 {
 		earlier := newModel(w)
@@ -152,7 +152,7 @@ func anyWorld(t *rapid.T) *world {
 		w.Scope = plan.Scope{}
 	}
 	befall(t, w, mishaps, 0, 3)
-	befall(t, w, wishes, 0, 3)
+	befall(t, w, requests, 0, 3)
 	if w.pool("cp").Count > 1 {
 		w.Cluster.Network.KubeAPIVIP = netip.MustParseAddr("192.0.2.5")
 	}
@@ -210,7 +210,7 @@ func TestALostOrStaleSnapshotChangesNoMachineOfAConvergedCluster(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := anyHealthyWorld(t)
 		stale := w.Snapshot
-		befall(t, w, wishes, 1, 3)
+		befall(t, w, requests, 1, 3)
 		if p, _ := w.plan(); len(p.Refusals) > 0 {
 			return
 		}

@@ -7,19 +7,19 @@ import (
 )
 
 // replace rebuilds a pool's chosen nodes within its budget, with temporary nodes standing in.
-func (b *builder) replace(r PoolRoster) {
-	var broken, working, standIns []Seat
+func (b *builder) replace(r PoolMembership) {
+	var broken, working, standIns []DesiredNode
 	unavailable := 0
-	for _, seat := range r.Members {
+	for _, node := range r.Members {
 		switch {
-		case seat.Surge:
-			standIns = append(standIns, seat)
-		case seat.Replace && b.joined[seat.Name]:
-		case seat.Replace && b.serves(seat):
-			working = append(working, seat)
-		case seat.Replace && !r.Pool.IsControlPlane():
-			broken = append(broken, seat)
-		case !b.inService(seat):
+		case node.Surge:
+			standIns = append(standIns, node)
+		case node.Replace && b.joined[node.Name]:
+		case node.Replace && b.serves(node):
+			working = append(working, node)
+		case node.Replace && !r.Pool.IsControlPlane():
+			broken = append(broken, node)
+		case !b.inService(node):
 			unavailable++
 		}
 	}
@@ -40,16 +40,16 @@ func (b *builder) replace(r PoolRoster) {
 
 	var surge []Step
 	size := max(0, allowed.unavailable-unavailable)
-	for _, seat := range standIns {
-		if !r.Pool.IsControlPlane() || seat.Machine == nil {
-			if step, ok := b.joinStep(seat); ok {
+	for _, node := range standIns {
+		if !r.Pool.IsControlPlane() || node.Machine == nil {
+			if step, ok := b.joinStep(node); ok {
 				if r.Pool.IsControlPlane() {
 					b.admit(&step)
 				}
 				surge = append(surge, step)
 			}
 		}
-		if b.inService(seat) {
+		if b.inService(node) {
 			size++
 		}
 	}
@@ -67,29 +67,29 @@ func (b *builder) replace(r PoolRoster) {
 	}
 
 	var leaving []Step
-	for _, seat := range slices.Backward(standIns) {
-		leaving = append(leaving, b.leaveSteps(r, seat)...)
+	for _, node := range slices.Backward(standIns) {
+		leaving = append(leaving, b.leaveSteps(r, node)...)
 	}
 	b.batches(leaving, allowed.leaving())
 }
 
-func (b *builder) rebuildSteps(seats ...Seat) []Step {
+func (b *builder) rebuildSteps(nodes ...DesiredNode) []Step {
 	var steps []Step
-	for _, seat := range b.weakestFirst(seats) {
-		if !b.mayResize(seat, api.Replace) || !b.mayDisrupt(seat) {
+	for _, node := range b.weakestFirst(nodes) {
+		if !b.mayResize(node, api.Replace) || !b.mayDisrupt(node) {
 			continue
 		}
 		// The new machine gets the wanted config.
-		if !b.mayFollow(seat, api.Replace, func(other Seat) bool { return b.hasConfigChange(other, seat) }) {
+		if !b.mayFollow(node, api.Replace, func(other DesiredNode) bool { return b.hasConfigChange(other, node) }) {
 			continue
 		}
-		step := b.step(seat, api.Replace, Rebuild, b.drainTerms(seat)+", "+disposal(seat.Machine)+" and create again "+b.findings.Resolved[seat.Name].Summary)
-		step.PowerOff = seat.PowerOff
-		if seat.Pool.IsControlPlane() {
-			b.leaveEtcd(seat)
+		step := b.step(node, api.Replace, Rebuild, b.drainTerms(node)+", "+disposal(node.Machine)+" and create again "+b.findings.Resolved[node.Name].Summary)
+		step.PowerOff = node.PowerOff
+		if node.Pool.IsControlPlane() {
+			b.leaveEtcd(node)
 			b.admit(&step)
 		}
-		b.joined[seat.Name] = true
+		b.joined[node.Name] = true
 		steps = append(steps, step)
 	}
 	return steps

@@ -80,7 +80,7 @@ func TestControlPlane(t *testing.T) {
 		{name: "all dead members go before the first joins", given: sized(5, func(w *world) { w.lose("cp-02"); w.lose("cp-04") }), plan: "join cp-02 (drop cp-02 cp-04) > join cp-04"},
 		{name: "a member with no other trace is cleared out", given: sized(5, func(w *world) { w.lose("cp-05"); delete(w.nodes, full("cp-05")); w.loseSnapshot(); w.scale("cp", 4) }),
 			plan: "leave cp-05"},
-		{name: "nobody joins while a voter is out of sight", given: func(w *world) { w.hostOffline("cp-02"); w.scale("cp", 5) }, refusal: "cp-04 cannot join"},
+		{name: "nobody joins while a voter is unreachable", given: func(w *world) { w.hostOffline("cp-02"); w.scale("cp", 5) }, refusal: "cp-04 cannot join"},
 		{name: "nor does a half-made one", given: func(w *world) { w.hostOffline("cp-02"); w.halfMake("cp", 4); w.scale("cp", 4) }, refusal: "cp-04 cannot join"},
 		{name: "a stopped one is started before another joins", given: func(w *world) { w.stop("cp-02"); w.scale("cp", 4) }, plan: "join cp-02 > join cp-04"},
 		{name: "removal resumes after it has left etcd", given: func(w *world) { w.scale("cp", 1); w.cordon("cp-03"); w.leaveEtcd(full("cp-03")) }, plan: "leave cp-03 > leave cp-02"},

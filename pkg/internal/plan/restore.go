@@ -86,7 +86,7 @@ func (b *builder) restore() bool {
 		return true
 	case b.Observed.Etcd.Known && !Recovered(restore, b.Observed),
 		// Unless this restore has made a control plane, an API that answers has an etcd that cannot be seen.
-		b.Observed.Kubernetes.Known && !slices.ContainsFunc(b.roster[0].Members, func(s Seat) bool { return s.Kept() != nil }):
+		b.Observed.Kubernetes.Known && !slices.ContainsFunc(b.membership[0].Members, func(s DesiredNode) bool { return s.Kept() != nil }):
 		b.refuse("etcd is working, and a restore would discard what it holds; rebuild a broken control plane with kubectl pools replace NODE")
 		return true
 	}
@@ -95,14 +95,14 @@ func (b *builder) restore() bool {
 	in, observed := *b.Input, *b.Observed
 	observed.Kubernetes.Nodes, in.Observed, in.Scope = nil, &observed, Scope{}
 	b.Input = &in
-	for _, r := range b.roster {
+	for _, r := range b.membership {
 		b.covered[r.Pool.Name] = in.Covers(r.Pool.Name)
-		for _, seat := range r.Members {
-			b.components[seat.Name] = in.componentsUnder(restore.Kubernetes, seat)
-			if seat.Kept() != nil || !b.covered[r.Pool.Name] {
+		for _, node := range r.Members {
+			b.components[node.Name] = in.componentsUnder(restore.Kubernetes, node)
+			if node.Kept() != nil || !b.covered[r.Pool.Name] {
 				continue
 			}
-			if err := b.Supports(TalosVersion(b.Cluster, r.Pool), b.components[seat.Name].Kubelet); err != nil {
+			if err := b.Supports(TalosVersion(b.Cluster, r.Pool), b.components[node.Name].Kubelet); err != nil {
 				b.refuse("pool %s: %v; set the Talos version back", r.Pool.Name, err)
 			}
 		}
@@ -118,23 +118,23 @@ func (b *builder) restore() bool {
 func (b *builder) discardControlPlanes() {
 	var steps []Step
 	var names []string
-	r := b.roster[0]
-	for _, seat := range slices.Concat(r.Members, r.Leaving) {
-		switch m := seat.Machine; {
+	r := b.membership[0]
+	for _, node := range slices.Concat(r.Members, r.Leaving) {
+		switch m := node.Machine; {
 		case m == nil, !slices.Contains(b.Operation.Restore.Lost, m.UUID):
-		case m.Power == cluster.PowerUnknown && seat.Fenced:
-			b.warn("%s is fenced; keep it from starting, and run kubectl pools apply to delete it once it can be reached", seat.Name)
+		case m.Power == cluster.PowerUnknown && node.Fenced:
+			b.warn("%s is fenced; keep it from starting, and run kubectl pools apply to delete it once it can be reached", node.Name)
 		case m.Power == cluster.PowerUnknown:
-			b.refuse("%s may still have a working etcd: %s; wait, or if you are sure that it is off, add --fenced", seat.Name, m.Trouble)
-		case b.Observed.Silent[seat.Name] != "" && !m.Unfinished:
-			b.refuse("%s runs but does not answer, so it may have a working etcd that only we cannot reach: %s; if it is broken, power it off first", seat.Name, b.Observed.Silent[seat.Name])
+			b.refuse("%s may still have a working etcd: %s; wait, or if you are sure that it is off, add --fenced", node.Name, m.Problem)
+		case b.Observed.Silent[node.Name] != "" && !m.Unfinished:
+			b.refuse("%s runs but does not answer, so it may have a working etcd that only we cannot reach: %s; if it is broken, power it off first", node.Name, b.Observed.Silent[node.Name])
 		default:
 			if m.Power == cluster.Stopped {
-				b.warn("%s is only off; kubectl pools apply starts it, which may bring etcd back with nothing lost", seat.Name)
+				b.warn("%s is only off; kubectl pools apply starts it, which may bring etcd back with nothing lost", node.Name)
 			}
-			step := b.step(seat, api.Remove, Discard, "delete with its copy of etcd, which has no quorum, and with no drain")
+			step := b.step(node, api.Remove, Discard, "delete with its copy of etcd, which has no quorum, and with no drain")
 			step.Want = cluster.Resolved{}
-			steps, names = append(steps, step), append(names, seat.Name)
+			steps, names = append(steps, step), append(names, node.Name)
 		}
 	}
 	if len(names) > 0 {
@@ -145,43 +145,43 @@ func (b *builder) discardControlPlanes() {
 
 // recoverControlPlanes makes the others only once the first has the data, so that there is never a second etcd.
 func (b *builder) recoverControlPlanes(restore *api.Restore) {
-	seats := slices.DeleteFunc(slices.Clone(b.roster[0].Members), func(s Seat) bool { return s.Surge })
-	first := max(0, slices.IndexFunc(seats, func(s Seat) bool { return s.Kept() != nil && (!b.etcd.Known || b.etcd.IsHealthyVoter(s.Name)) }))
-	create := func(seat Seat, work Work) Step {
-		step := b.step(seat, api.Create, work, b.findings.Resolved[seat.Name].Summary)
-		if seat.Kept() != nil {
+	nodes := slices.DeleteFunc(slices.Clone(b.membership[0].Members), func(s DesiredNode) bool { return s.Surge })
+	first := max(0, slices.IndexFunc(nodes, func(s DesiredNode) bool { return s.Kept() != nil && (!b.etcd.Known || b.etcd.IsHealthyVoter(s.Name)) }))
+	create := func(node DesiredNode, work Work) Step {
+		step := b.step(node, api.Create, work, b.findings.Resolved[node.Name].Summary)
+		if node.Kept() != nil {
 			step.Reason = "by finishing the half-made machine"
 		}
 		return step
 	}
-	step := create(seats[first], Recover)
+	step := create(nodes[first], Recover)
 	step.Reason += ", with Kubernetes " + string(restore.Kubernetes) + " and etcd as it was on " + restore.Taken.Format("2006-01-02 15:04:05 MST")
 	b.wave(step)
-	for i, seat := range seats {
-		if m := seat.Kept(); i != first && (m == nil || m.Unfinished || m.Power == cluster.Stopped) {
-			b.wave(create(seat, Join))
+	for i, node := range nodes {
+		if m := node.Kept(); i != first && (m == nil || m.Unfinished || m.Power == cluster.Stopped) {
+			b.wave(create(node, Join))
 		}
 	}
 }
 
 func (b *builder) reconnectWorkers() {
 	var steps []Step
-	for _, r := range b.roster[1:] {
+	for _, r := range b.membership[1:] {
 		if !b.covered[r.Pool.Name] {
 			b.warn("pool %s is paused, so its kubelets are not restarted, and those that the backup does not know stay without a Node", r.Pool.Name)
 			continue
 		}
-		for i, seat := range slices.Concat(r.Members, r.Leaving) {
-			m, member := seat.Machine, i < len(r.Members)
-			stays := member && !seat.Surge && !seat.Replace
+		for i, node := range slices.Concat(r.Members, r.Leaving) {
+			m, member := node.Machine, i < len(r.Members)
+			stays := member && !node.Surge && !node.Replace
 			switch {
 			case m == nil && stays:
-				steps = append(steps, b.step(seat, api.Create, Join, b.findings.Resolved[seat.Name].Summary))
-			case m == nil, seat.Fenced, !stays && (m.Power == cluster.Stopped || m.Unfinished):
+				steps = append(steps, b.step(node, api.Create, Join, b.findings.Resolved[node.Name].Summary))
+			case m == nil, node.Fenced, !stays && (m.Power == cluster.Stopped || m.Unfinished):
 			case m.Power == cluster.PowerUnknown && !m.Address.IsValid():
-				b.warn("%s is left out: %s", seat.Name, m.Trouble)
+				b.warn("%s is left out: %s", node.Name, m.Problem)
 			default:
-				step := b.step(seat, api.Update, Reconnect, "restart its kubelet")
+				step := b.step(node, api.Update, Reconnect, "restart its kubelet")
 				if m.Power == cluster.Stopped {
 					step.Reason = "start the machine"
 				}

@@ -25,26 +25,26 @@ func KubernetesVersion(c *api.Cluster, pool *api.Pool) api.Version {
 
 // Components returns the Kubernetes versions of each member before any upgrade. A new node never runs a newer
 // Kubernetes than the control plane.
-func (in *Input) Components(roster Roster) map[string]cluster.Components {
+func (in *Input) Components(membership Membership) map[string]cluster.Components {
 	components, liveAPI := map[string]cluster.Components{}, in.apiVersion()
-	for _, seat := range roster.Members() {
-		components[seat.Name] = in.componentsUnder(liveAPI, seat)
+	for _, node := range membership.Members() {
+		components[node.Name] = in.componentsUnder(liveAPI, node)
 	}
 	return components
 }
 
-func (in *Input) componentsUnder(liveAPI api.Version, seat Seat) cluster.Components {
-	if m := seat.Kept(); m != nil {
+func (in *Input) componentsUnder(liveAPI api.Version, node DesiredNode) cluster.Components {
+	if m := node.Kept(); m != nil {
 		if running := in.running(m); running.Kubelet != "" {
 			return running
 		}
 	}
-	wanted := KubernetesVersion(in.Cluster, seat.Pool)
-	if seat.Pool.IsControlPlane() {
+	wanted := KubernetesVersion(in.Cluster, node.Pool)
+	if node.Pool.IsControlPlane() {
 		// Nor does a new API server run an older one, which the kubelets would be ahead of.
-		return cluster.ComponentsAt(cmp.Or(liveAPI, wanted), seat.Pool)
+		return cluster.ComponentsAt(cmp.Or(liveAPI, wanted), node.Pool)
 	}
-	return cluster.ComponentsAt(cluster.Oldest(wanted, liveAPI), seat.Pool)
+	return cluster.ComponentsAt(cluster.Oldest(wanted, liveAPI), node.Pool)
 }
 
 // running returns a machine's Kubernetes versions from the best source that has them.
@@ -120,7 +120,7 @@ func (in *Input) apiVersion() api.Version {
 }
 
 func (b *builder) checkVersions() {
-	for _, r := range b.roster {
+	for _, r := range b.membership {
 		if r.Dropped {
 			continue
 		}
@@ -128,69 +128,69 @@ func (b *builder) checkVersions() {
 		if cluster.Older(b.Cluster.Kubernetes.Version, kubernetes) {
 			b.refuse("pool %s cannot run Kubernetes %s, which is newer than the control plane's %s", r.Pool.Name, kubernetes, b.Cluster.Kubernetes.Version)
 		}
-		for _, seat := range r.Members {
-			running := b.components[seat.Name]
-			if seat.Machine != nil && b.running(seat.Machine).Kubelet != "" {
-				running = b.running(seat.Machine)
+		for _, node := range r.Members {
+			running := b.components[node.Name]
+			if node.Machine != nil && b.running(node.Machine).Kubelet != "" {
+				running = b.running(node.Machine)
 			}
 			// Whatever the pool's scope, since the control plane may leave it behind.
 			if b.covered[api.ControlPlanePool] && !b.Scope.MembershipOnly && !b.isExternal() {
-				b.checkSkew(seat, cluster.Oldest(running.Kubelet, b.components[seat.Name].Kubelet), b.Cluster.Kubernetes.Version)
+				b.checkSkew(node, cluster.Oldest(running.Kubelet, b.components[node.Name].Kubelet), b.Cluster.Kubernetes.Version)
 			}
 			// Also in a run that only adds or replaces nodes, and for the control plane, whose versions are the cluster's.
-			if seat.Machine != nil && (b.covered[r.Pool.Name] || r.Pool.IsControlPlane() && b.Scope.MembershipOnly) {
-				b.checkDowngrade(seat, talos, kubernetes, running)
+			if node.Machine != nil && (b.covered[r.Pool.Name] || r.Pool.IsControlPlane() && b.Scope.MembershipOnly) {
+				b.checkDowngrade(node, talos, kubernetes, running)
 			}
-			isNew := seat.Kept() == nil || seat.Machine.Unfinished
+			isNew := node.Kept() == nil || node.Machine.Unfinished
 			if !b.covered[r.Pool.Name] || !isNew && b.Scope.MembershipOnly {
 				continue
 			}
 			if isNew {
-				b.checkSkew(seat, b.components[seat.Name].Kubelet, b.liveAPI)
+				b.checkSkew(node, b.components[node.Name].Kubelet, b.liveAPI)
 			}
-			if isNew && b.liveAPI == "" && b.bootstrapped && !b.controlPlaneLost() && (seat.Kept() == nil || !r.Pool.IsControlPlane()) {
+			if isNew && b.liveAPI == "" && b.bootstrapped && !b.controlPlaneLost() && (node.Kept() == nil || !r.Pool.IsControlPlane()) {
 				b.refuse("new nodes need the control plane's Kubernetes version, and no control plane answers; repair it first, with kubectl pools apply --pool controlplane if it is only off")
 			}
 			// Talos changes first, so it must support the Kubernetes from before.
-			if err := b.Supports(talos, b.components[seat.Name].Kubelet); err != nil {
+			if err := b.Supports(talos, b.components[node.Name].Kubelet); err != nil {
 				b.refuse("pool %s: %v; upgrade Kubernetes first, in a run of its own", r.Pool.Name, err)
 			}
 			// A new worker may start at any version, but a new control plane carries on from the others.
-			inherits := seat.Kept() != nil || r.Pool.IsControlPlane()
-			if inherits && (seat.Replace || !b.Scope.MembershipOnly) {
-				b.checkPath(seat, talos, kubernetes, running)
+			inherits := node.Kept() != nil || r.Pool.IsControlPlane()
+			if inherits && (node.Replace || !b.Scope.MembershipOnly) {
+				b.checkPath(node, talos, kubernetes, running)
 			}
 		}
 	}
 }
 
-func (b *builder) checkSkew(seat Seat, kubelet, server api.Version) {
+func (b *builder) checkSkew(node DesiredNode, kubelet, server api.Version) {
 	if cluster.Minor(server)-cluster.Minor(kubelet) > maxKubeletLag {
 		b.refuse("Kubernetes %s would be more than %d minor versions ahead of the kubelets of pool %s (%s); upgrade that pool first",
-			server, maxKubeletLag, seat.Pool.Name, kubelet)
+			server, maxKubeletLag, node.Pool.Name, kubelet)
 	}
 }
 
-func (b *builder) checkDowngrade(seat Seat, talos, kubernetes api.Version, running cluster.Components) {
+func (b *builder) checkDowngrade(node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
 	// Talos itself goes back from a version that does not finish its boot, but only after 70 minutes.
-	if installed, _ := b.installed(seat); cluster.Older(talos, installed) && !b.Observed.Talos[seat.Name].Booting() {
-		b.refuse("pool %s runs Talos %s, and a downgrade to %s is refused; set the version back", seat.Pool.Name, installed, talos)
+	if installed, _ := b.installed(node); cluster.Older(talos, installed) && !b.Observed.Talos[node.Name].Booting() {
+		b.refuse("pool %s runs Talos %s, and a downgrade to %s is refused; set the version back", node.Pool.Name, installed, talos)
 	}
 	if newest := cmp.Or(running.APIServer, running.Kubelet); cluster.Older(kubernetes, newest) {
-		b.refuse("pool %s runs Kubernetes %s, and a downgrade to %s is refused; set the version back", seat.Pool.Name, newest, kubernetes)
+		b.refuse("pool %s runs Kubernetes %s, and a downgrade to %s is refused; set the version back", node.Pool.Name, newest, kubernetes)
 	}
 }
 
-func (b *builder) checkPath(seat Seat, talos, kubernetes api.Version, running cluster.Components) {
-	if installed, _ := b.installed(seat); installed != "" && cluster.Older(installed, talos) && !seat.Replace {
+func (b *builder) checkPath(node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
+	if installed, _ := b.installed(node); installed != "" && cluster.Older(installed, talos) && !node.Replace {
 		if err := b.Upgradable(installed, talos); err != nil {
-			b.refuse("pool %s: %v; upgrade through the versions in between", seat.Pool.Name, err)
+			b.refuse("pool %s: %v; upgrade through the versions in between", node.Pool.Name, err)
 		}
 	}
-	if seat.Machine == nil {
-		b.checkDowngrade(seat, talos, kubernetes, running)
+	if node.Machine == nil {
+		b.checkDowngrade(node, talos, kubernetes, running)
 	}
-	if seat.Pool.IsControlPlane() && cluster.Minor(kubernetes) > cluster.Minor(running.Kubelet)+1 {
+	if node.Pool.IsControlPlane() && cluster.Minor(kubernetes) > cluster.Minor(running.Kubelet)+1 {
 		b.refuse("Kubernetes moves one minor version at a time, not from %s to %s; apply a v1.%d first",
 			running.Kubelet, kubernetes, cluster.Minor(running.Kubelet)+1)
 	}
@@ -199,15 +199,15 @@ func (b *builder) checkPath(seat Seat, talos, kubernetes api.Version, running cl
 // upgradeKubernetes takes all API servers first, since nothing else may be newer than one of them.
 func (b *builder) upgradeKubernetes() {
 	target := b.Cluster.Kubernetes.Version
-	controlPlane := b.roster[0]
+	controlPlane := b.membership[0]
 	b.batches(b.upgradeSteps(controlPlane, apiServer, func(c cluster.Components) cluster.Components {
 		c.APIServer = target
 		return c
 	}), 1)
 
-	for _, seat := range controlPlane.Members {
-		if !seat.Surge {
-			target = cluster.Oldest(target, b.components[seat.Name].APIServer)
+	for _, node := range controlPlane.Members {
+		if !node.Surge {
+			target = cluster.Oldest(target, b.components[node.Name].APIServer)
 		}
 	}
 	if !b.covered[api.ControlPlanePool] || b.isExternal() {
@@ -221,7 +221,7 @@ func (b *builder) upgradeKubernetes() {
 	}
 	b.syncManifests()
 
-	for _, r := range b.roster[1:] {
+	for _, r := range b.membership[1:] {
 		wanted := KubernetesVersion(b.Cluster, r.Pool)
 		if cluster.Older(target, wanted) {
 			continue
@@ -232,33 +232,33 @@ func (b *builder) upgradeKubernetes() {
 	}
 }
 
-func (b *builder) upgradeSteps(r PoolRoster, what string, next func(cluster.Components) cluster.Components) []Step {
+func (b *builder) upgradeSteps(r PoolMembership, what string, next func(cluster.Components) cluster.Components) []Step {
 	var steps []Step
-	for _, seat := range r.Members {
-		before := b.components[seat.Name]
+	for _, node := range r.Members {
+		before := b.components[node.Name]
 		after := next(before)
-		if seat.Surge || after == before || !b.mayChange(seat, api.Upgrade) {
+		if node.Surge || after == before || !b.mayChange(node, api.Upgrade) {
 			continue
 		}
 		if b.kubernetesReturns() {
 			b.plan.Postponed = cmp.Or(b.plan.Postponed, "Kubernetes could not be upgraded while it was down")
-			b.postpone(seat, api.Upgrade)
+			b.postpone(node, api.Upgrade)
 			continue
 		}
-		if seat.Machine != nil && (!b.inService(seat) || b.stillBroken(seat)) {
-			b.refuse("Kubernetes cannot be upgraded on %s: %s; repair, replace or remove it first", seat.Name, b.Observed.Unhealthy(seat.Machine))
-		} else if !b.mayUpgrade(seat, before, after) {
+		if node.Machine != nil && (!b.inService(node) || b.stillBroken(node)) {
+			b.refuse("Kubernetes cannot be upgraded on %s: %s; repair, replace or remove it first", node.Name, b.Observed.Unhealthy(node.Machine))
+		} else if !b.mayUpgrade(node, before, after) {
 			continue
 		}
-		if seat.Kept() != nil && b.findings.Configs[seat.Name].NeedsReboot && !b.restarts(b.driftOf(seat)) {
+		if node.Kept() != nil && b.findings.Configs[node.Name].NeedsReboot && !b.restarts(b.driftOf(node)) {
 			b.refuse("pool %s has a config change that waits for a reboot, and must come before the upgrade of Kubernetes; add --reboot", r.Pool.Name)
 		}
 		from, to := before.Kubelet, after.Kubelet
 		if before.APIServer != after.APIServer {
 			from, to = before.APIServer, after.APIServer
 		}
-		b.components[seat.Name] = after
-		step := b.step(seat, api.Upgrade, Adjust, fmt.Sprintf("%s %s -> %s, with no reboot", what, from, to))
+		b.components[node.Name] = after
+		step := b.step(node, api.Upgrade, Adjust, fmt.Sprintf("%s %s -> %s, with no reboot", what, from, to))
 		step.Configure = true
 		b.plan.Operation.Manifests = b.plan.Operation.Manifests || r.Pool.IsControlPlane()
 		steps = append(steps, step)

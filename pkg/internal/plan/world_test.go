@@ -37,7 +37,7 @@ type world struct {
 	nodes              map[string]*cluster.Node
 	members            []cluster.Member
 	foreign            []string
-	namesakes          []cluster.Machine
+	nameConflicts      []cluster.Machine
 	refusals           []cluster.Refusal
 	kubeDown, hadEtcd  bool
 	machinesMadeToDate int
@@ -166,7 +166,7 @@ func (w *world) cordon(short string)             { w.node(short).OurCordon = tru
 func (w *world) loseSnapshot()                   { w.Snapshot = api.Snapshot{} }
 
 func (w *world) hostOffline(short string) {
-	w.vm(short).Power, w.vm(short).Trouble = cluster.PowerUnknown, "host pve2 is offline"
+	w.vm(short).Power, w.vm(short).Problem = cluster.PowerUnknown, "host pve2 is offline"
 }
 
 func (w *world) leaveEtcd(name string) {
@@ -208,7 +208,7 @@ func (w *world) editOperation(pool string, edit func(*api.PoolOperation)) {
 }
 
 // target names a machine as a command sees it.
-func (w *world) target(m *vm) api.Target { return api.Target{Name: m.Name, UUID: w.sight(m).UUID} }
+func (w *world) target(m *vm) api.Target { return api.Target{Name: m.Name, UUID: w.observed(m).UUID} }
 
 // remove does what the command does: it lowers the count and names the machine.
 func (w *world) remove(short string, fenced bool) {
@@ -260,8 +260,8 @@ func (w *world) ready(name string) bool {
 	return m != nil && node != nil && node.UUID == m.UUID && m.Power == cluster.Running && !m.notReady
 }
 
-// sight returns what the provider and the snapshot tell of a machine.
-func (w *world) sight(m *vm) cluster.Machine {
+// observed returns what the provider and the snapshot tell of a machine.
+func (w *world) observed(m *vm) cluster.Machine {
 	seen := m.Machine
 	if m.Power == cluster.PowerUnknown {
 		recorded, _ := w.Recorded(m.Name)
@@ -272,10 +272,10 @@ func (w *world) sight(m *vm) cluster.Machine {
 
 func (w *world) observe() *plan.Input {
 	o := &cluster.Observed{Talos: map[string]cluster.Talos{}, Silent: map[string]string{}}
-	o.Foreign, o.Namesakes = w.foreign, w.namesakes
+	o.Foreign, o.NameConflicts = w.foreign, w.nameConflicts
 	for _, name := range slices.Sorted(maps.Keys(w.vms)) {
 		m := w.vms[name]
-		o.Machines = append(o.Machines, w.sight(m))
+		o.Machines = append(o.Machines, w.observed(m))
 		if m.Power == cluster.Running && m.silent {
 			o.Silent[name] = "timed out"
 		} else if m.Power == cluster.Running {
@@ -288,7 +288,7 @@ func (w *world) observe() *plan.Input {
 			o.Etcd.Members = append(o.Etcd.Members, member)
 		}
 	}
-	o.Kubernetes.Trouble = "connection refused"
+	o.Kubernetes.Problem = "connection refused"
 	if w.kubernetesUp() {
 		o.Kubernetes = cluster.Kubernetes{Known: true, Nodes: map[string]cluster.Node{}}
 		for name, node := range w.nodes {
@@ -302,30 +302,30 @@ func (w *world) observe() *plan.Input {
 }
 
 // answer plays the provider and the nodes between the two passes.
-func (w *world) answer(in *plan.Input, roster plan.Roster) plan.Findings {
+func (w *world) answer(in *plan.Input, membership plan.Membership) plan.Findings {
 	findings := plan.Findings{Resolved: map[string]cluster.Resolved{}, Configs: map[string]plan.ConfigChange{}, Refusals: w.refusals}
 	findings.Unhealthy = map[string]cluster.Settings{}
-	for _, seat := range roster.Members() {
+	for _, node := range membership.Members() {
 		resolved := cluster.Resolved{Summary: "on pve1", Spec: cluster.Spec{
-			Name: seat.Name, Pool: seat.Pool, Existing: seat.Kept(), Mark: cluster.Mark{Pool: seat.Pool.Name, Number: seat.Number},
-			Image: cluster.Image{Version: cmp.Or(seat.Pool.TalosVersion, w.Cluster.Talos.Version), Schematic: strings.Join(seat.Pool.Extensions, "+")},
+			Name: node.Name, Pool: node.Pool, Existing: node.Kept(), Mark: cluster.Mark{Pool: node.Pool.Name, Number: node.Number},
+			Image: cluster.Image{Version: cmp.Or(node.Pool.TalosVersion, w.Cluster.Talos.Version), Schematic: strings.Join(node.Pool.Extensions, "+")},
 		}}
-		if seat.Kept() != nil {
-			resolved.Changes = slices.Clone(w.vms[seat.Name].changes)
+		if node.Kept() != nil {
+			resolved.Changes = slices.Clone(w.vms[node.Name].changes)
 		}
-		findings.Resolved[seat.Name] = resolved
-		if _, answers := in.Observed.Talos[seat.Name]; answers && w.vms[seat.Name].config != nil {
-			findings.Configs[seat.Name] = *w.vms[seat.Name].config
+		findings.Resolved[node.Name] = resolved
+		if _, answers := in.Observed.Talos[node.Name]; answers && w.vms[node.Name].config != nil {
+			findings.Configs[node.Name] = *w.vms[node.Name].config
 		}
 	}
-	for _, seat := range slices.Concat(roster.Members(), roster[0].Leaving, roster[len(roster)-1].Leaving) {
-		if in.IsSuspect(seat) {
-			m, settings := w.vms[seat.Name], cluster.Settings{}
+	for _, node := range slices.Concat(membership.Members(), membership[0].Leaving, membership[len(membership)-1].Leaving) {
+		if in.IsSuspect(node) {
+			m, settings := w.vms[node.Name], cluster.Settings{}
 			maps.Copy(settings, m.settings)
 			if m.silent && m.Power == cluster.Running && m.config != nil {
 				maps.Copy(settings, m.config.Settings)
 			}
-			findings.Unhealthy[seat.Name] = settings
+			findings.Unhealthy[node.Name] = settings
 		}
 	}
 	return findings
@@ -333,8 +333,8 @@ func (w *world) answer(in *plan.Input, roster plan.Roster) plan.Findings {
 
 func (w *world) plan() (*plan.Plan, *plan.Input) {
 	in := w.observe()
-	roster := plan.Enrol(in)
-	return plan.Make(in, roster, w.answer(in, roster)), in
+	membership := plan.NewMembership(in)
+	return plan.Make(in, membership, w.answer(in, membership)), in
 }
 
 var workNames = map[plan.Work]string{

@@ -46,7 +46,7 @@ func (h Holder) String() string {
 
 // holder returns who has the lock, or nil. Last is the previous answer, if any.
 func (l *RemoteLock) holder(ctx context.Context, last *Holder) (*Holder, error) {
-	commit, err := l.peek(ctx, l.link)
+	commit, err := l.readTip(ctx, l.link)
 	if err != nil || commit == "" {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (l *RemoteLock) holder(ctx context.Context, last *Holder) (*Holder, error) 
 		fetcher := l.link
 		fetcher.config = []string{"fetch.negotiationAlgorithm=noop"}
 		if err := fetcher.fetch(ctx, l.ref, "--no-auto-gc", "--refmap="); err != nil {
-			if now, failed := l.peek(ctx, l.link); failed != nil || now == commit {
+			if now, failed := l.readTip(ctx, l.link); failed != nil || now == commit {
 				return nil, err
 			}
 		}

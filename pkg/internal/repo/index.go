@@ -10,12 +10,12 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
-// indexPatience outlasts the `git status` of an editor or a shell prompt.
-const indexPatience = 2 * time.Second
+// indexTimeout outlasts the `git status` of an editor or a shell prompt.
+const indexTimeout = 2 * time.Second
 
 func (r *Repo) awaitIndex(ctx context.Context) error {
 	lock := filepath.Join(r.gitDir, "index.lock")
-	giveUp := time.After(indexPatience)
+	giveUp := time.After(indexTimeout)
 	for {
 		if _, err := os.Stat(lock); err != nil {
 			return nil

@@ -166,7 +166,7 @@ func (e *Lease) renew() error {
 
 // look returns where the ref is if it is seen to be ours, and notes the loss if it is seen not to be.
 func (e *Lease) look(ctx context.Context, via link) string {
-	now, err := e.lock.peek(ctx, via)
+	now, err := e.lock.readTip(ctx, via)
 	if err != nil {
 		return ""
 	}
@@ -205,7 +205,7 @@ func (e *Lease) Check(ctx context.Context) error {
 
 func (e *Lease) confirm() error {
 	if e.trusted() {
-		ctx, cancel := context.WithTimeout(e.background, glanceTimeout)
+		ctx, cancel := context.WithTimeout(e.background, quickFetchTimeout)
 		defer cancel()
 		wait := e.lock.recheck
 		if e.look(ctx, e.lock.link.silent()) == "" {

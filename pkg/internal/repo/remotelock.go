@@ -110,7 +110,7 @@ func (l *RemoteLock) Renewed(ctx context.Context, h *Holder, watching func(time.
 		if err := pause(ctx, l.poll); err != nil {
 			return false, err
 		}
-		if now, err := l.peek(ctx, l.link); err != nil || now != h.commit {
+		if now, err := l.readTip(ctx, l.link); err != nil || now != h.commit {
 			return now != "", err
 		}
 	}
@@ -134,8 +134,8 @@ func (l *RemoteLock) Break(ctx context.Context, h *Holder) (err error) {
 	return fmt.Errorf("remove %s from %s: %w\nhint: get the right to delete that ref, or wait %s for the lock to expire", l.ref, l.link.remote, err, l.expire)
 }
 
-// peek returns where the ref is, or "".
-func (l *RemoteLock) peek(ctx context.Context, via link) (string, error) {
+// readTip returns where the ref is, or "".
+func (l *RemoteLock) readTip(ctx context.Context, via link) (string, error) {
 	refs, err := via.list(ctx, l.ref)
 	return refs[l.ref], err
 }

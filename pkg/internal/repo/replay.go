@@ -58,10 +58,10 @@ func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoi
 		out = strings.ReplaceAll("\x00"+out, "\x00>", "\x00<") // with one side only, git calls it the right one
 	}
 	records := strings.Split(out, "\x00")
-	namesakes := map[string]string{} // their commits, by author, time and message
+	nameConflicts := map[string]string{} // their commits, by author, time and message
 	for _, record := range records {
 		if header, content, _ := strings.Cut(record, "\n"); strings.HasPrefix(record, ">") {
-			namesakes[content] = strings.Fields(header)[1]
+			nameConflicts[content] = strings.Fields(header)[1]
 		}
 	}
 	for _, record := range records {
@@ -79,7 +79,7 @@ func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoi
 		case trailers[ClusterTrailer] == "" || len(hashes) > 2:
 			foreign = true
 		default:
-			if copied, err := r.isCopy(ctx, hashes[0], namesakes[content]); err != nil {
+			if copied, err := r.isCopy(ctx, hashes[0], nameConflicts[content]); err != nil {
 				return nil, false, err
 			} else if !copied {
 				own = append(own, hashes[0])
@@ -98,9 +98,9 @@ func (r *Repo) editsOf(ctx context.Context, commit string) ([]edit, error) {
 	return r.diff(ctx, parent, commit)
 }
 
-// isCopy reports whether namesake, which may be "", has every file as commit wrote it.
-func (r *Repo) isCopy(ctx context.Context, commit, namesake string) (bool, error) {
-	if namesake == "" {
+// isCopy reports whether candidate, which may be "", has every file as commit wrote it.
+func (r *Repo) isCopy(ctx context.Context, commit, candidate string) (bool, error) {
+	if candidate == "" {
 		return false, nil
 	}
 	edits, err := r.editsOf(ctx, commit)
@@ -111,16 +111,16 @@ func (r *Repo) isCopy(ctx context.Context, commit, namesake string) (bool, error
 	for _, e := range edits {
 		paths = append(paths, e.after.Path)
 	}
-	differences, err := r.diff(ctx, commit, namesake, paths...)
+	differences, err := r.diff(ctx, commit, candidate, paths...)
 	return len(differences) == 0, err
 }
 
 // A referee settles a file that both sides have changed, or declines to.
-type referee func(ours, theirs entry) (winner entry, settled bool)
+type conflictResolver func(ours, theirs entry) (winner entry, settled bool)
 
 // replay makes the same changes as commits did, one after the other, on top of onto, and returns the last commit.
 // Files are never merged: a SOPS file would lose its MAC, and two counts may each be right only alone.
-func (r *Repo) replay(ctx context.Context, h head, commits []string, onto string, settle referee) (string, error) {
+func (r *Repo) replay(ctx context.Context, h head, commits []string, onto string, settle conflictResolver) (string, error) {
 	for _, commit := range commits {
 		var err error
 		if onto, err = r.replayOne(ctx, h, commit, onto, settle); err != nil {
@@ -130,7 +130,7 @@ func (r *Repo) replay(ctx context.Context, h head, commits []string, onto string
 	return onto, nil
 }
 
-func (r *Repo) replayOne(ctx context.Context, h head, commit, onto string, settle referee) (string, error) {
+func (r *Repo) replayOne(ctx context.Context, h head, commit, onto string, settle conflictResolver) (string, error) {
 	edits, err := r.editsOf(ctx, commit)
 	if err != nil {
 		return "", err

@@ -43,7 +43,7 @@ type Settings struct {
 	Offline bool
 	// Command is shown to those who wait for a lock.
 	Command string
-	// Warn, if set, is told of trouble that fails nothing.
+	// Warn, if set, is told of a problem that fails nothing.
 	Warn func(text string)
 }
 

@@ -15,8 +15,8 @@ import (
 
 const stateDir = "state/"
 
-// glanceTimeout bounds a look at the remote that we can do without.
-const glanceTimeout = 10 * time.Second
+// quickFetchTimeout bounds a look at the remote that we can do without.
+const quickFetchTimeout = 10 * time.Second
 
 func (r *Repo) isState(path string) bool { return strings.HasPrefix(path, r.prefix+stateDir) }
 
@@ -75,7 +75,7 @@ func (r *Repo) FetchState(ctx context.Context) {
 	if r.settings.StateBranch == "" || r.settings.Offline {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, quickFetchTimeout)
 	defer cancel()
 	up, _ := r.currentUpstream(ctx)
 	if up == nil {

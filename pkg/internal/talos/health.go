@@ -33,7 +33,7 @@ func readHealth(ctx context.Context, c *client.Client, controlPlane bool, t *clu
 		}
 		t.Stage = status.TypedSpec().Stage.String()
 		unreadyPods = unmetReason(status.TypedSpec(), "staticPods")
-		stage, err = stageTrouble(ctx, c, status.TypedSpec())
+		stage, err = stageProblem(ctx, c, status.TypedSpec())
 		return err
 	})
 	group.Go(func() error {
@@ -45,7 +45,7 @@ func readHealth(ctx context.Context, c *client.Client, controlPlane bool, t *clu
 	})
 	if bytes.Contains(t.Config, []byte("VolumeConfig")) {
 		group.Go(func() (err error) {
-			volume, err = volumeTrouble(ctx, c)
+			volume, err = volumeProblem(ctx, c)
 			return err
 		})
 	}
@@ -62,7 +62,7 @@ func readHealth(ctx context.Context, c *client.Client, controlPlane bool, t *clu
 		})
 	}
 	err := group.Wait()
-	t.Trouble = cmp.Or(controller, volume, stage, pods)
+	t.Problem = cmp.Or(controller, volume, stage, pods)
 	// While Kubernetes is down, nothing else shows an API server that crashes some time after each start.
 	if server, found := t.StaticPods[k8s.APIServerID]; found {
 		server.Unready = strings.Contains(unreadyPods, "kube-system/"+k8s.APIServerID+"-")
@@ -80,9 +80,9 @@ func unmetReason(status *runtime.MachineStatusSpec, name string) string {
 	return ""
 }
 
-// stageTrouble leaves the Node out, which waits for a pod network that may be the user's to install.
+// stageProblem leaves the Node out, which waits for a pod network that may be the user's to install.
 // A boot that does not finish matters even with a Ready Node: after 70 minutes Talos reboots, and reverts an upgrade.
-func stageTrouble(ctx context.Context, c *client.Client, status *runtime.MachineStatusSpec) (string, error) {
+func stageProblem(ctx context.Context, c *client.Client, status *runtime.MachineStatusSpec) (string, error) {
 	unmet := essentialsIn(unmetReason(status, "services"))
 	booting := status.Stage == runtime.MachineStageBooting
 	switch {
@@ -146,8 +146,8 @@ func describeService(service *machine.ServiceInfo) string {
 	return text
 }
 
-// volumeTrouble finds a volume that did not come about. Talos finishes its boot without a user volume.
-func volumeTrouble(ctx context.Context, c *client.Client) (string, error) {
+// volumeProblem finds a volume that did not come about. Talos finishes its boot without a user volume.
+func volumeProblem(ctx context.Context, c *client.Client) (string, error) {
 	volumes, err := safe.StateListAll[*block.VolumeStatus](ctx, c.COSI)
 	for volume := range volumes.All() {
 		id, spec := volume.Metadata().ID(), volume.TypedSpec()

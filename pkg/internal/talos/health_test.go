@@ -15,7 +15,7 @@ func TestFailuresInTheControllersLog(t *testing.T) {
 	expectEqual(t, len(failuresIn(failed+entry("02.000", debug, "controller starting", kubelet, ""))), 0)
 }
 
-func TestAMissedHealthCheckOfAnotherServiceIsNoTrouble(t *testing.T) {
+func TestAMissedHealthCheckOfAnotherServiceIsNoProblem(t *testing.T) {
 	expectEqual(t, essentialsIn("containerd not healthy"), "")
 	expectEqual(t, essentialsIn("cri not healthy, etcd not healthy, kubelet not running"), "etcd not healthy, kubelet not running")
 }

@@ -104,7 +104,7 @@ func (l Layout) RejectsUUID(uuid string) bool {
 // Obstacles returns the volumes that must be dropped from a machine's system disk before it can have the layout, and
 // why. Talos moves, shrinks and converts none, and makes a new one smaller than asked rather than fail.
 // A machine that has a config is taken as it will be after its reset.
-func (l Layout) Obstacles(s Sighting) (drop []Partition, reasons []string) {
+func (l Layout) Obstacles(s Probe) (drop []Partition, reasons []string) {
 	disk, _ := s.Disk(s.SystemDisk)
 	have := table{disk.Bytes, s.Partitions}.without(func(p Partition) bool {
 		return s.Presence == Configured && (p.Label == constants.StatePartitionLabel || p.Label == constants.EphemeralPartitionLabel)

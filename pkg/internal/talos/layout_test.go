@@ -17,9 +17,9 @@ func layoutWith(t *testing.T, encrypted bool, system api.GiB, user ...api.UserDi
 }
 
 // nodeWith has a disk of 200 GiB. A size of 0 is the rest.
-func nodeWith(content string, volumes ...api.UserDisk) Sighting {
+func nodeWith(content string, volumes ...api.UserDisk) Probe {
 	const mib, bytes = 1 << 20, 200 << 30
-	s := Sighting{Presence: Configured, SystemDisk: "/dev/sda", Disks: []Disk{{Path: "/dev/sda", Bytes: bytes}}}
+	s := Probe{Presence: Configured, SystemDisk: "/dev/sda", Disks: []Disk{{Path: "/dev/sda", Bytes: bytes}}}
 	end := uint64(mib)
 	add := func(label, content string, size uint64) {
 		if size == 0 {
@@ -46,11 +46,11 @@ func TestObstacles(t *testing.T) {
 	halfReset := bare
 	halfReset.Presence = Maintenance
 	for name, tt := range map[string]struct {
-		have         Sighting
+		have         Probe
 		want         Layout
 		drop, reason string
 	}{
-		"an empty disk":              {Sighting{Presence: Maintenance}, layoutWith(t, true, 40, cache), "", ""},
+		"an empty disk":              {Probe{Presence: Maintenance}, layoutWith(t, true, 40, cache), "", ""},
 		"no change":                  {full, layoutWith(t, false, 40, cache, rest), "", ""},
 		"no change, encrypted":       {encrypted, layoutWith(t, true, 40, cache), "", ""},
 		"any change without volumes": {bare, layoutWith(t, true, 80, cache, rest), "", ""},

@@ -22,16 +22,16 @@ func TestStatus(t *testing.T) {
 		Encryption:   api.Encryption{Git: []string{"age", "age", "kms"}, Etcd: "secretbox", Disks: 3},
 		Certificates: []api.Certificate{{Name: "Talos CA", Expires: sampleTime.AddDate(9, 0, 0)}},
 	}
-	troubled := healthy
-	troubled.Phase, troubled.Ready, troubled.ControlPlaneReady, troubled.MachinesHealthy = api.PhaseChanging, false, false, 2
-	troubled.TalosVersion, troubled.Operation, troubled.LastBackup = "v1.13.9", "replace gpu", nil
-	troubled.EtcdMembers = []api.EtcdMember{{Name: "prod-controlplane-01"}, {ID: "8e9e05c5", Learner: true}}
-	troubled.PausedPools, troubled.PendingReboots = []string{"db", "gpu"}, []string{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"}
-	troubled.Drift = []api.Step{{Action: api.Reboot, Node: "prod-gpu-01", Reason: "cores 4 -> 8"}}
-	troubled.Refusals, troubled.Problems = []string{"a disk\ncannot\tshrink"}, []string{"prod-gpu-02: it is powered off"}
-	troubled.Certificates = []api.Certificate{{Name: "context admin@prod", Expires: sampleTime.AddDate(0, 0, -2)}}
+	unhealthy := healthy
+	unhealthy.Phase, unhealthy.Ready, unhealthy.ControlPlaneReady, unhealthy.MachinesHealthy = api.PhaseChanging, false, false, 2
+	unhealthy.TalosVersion, unhealthy.Operation, unhealthy.LastBackup = "v1.13.9", "replace gpu", nil
+	unhealthy.EtcdMembers = []api.EtcdMember{{Name: "prod-controlplane-01"}, {ID: "8e9e05c5", Learner: true}}
+	unhealthy.PausedPools, unhealthy.PendingReboots = []string{"db", "gpu"}, []string{"a", "b", "c", "d", "e", "f", "g", "h", "i", "j"}
+	unhealthy.Drift = []api.Step{{Action: api.Reboot, Node: "prod-gpu-01", Reason: "cores 4 -> 8"}}
+	unhealthy.Refusals, unhealthy.Problems = []string{"a disk\ncannot\tshrink"}, []string{"prod-gpu-02: it is powered off"}
+	unhealthy.Certificates = []api.Certificate{{Name: "context admin@prod", Expires: sampleTime.AddDate(0, 0, -2)}}
 
-	for name, status := range map[string]api.ClusterStatus{"status-healthy": healthy, "status-troubled": troubled} {
+	for name, status := range map[string]api.ClusterStatus{"status-healthy": healthy, "status-troubled": unhealthy} {
 		t.Run(name, func(t *testing.T) {
 			c, stdout, _ := newTestConsole()
 			if err := c.ShowStatus(parseOutput(t, ""), status, sampleTime); err != nil {

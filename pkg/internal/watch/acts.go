@@ -18,12 +18,12 @@ func (w *Watcher) tell(ctx context.Context, began time.Time) func(*converge.Draf
 	}
 }
 
-func (w *Watcher) follow(ctx context.Context, s sight) error {
+func (w *Watcher) follow(ctx context.Context, s observation) error {
 	// An unfinished run of the autoscaler's looks like work to do.
-	if !w.crew.Idle() || !w.following.allows(time.Now(), string(s.File.Source)) {
+	if !w.sharedLock.Idle() || !w.following.allows(time.Now(), string(s.File.Source)) {
 		return nil
 	}
-	err := w.run(ctx, w.applyWish(), converge.Source{}, w.tell(ctx, time.Now()))
+	err := w.run(ctx, w.applyRequest(), converge.Source{}, w.tell(ctx, time.Now()))
 	switch _, held := errors.AsType[heldError](err); {
 	case ctx.Err() != nil, held, errors.Is(err, converge.ErrBusy):
 		return nil
@@ -38,26 +38,26 @@ func (w *Watcher) follow(ctx context.Context, s sight) error {
 	return nil
 }
 
-// Autoscale grants the autoscaler's wish, beside whatever else is under way in other pools. Seen gets the pools once the wish
+// Autoscale carries out the autoscaler's request, beside whatever else is under way in other pools. Seen gets the pools once the request
 // is on record, and again at the end; if it is never called, nothing has changed. It fails with converge.ErrBusy
 // while another run has the pool, and with a *converge.RefusedError if the plan is refused.
-func (w *Watcher) Autoscale(ctx context.Context, wish converge.Autoscale, seen func([]converge.Group)) error {
-	command := fmt.Sprintf("watch autoscale %s=%+d", wish.Pool, wish.Grow-len(wish.Remove))
-	err := w.run(ctx, converge.Wish{Command: command, Autoscale: &wish}, w.lastGood(), func(d *converge.Draft) { seen(d.Groups()) })
+func (w *Watcher) Autoscale(ctx context.Context, request converge.Autoscale, seen func([]converge.Group)) error {
+	command := fmt.Sprintf("watch autoscale %s=%+d", request.Pool, request.Grow-len(request.Remove))
+	err := w.run(ctx, converge.Request{Command: command, Autoscale: &request}, w.lastGood(), func(d *converge.Draft) { seen(d.Groups()) })
 	if held, is := errors.AsType[heldError](err); is {
 		err = held.error
 	}
 	switch {
 	case ctx.Err() != nil, errors.Is(err, converge.ErrBusy):
 	case err != nil:
-		w.Observer.Happened(Event{Reason: ScaleFailed, Message: fmt.Sprintf("pool %s: %v", wish.Pool, err), Warning: true})
+		w.Observer.Happened(Event{Reason: ScaleFailed, Message: fmt.Sprintf("pool %s: %v", request.Pool, err), Warning: true})
 	default:
-		w.Observer.Happened(Event{Reason: Scaled, Message: fmt.Sprintf("pool %s changed by %+d", wish.Pool, wish.Grow-len(wish.Remove))})
+		w.Observer.Happened(Event{Reason: Scaled, Message: fmt.Sprintf("pool %s changed by %+d", request.Pool, request.Grow-len(request.Remove))})
 	}
 	return err
 }
 
-func (w *Watcher) backUp(ctx context.Context, s sight) error {
+func (w *Watcher) backUp(ctx context.Context, s observation) error {
 	settings := s.Cluster().EtcdBackup
 	if settings == nil || !s.draft.View.Kubernetes.Known || !w.backups.allows(time.Now(), fmt.Sprint(*settings)) {
 		return nil

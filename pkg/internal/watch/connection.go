@@ -36,11 +36,11 @@ func (c *connection) dial(ctx context.Context, sync bool) error {
 func (c *connection) dialAt(ctx context.Context, source converge.Source, sync bool) error {
 	env := c.env
 	env.Report = quiet{env.Report}
-	w, err := converge.Peek(ctx, env, source, sync)
+	w, err := converge.LoadCommitted(ctx, env, source, sync)
 	if err != nil {
 		return err
 	}
-	if err := w.Unseal(); err != nil {
+	if err := w.Decrypt(); err != nil {
 		return err
 	}
 	target, err := w.KubernetesTarget()

@@ -13,8 +13,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 )
 
-// A sight is a cluster.yaml and the plan for it.
-type sight struct {
+// An observation is a cluster.yaml and the plan for it.
+type observation struct {
 	*converge.Workspace
 	draft *converge.Draft
 }
@@ -24,7 +24,9 @@ type heldError struct{ error }
 
 func (e heldError) Unwrap() error { return e.error }
 
-func (w *Watcher) applyWish() converge.Wish { return converge.Wish{Command: "watch", Reboot: w.Reboot} }
+func (w *Watcher) applyRequest() converge.Request {
+	return converge.Request{Command: "watch", Reboot: w.Reboot}
+}
 
 // pass outlives a panic, since the next commit may mend what caused it.
 func (w *Watcher) pass(ctx context.Context) Pass {
@@ -73,10 +75,10 @@ func text(err error) string {
 }
 
 // look plans for the newest commit. If that is held or cannot be planned, it says why, and plans for the last good one.
-// The sight has no draft if nothing could be planned.
-func (w *Watcher) look(ctx context.Context) (s sight, held, err error) {
+// The observation has no draft if nothing could be planned.
+func (w *Watcher) look(ctx context.Context) (s observation, held, err error) {
 	// While a run has the lock, nobody else applies, and the clone is that run's.
-	s.Workspace, err = w.peek(ctx, converge.Source{}, w.crew.Idle())
+	s.Workspace, err = w.loadCommitted(ctx, converge.Source{}, w.sharedLock.Idle())
 	if w.newest = describe(s.Workspace, err); err == nil {
 		s.draft, err = w.plan(ctx, s.Workspace)
 	}
@@ -98,19 +100,19 @@ func (w *Watcher) look(ctx context.Context) (s sight, held, err error) {
 		err = cause.Err
 	}
 	held = fmt.Errorf("the newest commit is not applied: %w", err)
-	s = sight{}
-	if s.Workspace, err = w.peek(ctx, w.lastGood(), false); err == nil {
+	s = observation{}
+	if s.Workspace, err = w.loadCommitted(ctx, w.lastGood(), false); err == nil {
 		s.draft, err = w.plan(ctx, s.Workspace)
 	}
 	return s, held, err
 }
 
 // lookBehind plans for the last good commit if the newest has another cluster.yaml, whose edit may be why it cannot be planned.
-func (w *Watcher) lookBehind(ctx context.Context, newest *converge.Workspace) (s sight) {
+func (w *Watcher) lookBehind(ctx context.Context, newest *converge.Workspace) (s observation) {
 	if newest == nil {
 		return s
 	}
-	if older, err := w.peek(ctx, w.lastGood(), false); err == nil && !bytes.Equal(older.File.Source, newest.File.Source) {
+	if older, err := w.loadCommitted(ctx, w.lastGood(), false); err == nil && !bytes.Equal(older.File.Source, newest.File.Source) {
 		// Why the newest has failed is what gets reported.
 		s.Workspace = older
 		s.draft, _ = w.plan(ctx, older)
@@ -126,11 +128,11 @@ func describe(workspace *converge.Workspace, err error) string {
 	return workspace.Revision()
 }
 
-func (w *Watcher) peek(ctx context.Context, source converge.Source, sync bool) (workspace *converge.Workspace, err error) {
+func (w *Watcher) loadCommitted(ctx context.Context, source converge.Source, sync bool) (workspace *converge.Workspace, err error) {
 	env := w.Env
 	env.Report = quiet{env.Report}
 	err = panics.Catch(func() (err error) {
-		workspace, err = converge.Peek(ctx, env, source, sync)
+		workspace, err = converge.LoadCommitted(ctx, env, source, sync)
 		return err
 	})
 	return workspace, err
@@ -140,7 +142,7 @@ func (w *Watcher) peek(ctx context.Context, source converge.Source, sync bool) (
 func (w *Watcher) plan(ctx context.Context, workspace *converge.Workspace) (d *converge.Draft, err error) {
 	err = panics.Catch(func() (err error) {
 		if err = workspace.Invalid(); err == nil {
-			d, err = workspace.Plan(ctx, w.applyWish())
+			d, err = workspace.Plan(ctx, w.applyRequest())
 		}
 		return err
 	})
@@ -167,7 +169,7 @@ func (w *Watcher) vet(workspace *converge.Workspace, d *converge.Draft) error {
 	return nil
 }
 
-func (w *Watcher) run(ctx context.Context, wish converge.Wish, source converge.Source, seen func(*converge.Draft)) error {
-	options := converge.Options{ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{Crew: &w.crew, Source: source, Vet: w.vet, Seen: seen}}
-	return panics.Catch(func() error { return converge.Run(ctx, w.Env, wish, options) })
+func (w *Watcher) run(ctx context.Context, request converge.Request, source converge.Source, seen func(*converge.Draft)) error {
+	options := converge.Options{ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{SharedLock: &w.sharedLock, Source: source, Vet: w.vet, Seen: seen}}
+	return panics.Catch(func() error { return converge.Run(ctx, w.Env, request, options) })
 }

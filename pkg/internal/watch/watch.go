@@ -24,10 +24,10 @@ type Watcher struct {
 	// Groups, if set, is told of the pools with autoscaling, as a look that began at that time has found them.
 	Groups func(began time.Time, groups []converge.Group)
 
-	crew      converge.Crew
-	tracker   health.Tracker
-	following backoff
-	backups   backoff
+	sharedLock converge.SharedLock
+	tracker    health.Tracker
+	following  backoff
+	backups    backoff
 	// newest describes the newest commit as the last pass found it.
 	newest string
 	// said holds what has been reported and still stands, by topic.
@@ -83,7 +83,7 @@ const (
 
 // Run makes a pass at once, and another an interval after each, until ctx ends. It may be called again afterwards.
 func (w *Watcher) Run(ctx context.Context) {
-	// Whatever was seen before a time without sight says nothing of now.
+	// Whatever was seen before the cluster could not be reached says nothing about how long a node has been unhealthy.
 	w.tracker, w.said = health.Tracker{}, map[Reason]string{}
 	w.accept(converge.Source{LastGood: true})
 	var looks backoff
@@ -112,7 +112,7 @@ func (w *Watcher) rest(ctx context.Context, until time.Time) bool {
 		case <-ctx.Done():
 			return false
 		}
-		if !time.Now().Before(until) || describe(w.peek(ctx, converge.Source{}, w.crew.Idle())) != w.newest {
+		if !time.Now().Before(until) || describe(w.loadCommitted(ctx, converge.Source{}, w.sharedLock.Idle())) != w.newest {
 			return true
 		}
 	}
@@ -130,7 +130,7 @@ func (w *Watcher) lastGood() converge.Source {
 	return w.good
 }
 
-// warnOnce reports a trouble when it begins or changes. An empty message ends it.
+// warnOnce reports a problem when it begins or changes. An empty message ends it.
 func (w *Watcher) warnOnce(reason Reason, message string) {
 	if message != "" && w.said[reason] != message {
 		w.Observer.Happened(Event{Reason: reason, Message: message, Warning: true})

@@ -44,7 +44,7 @@ func (p *Provider) Adopt(ctx context.Context, m cluster.Machine) error {
 	if err != nil {
 		return err
 	}
-	found, err := lookUp(ctx, c, doubt, idOf(m.Ref))
+	found, err := lookUp(ctx, c, listingDelay, idOf(m.Ref))
 	if err != nil {
 		return err
 	}

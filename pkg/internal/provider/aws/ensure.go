@@ -61,7 +61,7 @@ func (p *Provider) start(ctx context.Context, c *ec2.Client, id string) (*instan
 	i, err := p.await(ctx, c, id, "run", settled)
 	if err == nil && !i.isEnding() && !i.tags.IsOf(p.owner) {
 		// A new instance may be listed before its tags are.
-		if err = wait.Pause(ctx, doubt); err == nil {
+		if err = wait.Pause(ctx, listingDelay); err == nil {
 			i, err = p.ownInstance(ctx, c, id)
 		}
 	}

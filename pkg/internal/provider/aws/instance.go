@@ -33,9 +33,9 @@ const (
 
 const (
 	pollInterval = time.Second
-	// doubt is how long an instance that was known must stay unknown to EC2 before it counts as gone.
+	// listingDelay is how long an instance that was known must stay unknown to EC2 before it counts as gone.
 	// EC2 shows a new instance late, and forgets a terminated one after about an hour.
-	doubt = 3 * time.Second
+	listingDelay = 3 * time.Second
 	// stateTimeout covers GPU and bare-metal types, which take many minutes to stop.
 	stateTimeout = 20 * time.Minute
 )
@@ -133,7 +133,7 @@ func (p *Provider) machine(i *instance, root types.Volume) cluster.Machine {
 	case pending, running, stopping, shuttingDown: // its pods may run in any of these
 		m.Power = cluster.Running
 	default:
-		m.Trouble = fmt.Sprintf("its instance %s has the state %q", i.id, i.state)
+		m.Problem = fmt.Sprintf("its instance %s has the state %q", i.id, i.state)
 	}
 	return m
 }
@@ -150,8 +150,8 @@ func listInstances(ctx context.Context, c *ec2.Client, filters ...types.Filter) 
 	})
 }
 
-// lookUp asks for instances by id, again and again for as long as patience lasts, and returns those that EC2 knows.
-func lookUp(ctx context.Context, c *ec2.Client, patience time.Duration, ids ...string) (found []*instance, err error) {
+// lookUp asks for instances by id, again and again for until the timeout, and returns those that EC2 knows.
+func lookUp(ctx context.Context, c *ec2.Client, timeout time.Duration, ids ...string) (found []*instance, err error) {
 	missing := slices.Clone(ids)
 	for began := time.Now(); ; {
 		for chunk := range slices.Chunk(missing, filterValues) {
@@ -162,7 +162,7 @@ func lookUp(ctx context.Context, c *ec2.Client, patience time.Duration, ids ...s
 			found = append(found, more...)
 		}
 		missing = slices.DeleteFunc(missing, func(id string) bool { return find(found, id) != nil })
-		if len(missing) == 0 || time.Since(began) >= patience {
+		if len(missing) == 0 || time.Since(began) >= timeout {
 			return found, nil
 		}
 		if err := wait.Pause(ctx, pollInterval); err != nil {
@@ -183,7 +183,7 @@ func (p *Provider) ownInstance(ctx context.Context, c *ec2.Client, id string) (*
 	if id == "" {
 		return nil, errors.New("the instance's id is not known")
 	}
-	found, err := lookUp(ctx, c, doubt, id)
+	found, err := lookUp(ctx, c, listingDelay, id)
 	switch i := find(found, id); {
 	case err != nil:
 		return nil, err

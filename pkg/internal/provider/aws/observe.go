@@ -77,7 +77,7 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 		default:
 			have.Foreign = append(have.Foreign, cmp.Or(i.tags[keyName], i.id))
 			if marked && mark.Cluster == p.owner.Cluster {
-				have.Namesakes = append(have.Namesakes, p.machine(i, types.Volume{}))
+				have.NameConflicts = append(have.NameConflicts, p.machine(i, types.Volume{}))
 			}
 		}
 	}
@@ -112,7 +112,7 @@ func listWith(ctx context.Context, c *ec2.Client, known []cluster.Ref) ([]*insta
 			missing = append(missing, idOf(m))
 		}
 	}
-	late, err := lookUp(ctx, c, doubt, distinct(missing)...)
+	late, err := lookUp(ctx, c, listingDelay, distinct(missing)...)
 	return append(slices.Collect(maps.Values(listed)), late...), err
 }
 

@@ -11,14 +11,14 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
-func isUnmarked(s talos.Sighting) bool { return s.Presence == talos.Configured && s.Name == "" }
+func isUnmarked(s talos.Probe) bool { return s.Presence == talos.Configured && s.Name == "" }
 
 // Find implements provider.Adopter.
 func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, error) {
 	return p.adoptee(m, p.look(ctx, p.addressesOf(m.Listed), isUnmarked))
 }
 
-func (p *Provider) adoptee(m cluster.Spec, all sightings) (cluster.Machine, error) {
+func (p *Provider) adoptee(m cluster.Spec, all probes) (cluster.Machine, error) {
 	s, found := all.find(isUnmarked)
 	if !found {
 		_, reason := p.candidate(m, all, cluster.Machine{})

@@ -15,10 +15,10 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// patience is how long a machine that answered a moment ago may be silent.
-	patience = 30 * time.Second
-	// resetPatience is how long a reset may take. The machine may come back at an address that nobody knows.
-	resetPatience = 5 * time.Minute
+	// silenceLimit is how long a machine that answered a moment ago may be silent.
+	silenceLimit = 30 * time.Second
+	// resetTimeout is how long a reset may take. The machine may come back at an address that nobody knows.
+	resetTimeout = 5 * time.Minute
 )
 
 // pause returns the reason for the wait once ctx ends.
@@ -48,14 +48,14 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	}
 	made := machineOf(s, m.Listed.Address)
 	if installed && s.Joined {
-		// That is of its last life, which someone ended by hand.
+		// That config is from before someone reset the machine by hand.
 		made.Unfinished, err = true, p.talos.Node(made).ForgetJoined(ctx)
 	}
 	return made, err
 }
 
 // install returns the machine once it runs with our mark, and whether this call gave it its config.
-func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, machineConfig []byte) (_ talos.Sighting, applied bool, _ error) {
+func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, machineConfig []byte) (_ talos.Probe, applied bool, _ error) {
 	var left bool
 	var silence string
 	for {
@@ -63,7 +63,7 @@ func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, ma
 		if ctx.Err() == nil {
 			silence = all.absence()
 		}
-		_, stranger := all.find(func(s talos.Sighting) bool { return s.Address == m.Listed.Address && s.Presence != talos.Silent })
+		_, stranger := all.find(func(s talos.Probe) bool { return s.Address == m.Listed.Address && s.Presence != talos.Silent })
 		switch {
 		case !found && stranger && !applied:
 			return s, false, fmt.Errorf("the machine at %s is not the one of the plan, and was left alone\nhint: run the same command again", m.Listed.Address)
@@ -95,7 +95,7 @@ func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, ma
 }
 
 // configure sends a machine in maintenance mode its config, or says why it should be called again.
-func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Sighting, machineConfig []byte) (again string, _ error) {
+func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Probe, machineConfig []byte) (again string, _ error) {
 	layout, err := talos.LayoutOf(machineConfig)
 	if err != nil {
 		return "", err
@@ -126,7 +126,7 @@ func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Sight
 }
 
 // reach returns a machine that is ours or in maintenance mode.
-func (p *Provider) reach(ctx context.Context, m cluster.Ref) (talos.Sighting, error) {
+func (p *Provider) reach(ctx context.Context, m cluster.Ref) (talos.Probe, error) {
 	for began := time.Now(); ; {
 		s, all, found := p.lookFor(ctx, addressesIn(m.ProviderID), m.UUID)
 		switch {
@@ -134,7 +134,7 @@ func (p *Provider) reach(ctx context.Context, m cluster.Ref) (talos.Sighting, er
 			return s, nil
 		case found || len(all) > 0 && all[0].Presence == talos.Foreign:
 			return s, fmt.Errorf("%s was left alone: %w\nhint: check that its address has not passed to another machine, and that nobody has replaced its config", m.Name, provider.ErrNotOwned)
-		case len(all) == 0 || all[0].Presence != talos.Silent || time.Since(began) > patience:
+		case len(all) == 0 || all[0].Presence != talos.Silent || time.Since(began) > silenceLimit:
 			return s, fmt.Errorf("%s is not to be found: %s\nhint: correct its address, or if you are sure that it is off, take it off its list and run kubectl pools remove --fenced %[1]s", m.Name, all.absence())
 		}
 		if err := pause(ctx, all.absence()); err != nil {
@@ -168,7 +168,7 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 	}
 	for began := time.Now(); ; {
 		s, _, found := p.lookFor(ctx, addressesIn(m.ProviderID), m.UUID)
-		switch overdue := time.Since(began) > resetPatience; {
+		switch overdue := time.Since(began) > resetTimeout; {
 		case s.Presence == talos.Maintenance, overdue && !found && ctx.Err() == nil:
 			return nil
 		case overdue && found:

@@ -80,12 +80,12 @@ func join(addresses []netip.Addr, separator string) string {
 }
 
 // isOurs needs the mark, since the other nodes of an external cluster have the same certificate authority.
-func (p *Provider) isOurs(s talos.Sighting) bool {
+func (p *Provider) isOurs(s talos.Probe) bool {
 	return s.Presence == talos.Configured && s.Name != "" && s.Mark.Identity == p.owner.Identity
 }
 
 // machineOf returns a configured machine. Home is where it waits in maintenance mode, if that is known.
-func machineOf(s talos.Sighting, home netip.Addr) cluster.Machine {
+func machineOf(s talos.Probe, home netip.Addr) cluster.Machine {
 	disk, _ := s.Disk(s.SystemDisk)
 	return cluster.Machine{
 		Ref:  cluster.Ref{Name: s.Name, UUID: s.UUID, ProviderID: providerID(union(nil, s.Address, home))},

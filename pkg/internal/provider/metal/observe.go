@@ -18,29 +18,29 @@ import (
 // fanOut bounds the machines that are asked at once.
 const fanOut = 64
 
-// sightings are what one machine's addresses show, in their order.
-type sightings []talos.Sighting
+// probes are what one machine's addresses show, in their order.
+type probes []talos.Probe
 
 // A survey is the Detail of an inventory, by node name.
-type survey map[string]sightings
+type survey map[string]probes
 
-func (all sightings) find(fits func(talos.Sighting) bool) (talos.Sighting, bool) {
+func (all probes) find(fits func(talos.Probe) bool) (talos.Probe, bool) {
 	if i := slices.IndexFunc(all, fits); i >= 0 {
 		return all[i], true
 	}
-	return talos.Sighting{}, false
+	return talos.Probe{}, false
 }
 
-func (all sightings) of(uuid string) (talos.Sighting, bool) {
-	return all.find(func(s talos.Sighting) bool { return s.UUID == uuid && uuid != "" })
+func (all probes) of(uuid string) (talos.Probe, bool) {
+	return all.find(func(s talos.Probe) bool { return s.UUID == uuid && uuid != "" })
 }
 
 // absence says why none of them is the machine that was looked for.
-func (all sightings) absence() string {
+func (all probes) absence() string {
 	var reasons []string
 	for _, s := range all {
 		if s.Presence == talos.Silent {
-			reasons = append(reasons, fmt.Sprintf("no answer at %s (%s)", s.Address, s.Trouble))
+			reasons = append(reasons, fmt.Sprintf("no answer at %s (%s)", s.Address, s.Problem))
 		} else {
 			reasons = append(reasons, fmt.Sprintf("another machine answers at %s", s.Address))
 		}
@@ -49,15 +49,15 @@ func (all sightings) absence() string {
 }
 
 // look asks all addresses at once, and waits for no later one than the first that is enough.
-func (p *Provider) look(ctx context.Context, addresses []netip.Addr, enough func(talos.Sighting) bool) sightings {
+func (p *Provider) look(ctx context.Context, addresses []netip.Addr, enough func(talos.Probe) bool) probes {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answers := make([]chan talos.Sighting, len(addresses))
+	answers := make([]chan talos.Probe, len(addresses))
 	for i, address := range addresses {
-		answers[i] = make(chan talos.Sighting, 1)
+		answers[i] = make(chan talos.Probe, 1)
 		go func() { answers[i] <- p.talos.Look(ctx, address) }()
 	}
-	var all sightings
+	var all probes
 	for _, answer := range answers {
 		if all = append(all, <-answer); enough(all[len(all)-1]) {
 			break
@@ -67,8 +67,8 @@ func (p *Provider) look(ctx context.Context, addresses []netip.Addr, enough func
 }
 
 // lookFor returns the machine with a UUID, and all that was seen on the way.
-func (p *Provider) lookFor(ctx context.Context, addresses []netip.Addr, uuid string) (talos.Sighting, sightings, bool) {
-	all := p.look(ctx, addresses, func(s talos.Sighting) bool { return s.UUID == uuid })
+func (p *Provider) lookFor(ctx context.Context, addresses []netip.Addr, uuid string) (talos.Probe, probes, bool) {
+	all := p.look(ctx, addresses, func(s talos.Probe) bool { return s.UUID == uuid })
 	s, found := all.of(uuid)
 	return s, all, found
 }
@@ -110,7 +110,7 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	group.SetLimit(fanOut)
 	for name, subject := range subjects {
 		group.Go(func() error {
-			all := p.look(ctx, subject.addresses, func(s talos.Sighting) bool { return p.isOurs(s) && s.Name == name })
+			all := p.look(ctx, subject.addresses, func(s talos.Probe) bool { return p.isOurs(s) && s.Name == name })
 			mu.Lock()
 			defer mu.Unlock()
 			seen[name] = all
@@ -126,7 +126,7 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 
 func (p *Provider) inventory(subjects map[string]subject, seen survey) cluster.Inventory {
 	have, names := cluster.Inventory{Detail: seen}, slices.Sorted(maps.Keys(subjects))
-	ours := map[string]talos.Sighting{}
+	ours := map[string]talos.Probe{}
 	for _, name := range names {
 		for _, s := range seen[name] {
 			// What is at a machine's own addresses counts over what is at another's.
@@ -144,7 +144,7 @@ func (p *Provider) inventory(subjects map[string]subject, seen survey) cluster.I
 			continue
 		}
 		if subject.known == nil {
-			if !slices.ContainsFunc(all, func(s talos.Sighting) bool { return s.Presence != talos.Silent }) {
+			if !slices.ContainsFunc(all, func(s talos.Probe) bool { return s.Presence != talos.Silent }) {
 				have.Unheard = append(have.Unheard, name)
 			}
 			continue
@@ -153,7 +153,7 @@ func (p *Provider) inventory(subjects map[string]subject, seen survey) cluster.I
 		if _, found := all.of(subject.known.UUID); !found {
 			have.Unheard = append(have.Unheard, name)
 			have.Machines = append(have.Machines, cluster.Machine{
-				Ref: *subject.known, Mark: cluster.Mark{Owner: p.owner, Pool: subject.pool}, Trouble: all.absence(),
+				Ref: *subject.known, Mark: cluster.Mark{Owner: p.owner, Pool: subject.pool}, Problem: all.absence(),
 			})
 		}
 	}

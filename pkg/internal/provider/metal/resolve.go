@@ -15,7 +15,7 @@ import (
 // A target is the Detail of a machine to install.
 type target struct {
 	// seen is the machine whose disk the plan names.
-	seen talos.Sighting
+	seen talos.Probe
 	// drop holds the volumes that the plan gives up.
 	drop []talos.Partition
 }
@@ -75,11 +75,11 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 }
 
 // candidate returns the machine to install on, or why there is none. Replaced is the one of that name that is to be reset first, if any.
-func (p *Provider) candidate(spec cluster.Spec, all sightings, replaced cluster.Machine) (talos.Sighting, string) {
+func (p *Provider) candidate(spec cluster.Spec, all probes, replaced cluster.Machine) (talos.Probe, string) {
 	if s, found := all.of(replaced.UUID); found {
 		return s, ""
 	}
-	waiting, _ := all.find(func(s talos.Sighting) bool { return s.Address == spec.Listed.Address })
+	waiting, _ := all.find(func(s talos.Probe) bool { return s.Address == spec.Listed.Address })
 	wanted := p.addressesOf(spec.Listed)
 	for _, s := range all {
 		switch {
@@ -95,13 +95,13 @@ func (p *Provider) candidate(spec cluster.Spec, all sightings, replaced cluster.
 		}
 	}
 	if waiting.Presence != talos.Maintenance {
-		return waiting, fmt.Sprintf("no answer at %s (%s); boot it into Talos's maintenance mode, or correct its address; %s", spec.Listed.Address, waiting.Trouble, haltRemedy)
+		return waiting, fmt.Sprintf("no answer at %s (%s); boot it into Talos's maintenance mode, or correct its address; %s", spec.Listed.Address, waiting.Problem, haltRemedy)
 	}
 	return waiting, uuidFault(waiting)
 }
 
 // uuidFault says why a machine could not be matched with its Node, or returns "".
-func uuidFault(s talos.Sighting) string {
+func uuidFault(s talos.Probe) string {
 	switch {
 	case s.UUIDOverride:
 		return "the META key 0x0f overrides its UUID, and its Node would report the firmware's; wipe its disk, and boot an image of Talos that does not set that key"
@@ -112,12 +112,12 @@ func uuidFault(s talos.Sighting) string {
 }
 
 // wipeCommand empties the system disk of a machine in maintenance mode, which has its META in use.
-func wipeCommand(s talos.Sighting) string {
+func wipeCommand(s talos.Probe) string {
 	return fmt.Sprintf("talosctl wipe disk %s --skip-volume-check --insecure --nodes %s", path.Base(s.SystemDisk), s.Address)
 }
 
 // installFaults finds the machines that Talos would take for installed, and that would not survive a reboot.
-func installFaults(s talos.Sighting) []string {
+func installFaults(s talos.Probe) []string {
 	switch {
 	case s.Presence != talos.Maintenance:
 	case s.SystemDisk == "" && s.Installed:
@@ -130,7 +130,7 @@ func installFaults(s talos.Sighting) []string {
 }
 
 // compare prices the differences of a running machine, and returns those that cannot be made at all.
-func (p *Provider) compare(r *cluster.Resolved, all sightings) []string {
+func (p *Provider) compare(r *cluster.Resolved, all probes) []string {
 	s, found := all.of(r.Existing.UUID)
 	if !found {
 		return []string{fmt.Sprintf("it answers at %s, which is not its address in cluster.yaml; correct that", r.Existing.Address)}
@@ -150,7 +150,7 @@ func describe(d talos.Disk) string {
 	return fmt.Sprintf("%s (%s)", d.Path, strings.TrimSuffix(fmt.Sprintf("%d GB, %s", d.Bytes/1e9, d.Model), ", "))
 }
 
-func summary(spec cluster.Spec, s talos.Sighting) string {
+func summary(spec cluster.Spec, s talos.Probe) string {
 	disk, _ := s.Disk(spec.Listed.InstallDisk)
 	disk.Path = spec.Listed.InstallDisk
 	if s.SystemDisk == "" {
@@ -159,7 +159,7 @@ func summary(spec cluster.Spec, s talos.Sighting) string {
 	return fmt.Sprintf("at %s with the Talos %s that is on %s, to be upgraded if it is not the pool's", spec.Listed.Address, s.Version, describe(disk))
 }
 
-func diskFaults(spec cluster.Spec, s talos.Sighting) []string {
+func diskFaults(spec cluster.Spec, s talos.Probe) []string {
 	disk, found := s.Disk(spec.Listed.InstallDisk)
 	if !found {
 		var all []string
@@ -185,7 +185,7 @@ func diskFaults(spec cluster.Spec, s talos.Sighting) []string {
 	return nil
 }
 
-func linkFaults(spec cluster.Spec, s talos.Sighting) (faults []string) {
+func linkFaults(spec cluster.Spec, s talos.Probe) (faults []string) {
 	for _, link := range spec.Listed.Interfaces {
 		if !slices.Contains(s.Links, link.Name) {
 			faults = append(faults, fmt.Sprintf("it has no interface %s; name one that it has: %s", link.Name, cmp.Or(strings.Join(s.NICs, ", "), "none")))
@@ -195,7 +195,7 @@ func linkFaults(spec cluster.Spec, s talos.Sighting) (faults []string) {
 }
 
 // versionFaults allows for a machine that was reset: it keeps its Talos, and installs none.
-func versionFaults(spec cluster.Spec, s talos.Sighting) []string {
+func versionFaults(spec cluster.Spec, s talos.Probe) []string {
 	wanted := spec.Image.Version
 	switch {
 	case s.Version == "" || cluster.Older(s.Version, oldestTalos):

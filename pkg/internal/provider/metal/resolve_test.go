@@ -16,7 +16,7 @@ var owner = cluster.Owner{Cluster: "prod", Identity: "0123456789abcdef"}
 // A scene has the machines a and b in pool gpu. A test changes b, and what its address shows.
 type scene struct {
 	*api.Machine
-	shows *talos.Sighting
+	shows *talos.Probe
 	known []cluster.Ref
 }
 
@@ -38,7 +38,7 @@ func resolveScene(change func(*scene)) (cluster.Inventory, cluster.Resolved, []c
 	for i, name := range []string{"a", "b"} {
 		m := api.Machine{Name: name, Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(11 + i)}), InstallDisk: "/dev/sda"}
 		pool.Machines = append(pool.Machines, m)
-		seen[m.Name] = sightings{{
+		seen[m.Name] = probes{{
 			Address: m.Address, Presence: talos.Maintenance, UUID: m.Name + "-uuid", Version: "v1.12.6", Links: []string{"lo", "eno1"}, NICs: []string{"eno1"},
 			Disks: []talos.Disk{{Path: "/dev/sda", Model: "SSD", Bytes: 240e9, Symlinks: []string{"/dev/disk/by-id/ssd"}}, {Path: "/dev/sdb", Bytes: 2e12}},
 		}}
@@ -74,7 +74,7 @@ func TestRefusals(t *testing.T) {
 		"a reset machine":  {func(s *scene) { s.reset("/dev/sda") }, ""},
 		"half an install":  {func(s *scene) { s.shows.SystemDisk = "/dev/sda" }, "talosctl wipe disk sda"},
 		"a wiped install":  {func(s *scene) { s.shows.Installed = true }, "reboot it"},
-		"silent":           {func(s *scene) { *s.shows = talos.Sighting{Address: s.Address} }, "no answer at 192.0.2.12"},
+		"silent":           {func(s *scene) { *s.shows = talos.Probe{Address: s.Address} }, "no answer at 192.0.2.12"},
 		"an old ISO":       {func(s *scene) { s.shows.Version = "v1.11.5" }, "older than v1.12"},
 		"a newer ISO":      {func(s *scene) { s.shows.Version = "v1.13.9" }, ""},
 		"a newer install":  {func(s *scene) { s.reset("/dev/sda"); s.shows.Version = "v1.13.9" }, "newer than v1.12.6"},
@@ -97,8 +97,8 @@ func TestRefusals(t *testing.T) {
 
 func TestOnlyAKnownMachineItselfShowsThatItIsGone(t *testing.T) {
 	for name, change := range map[string]func(*scene){
-		"silent":          func(s *scene) { *s.shows = talos.Sighting{} },
-		"another cluster": func(s *scene) { *s.shows = talos.Sighting{Presence: talos.Foreign} },
+		"silent":          func(s *scene) { *s.shows = talos.Probe{} },
+		"another cluster": func(s *scene) { *s.shows = talos.Probe{Presence: talos.Foreign} },
 		"another UUID":    func(s *scene) { s.shows.UUID = "c-uuid" },
 	} {
 		have, r, _ := resolveScene(func(s *scene) { s.know(); change(s) })

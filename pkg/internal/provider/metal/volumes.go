@@ -41,7 +41,7 @@ func FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete func(uuid s
 }
 
 // inTheWay returns the volumes to delete before the machine gets its config, and whether the plan has named them all.
-func (t target) inTheWay(layout talos.Layout, s talos.Sighting) ([]talos.Partition, bool) {
+func (t target) inTheWay(layout talos.Layout, s talos.Probe) ([]talos.Partition, bool) {
 	drop, _ := layout.Obstacles(s)
 	return drop, !slices.ContainsFunc(drop, func(p talos.Partition) bool {
 		// The name of its device may change with a boot.

@@ -14,7 +14,7 @@ func TestOnlyTheVolumesOfThePlanAreDeleted(t *testing.T) {
 	data := talos.Partition{Device: "sda5", Label: "u-data", Content: "xfs", Offset: 40 << 30, Bytes: 100 << 30}
 	renumbered, other := data, data
 	renumbered.Device, other.Label = "sdb5", "u-other"
-	s := talos.Sighting{Presence: talos.Maintenance, SystemDisk: "/dev/sda", Disks: []talos.Disk{{Path: "/dev/sda", Bytes: 240e9}}, Partitions: []talos.Partition{data}}
+	s := talos.Probe{Presence: talos.Maintenance, SystemDisk: "/dev/sda", Disks: []talos.Disk{{Path: "/dev/sda", Bytes: 240e9}}, Partitions: []talos.Partition{data}}
 	for name, tt := range map[string]struct {
 		plan []talos.Partition
 		want bool

@@ -59,7 +59,7 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 		if !v.Metadata.IsOf(p.owner) {
 			have.Foreign = append(have.Foreign, v.Name)
 			if marked && mark.Cluster == p.owner.Cluster {
-				have.Namesakes = append(have.Namesakes, p.machine(v, nil, network.Attachment{}))
+				have.NameConflicts = append(have.NameConflicts, p.machine(v, nil, network.Attachment{}))
 			}
 			continue
 		}

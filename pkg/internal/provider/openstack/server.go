@@ -81,7 +81,7 @@ func (s *server) fault() string {
 	return cmp.Or(cloud.Scrub(s.Fault.Message), "Nova gives no reason")
 }
 
-func (s *server) power() (power cluster.Power, trouble string) {
+func (s *server) power() (power cluster.Power, problem string) {
 	switch s.Status {
 	case statusActive, statusBuild, "REBOOT", "HARD_REBOOT", "MIGRATING", "PASSWORD":
 		return cluster.Running, ""
@@ -111,7 +111,7 @@ func (p *Provider) machine(s *server, volumes []*volume, at network.Attachment) 
 		Size:      cluster.Size{Flavor: s.Flavor.Name, Cores: s.Flavor.VCPUs, Memory: api.GiB(s.Flavor.RAM / 1024), Disk: api.GiB(s.Flavor.Disk)},
 		DataDisks: s.dataDisks(volumes),
 	}
-	m.Power, m.Trouble = s.power()
+	m.Power, m.Problem = s.power()
 	// A plan from the snapshot can only compare spellings.
 	if pool := p.cluster.Pool(mark.Pool); pool != nil && s.hasFlavor(pool.Flavor) {
 		m.Size.Flavor = pool.Flavor

@@ -136,8 +136,8 @@ func checkOwnership(t *testing.T, c *Cluster) {
 	if !slices.Contains(have.Foreign, theirs.Name) || slices.Contains(have.Foreign, successor.Name) {
 		t.Errorf("foreign names are %q; want %s and not %s", have.Foreign, theirs.Name, successor.Name)
 	}
-	if len(have.Namesakes) != 1 || have.Namesakes[0].Mark != theirs.Mark {
-		t.Errorf("namesakes are %+v; want %s", have.Namesakes, theirs.Name)
+	if len(have.NameConflicts) != 1 || have.NameConflicts[0].Mark != theirs.Mark {
+		t.Errorf("namesakes are %+v; want %s", have.NameConflicts, theirs.Name)
 	}
 
 	c.WithoutWrites(func() {

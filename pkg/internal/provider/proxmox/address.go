@@ -63,8 +63,8 @@ func (p *Provider) askAgent(ctx context.Context, v *vm) (netip.Addr, error) {
 	return nodeAddress(answer.Result, p.network), err
 }
 
-// peekAddress returns no address, and no error, for a guest that does not answer at once.
-func (p *Provider) peekAddress(ctx context.Context, v *vm) (netip.Addr, error) {
+// currentAddress returns no address, and no error, for a guest that does not answer at once.
+func (p *Provider) currentAddress(ctx context.Context, v *vm) (netip.Addr, error) {
 	brief, cancel := context.WithTimeout(ctx, agentTimeout)
 	defer cancel()
 	address, err := p.askAgent(brief, v)

@@ -27,7 +27,7 @@ func (p *Provider) Find(ctx context.Context, spec cluster.Spec) (cluster.Machine
 	}
 	m := v.machine()
 	if m.Power == cluster.Running {
-		if m.Address, err = p.peekAddress(ctx, v); err == nil && !m.Address.IsValid() {
+		if m.Address, err = p.currentAddress(ctx, v); err == nil && !m.Address.IsValid() {
 			err = fmt.Errorf("its guest agent reports no address in %s\nhint: check network.cidr, or give the pool addresses", p.network.CIDR)
 		}
 	}

@@ -85,7 +85,7 @@ func TestFirewallInLab(t *testing.T) {
 		m := c.Ensure(want...)[0]
 		s.Fault("host-offline", m.Host)
 		defer s.Fault("host-online", m.Host)
-		if seen := c.Observe().Machines[1]; m.Address != want[0].Mark.Address || seen.Address != m.Address || seen.Trouble == "" {
+		if seen := c.Observe().Machines[1]; m.Address != want[0].Mark.Address || seen.Address != m.Address || seen.Problem == "" {
 			t.Errorf("the machine is %+v, and then %+v", m, seen)
 		}
 	})

@@ -10,8 +10,8 @@ import (
 
 // A host is what a Proxmox node offers.
 type host struct {
-	// trouble says why nothing else is known of the host.
-	trouble string
+	// problem says why nothing else is known of the host.
+	problem string
 	// cores and memory are 0 if the token may not see them.
 	cores  int
 	memory int64
@@ -46,7 +46,7 @@ func (s storage) holds(content string) bool {
 
 func (p *Provider) readHost(ctx context.Context, l *listing, name string) (*host, error) {
 	if !l.online(name) {
-		return &host{trouble: "host " + name + " is offline"}, nil
+		return &host{problem: "host " + name + " is offline"}, nil
 	}
 	row := l.hosts[name]
 	h := &host{cores: int(row.MaxCPU.int()), memory: row.MaxMem.int(), storages: map[string]storage{}, names: map[int64]string{}, running: map[int64]bool{}}
@@ -78,7 +78,7 @@ func (p *Provider) readHost(ctx context.Context, l *listing, name string) (*host
 	})
 	err := reads.Wait()
 	if isUnreachable(err) {
-		return &host{trouble: silentHost(name)}, nil
+		return &host{problem: silentHost(name)}, nil
 	}
 	return h, err
 }

@@ -24,7 +24,7 @@ const (
 type survey struct {
 	listing *listing
 	hosts   map[string]*host
-	// vms are ours, by UUID. Those on hosts in trouble are in unread instead.
+	// vms are ours, by UUID. Those on hosts that cannot be read are in unread instead.
 	vms    map[string]*vm
 	unread []cluster.Machine
 	others []resource
@@ -79,7 +79,7 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 		m := &inventory.Machines[i]
 		if *m = v.machine(); m.Power == cluster.Running {
 			agents.Go(func() (err error) {
-				m.Address, err = p.peekAddress(ctx, v)
+				m.Address, err = p.currentAddress(ctx, v)
 				return err
 			})
 		}
@@ -97,7 +97,7 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 			inventory.Foreign = append(inventory.Foreign, name)
 		}
 		if mark := guest.mark; guest.marked && mark.Cluster == p.owner.Cluster && mark.Identity != p.owner.Identity && !guest.Template.bool() {
-			inventory.Namesakes = append(inventory.Namesakes, cluster.Machine{Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node})
+			inventory.NameConflicts = append(inventory.NameConflicts, cluster.Machine{Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node})
 		}
 	}
 	slices.Sort(inventory.Foreign)
@@ -147,28 +147,28 @@ func (p *Provider) readHosts(ctx context.Context, s *survey) error {
 func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Ref) error {
 	type reading struct {
 		vm      *vm
-		trouble string
+		problem string
 	}
 	readings := make([]reading, len(s.listing.guests))
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(parallelReads)
 	for i, guest := range s.listing.guests {
 		if s.hosts[guest.Node] == nil {
-			s.hosts[guest.Node] = &host{trouble: "host " + guest.Node + " has left the Proxmox cluster"}
+			s.hosts[guest.Node] = &host{problem: "host " + guest.Node + " has left the Proxmox cluster"}
 		}
 		if mark := guest.mark; !guest.marked || mark.Identity != p.owner.Identity {
 			continue
 		}
-		if trouble := s.hosts[guest.Node].trouble; trouble != "" {
+		if problem := s.hosts[guest.Node].problem; problem != "" {
 			if !guest.Template.bool() {
-				readings[i].trouble = trouble
+				readings[i].problem = problem
 			}
 			continue
 		}
 		reads.Go(func() error {
 			v, ours, err := p.read(ctx, guest.Node, guest.id())
 			if isUnreachable(err) {
-				readings[i].trouble = silentHost(guest.Node)
+				readings[i].problem = silentHost(guest.Node)
 				return nil
 			}
 			if ours {
@@ -190,10 +190,10 @@ func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Re
 		switch r := readings[i]; {
 		case r.vm != nil:
 			s.vms[r.vm.uuid] = r.vm
-		case r.trouble != "":
+		case r.problem != "":
 			mark := guest.mark
 			s.unread = append(s.unread, cluster.Machine{
-				Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node, Zone: guest.Node, Address: mark.Address, Trouble: r.trouble,
+				Ref: mark.ref(), Mark: mark.Mark, Host: guest.Node, Zone: guest.Node, Address: mark.Address, Problem: r.problem,
 				DataDisks: parseTags(string(guest.Tags)).dataDisks(),
 			})
 		default:

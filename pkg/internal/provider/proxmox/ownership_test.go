@@ -43,7 +43,7 @@ func (s *site) checkOfflineHost(t *testing.T, c *providertest.Cluster) {
 	m := c.Apply(1)[0]
 	c.Pool.Node = ""
 	s.Fault("host-offline", "pve2")
-	c.Expect(cluster.Machine{Ref: m.Ref, Mark: m.Mark, Host: "pve2", Zone: "pve2", Trouble: "host pve2 is offline", DataDisks: []string{"osd"}})
+	c.Expect(cluster.Machine{Ref: m.Ref, Mark: m.Mark, Host: "pve2", Zone: "pve2", Problem: "host pve2 is offline", DataDisks: []string{"osd"}})
 	expectError(t, c.Provider().Delete(t.Context(), m.Ref), "is offline")
 	for _, r := range c.Resolve(1, 2, 3, 4) {
 		if (r.Host == "pve2") != (r.Name == m.Name) || len(r.Changes) > 0 {

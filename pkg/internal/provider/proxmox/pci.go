@@ -95,7 +95,7 @@ func (p *Provider) readDevices(ctx context.Context, s *survey) error {
 		s.mappings = append(s.mappings, mapping.ID)
 		for _, text := range mapping.Map {
 			entry := parseProperties(text, "")
-			if h := s.hosts[entry["node"]]; h != nil && h.trouble == "" && slices.Contains(wanted, mapping.ID) {
+			if h := s.hosts[entry["node"]]; h != nil && h.problem == "" && slices.Contains(wanted, mapping.ID) {
 				if h.devices == nil {
 					h.devices, h.foreignCards = map[string][]device{}, map[string]int{}
 				}

@@ -180,8 +180,8 @@ type obstacle struct{ cause, hint string }
 
 func (pl *placer) obstacles(name string, pool *api.Pool, freed load) []obstacle {
 	h := pl.hosts[name]
-	if h.trouble != "" {
-		return []obstacle{{h.trouble, "bring the host back, or choose another with node or proxmox.nodes"}}
+	if h.problem != "" {
+		return []obstacle{{h.problem, "bring the host back, or choose another with node or proxmox.nodes"}}
 	}
 	obstacles := slices.Concat(
 		pl.checkSpace(name, pl.demands(pool, nil), freed),

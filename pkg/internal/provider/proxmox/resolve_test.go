@@ -82,7 +82,7 @@ func TestPlacement(t *testing.T) {
 		}, "pve1 pve3 pve2", ""},
 		{"only proxmox.nodes", func(s *scene) { s.cluster.Proxmox.Nodes = []string{"pve3", "pve2"}; s.add(&s.pool, 3) }, "pve2 pve3 pve2", ""},
 		{"unfit hosts are passed over", func(s *scene) {
-			s.survey.hosts["pve1"].trouble = "host pve1 is offline"
+			s.survey.hosts["pve1"].problem = "host pve1 is offline"
 			delete(s.survey.hosts["pve2"].storages, "lvm")
 			s.add(&s.pool, 2)
 		}, "pve3 pve3", ""},
@@ -106,7 +106,7 @@ func TestPlacement(t *testing.T) {
 		{"unknown pin", func(s *scene) { s.pool.Node = "pve9"; s.add(&s.pool, 2) }, "pve9 pve9", "node: Proxmox has no host pve9\nhint: its hosts are pve1, pve2, pve3"},
 		{"unknown host in proxmox.nodes", func(s *scene) { s.cluster.Proxmox.Nodes = []string{"pve1", "pev2"}; s.add(&s.pool, 1) }, "pve1", "no host pev2"},
 		{"offline pin", func(s *scene) {
-			s.pool.Node, s.survey.hosts["pve3"].trouble = "pve3", "host pve3 is offline"
+			s.pool.Node, s.survey.hosts["pve3"].problem = "pve3", "host pve3 is offline"
 			s.add(&s.pool, 1)
 		}, "pve3", "host pve3 is offline\nhint: bring the host back"},
 		{"a pin would move a running VM", func(s *scene) { s.pool.Node = "pve3"; s.keep("pve1", cluster.Running, nil, nil) }, "pve1", "pve3 would move the running VM from pve1"},

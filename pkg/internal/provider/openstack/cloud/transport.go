@@ -18,9 +18,9 @@ import (
 
 // How long a request may go without moving a byte. Glance answers an upload only once it is stored.
 const (
-	readPatience   = 30 * time.Second
-	writePatience  = 2 * time.Minute
-	streamPatience = 10 * time.Minute
+	readTimeout   = 30 * time.Second
+	writeTimeout  = 2 * time.Minute
+	streamTimeout = 10 * time.Minute
 )
 
 var errSilent = errors.New("no answer came in time")
@@ -32,7 +32,7 @@ func newTransport(config *tls.Config) transport {
 	return transport{&http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		TLSClientConfig:     config,
-		TLSHandshakeTimeout: readPatience,
+		TLSHandshakeTimeout: readTimeout,
 		MaxIdleConnsPerHost: 64,
 		// Apache, which most clouds run, hangs up after five seconds, and would lose a create sent just then.
 		IdleConnTimeout: 4 * time.Second,
@@ -66,20 +66,20 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // send reads the answer here, so that one that breaks off counts as a failed try.
 func (t transport) send(req *http.Request) (*http.Response, error) {
-	patience := writePatience
+	timeout := writeTimeout
 	if isStream(req) {
-		patience = streamPatience
+		timeout = streamTimeout
 	} else if req.Method == http.MethodGet || isLogin(req) {
-		patience = readPatience
+		timeout = readTimeout
 	}
 	ctx, cancel := context.WithCancelCause(req.Context())
 	defer cancel(nil)
-	watchdog := time.AfterFunc(patience, func() { cancel(errSilent) })
+	watchdog := time.AfterFunc(timeout, func() { cancel(errSilent) })
 	defer watchdog.Stop()
 
 	req = req.Clone(ctx)
 	if isStream(req) {
-		req.Body = watched{req.Body, func() { watchdog.Reset(patience) }}
+		req.Body = watched{req.Body, func() { watchdog.Reset(timeout) }}
 	} else if req.GetBody != nil {
 		var err error
 		if req.Body, err = req.GetBody(); err != nil {
@@ -90,7 +90,7 @@ func (t transport) send(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	body, err := io.ReadAll(watched{resp.Body, func() { watchdog.Reset(patience) }})
+	body, err := io.ReadAll(watched{resp.Body, func() { watchdog.Reset(timeout) }})
 	if err = errors.Join(err, resp.Body.Close()); err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ import (
 const (
 	// asset needs no unpacking, and is a small part of the raw disk's size.
 	asset = "openstack-amd64.qcow2"
-	// factoryPatience allows for the factory building an image when it is first asked for.
-	factoryPatience = 10 * time.Minute
+	// factoryTimeout allows for the factory building an image when it is first asked for.
+	factoryTimeout = 10 * time.Minute
 )
 
 // A download fails, and does not just end, if it is cut short.
@@ -32,7 +32,7 @@ type download struct {
 func startDownload(ctx context.Context, url string) (*download, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	d := &download{url: url, cancel: cancel, body: http.NoBody}
-	d.watchdog = time.AfterFunc(factoryPatience, func() { cancel(errors.New("no answer came in time")) })
+	d.watchdog = time.AfterFunc(factoryTimeout, func() { cancel(errors.New("no answer came in time")) })
 	if err := d.request(ctx); err != nil {
 		d.stop()
 		return nil, d.explain(err)
@@ -60,7 +60,7 @@ func (d *download) request(ctx context.Context) error {
 func (d *download) Read(p []byte) (int, error) {
 	n, err := d.body.Read(p)
 	d.size.Add(int64(n))
-	d.watchdog.Reset(factoryPatience)
+	d.watchdog.Reset(factoryTimeout)
 	if err != nil && !errors.Is(err, io.EOF) {
 		d.broken.Store(&err)
 	}

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// balancerPatience allows for the servers that Octavia boots.
-	balancerPatience = 15 * time.Minute
+	// balancerTimeout allows for the servers that Octavia boots.
+	balancerTimeout = 15 * time.Minute
 	// idleTimeout outlasts a quiet watch or kubectl exec, which Octavia would cut after 50 seconds.
 	idleTimeout = time.Hour
 )
@@ -78,8 +78,8 @@ func (n *Network) listMembers(ctx context.Context, poolID string) ([]pools.Membe
 
 // settle waits until the balancer takes changes again, and returns it. Once it is gone the error is a 404.
 func (n *Network) settle(ctx context.Context, id string) (b balancer, err error) {
-	late := fmt.Errorf("load balancer %s is still busy after %s\nhint: apply again later, or ask the cloud's operator", id, balancerPatience)
-	err = cloud.Poll(ctx, balancerPatience, late, func() (bool, error) {
+	late := fmt.Errorf("load balancer %s is still busy after %s\nhint: apply again later, or ask the cloud's operator", id, balancerTimeout)
+	err = cloud.Poll(ctx, balancerTimeout, late, func() (bool, error) {
 		err := loadbalancers.Get(ctx, n.clients.Octavia, id).ExtractIntoStructPtr(&b.LoadBalancer, "loadbalancer")
 		return !b.pending(), err
 	})

@@ -63,7 +63,7 @@ func (s *State) publicAPIWork() []task {
 	return s.associate(&s.floating, s.n.mark(), "the API", s.apiPortID)
 }
 
-func (s *State) floatingWork(m cluster.Mark, at *seat) []task {
+func (s *State) floatingWork(m cluster.Mark, at *machinePorts) []task {
 	if !s.n.wantsFloatingIP(m) {
 		return deleting(s.n.releases(at.ownFloating(), at.machine)...)
 	}

@@ -72,7 +72,7 @@ func TestOpenStackNetwork(t *testing.T) {
 		s := survey(t, n)
 		expect(t, append(s.Drift(all), s.Leftovers(all)...), "[]")
 		expect(t, []any{s.PublicAPI().IsValid(), s.Attachment(leader.Name()).Floating.IsValid(), s.Attachment(worker.Name()).Floating.IsValid()}, "[true true false]")
-		expect(t, []int{len(s.seat(leader.Name()).ports), len(s.seat(leader.Name()).port(0).Pairs), len(s.seat(worker.Name()).port(0).Pairs)}, "[1 1 0]")
+		expect(t, []int{len(s.machinePorts(leader.Name()).ports), len(s.machinePorts(leader.Name()).port(0).Pairs), len(s.machinePorts(worker.Name()).port(0).Pairs)}, "[1 1 0]")
 
 		c.Network.KubeAPIVIP = c.Network.KubeAPIVIP.Next()
 		mentions(t, n.Prepare(ctx, all), "network.kubeapi_vip", "cannot change")
@@ -118,7 +118,7 @@ func TestOpenStackNetwork(t *testing.T) {
 		c.Security = office()
 		check(t, n.Prepare(ctx, all))
 		s := survey(t, n)
-		expect(t, []any{s.Drift(all), s.Changes(worker), len(s.balancer.members), s.seat(worker.Name()).port(1).address()}, "[[] [] 1 "+prefix(22)+".11]")
+		expect(t, []any{s.Drift(all), s.Changes(worker), len(s.balancer.members), s.machinePorts(worker.Name()).port(1).address()}, "[[] [] 1 "+prefix(22)+".11]")
 		mentions(t, s.balancer.listener.AllowedCIDRs, "192.0.2.0/24")
 
 		c.OpenStack.API.LoadBalancer = api.LoadBalancerVIP

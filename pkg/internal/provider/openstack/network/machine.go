@@ -24,8 +24,8 @@ type Attachment struct {
 	Fixed, Floating netip.Addr
 }
 
-// A seat is what is known of one machine. Tasks note in it what they make.
-type seat struct {
+// A node is what is known of one machine. Tasks note in it what they make.
+type machinePorts struct {
 	n       *Network
 	machine string
 	// ports are the machine's, and floating may be anybody's.
@@ -33,26 +33,28 @@ type seat struct {
 	floating []floatingips.FloatingIP
 }
 
-func (n *Network) seat(machine string, all []port, floating []floatingips.FloatingIP) *seat {
+func (n *Network) machinePorts(machine string, all []port, floating []floatingips.FloatingIP) *machinePorts {
 	own := where(all, func(p port) bool { return n.machineOf(p.Description) == machine })
-	return &seat{n, machine, own, slices.Clip(floating)}
+	return &machinePorts{n, machine, own, slices.Clip(floating)}
 }
 
-func (s *State) seat(machine string) *seat { return s.n.seat(machine, s.ports, s.floating) }
+func (s *State) machinePorts(machine string) *machinePorts {
+	return s.n.machinePorts(machine, s.ports, s.floating)
+}
 
 func held(p port) bool { return p.DeviceID != "" }
 
 // port returns that of a NIC, with no ID if it is missing. Of twins, it is the one in use.
-func (at *seat) port(nic int) port {
+func (at *machinePorts) port(nic int) port {
 	twins := where(at.ports, func(p port) bool { return p.Description == at.n.portMark(at.machine, nic) })
 	return first(slices.Concat(where(twins, held), where(twins, func(p port) bool { return floatingOn(at.floating, p.ID).IsValid() }), twins))
 }
 
-func (at *seat) ownFloating() []floatingips.FloatingIP {
+func (at *machinePorts) ownFloating() []floatingips.FloatingIP {
 	return ownFloating(at.floating, at.n.machineMark(at.machine), at.port(0).ID)
 }
 
-func (at *seat) attachment() Attachment {
+func (at *machinePorts) attachment() Attachment {
 	a := Attachment{Fixed: at.port(0).address(), Floating: floatingOn(at.floating, at.port(0).ID)}
 	for nic := 0; at.port(nic).ID != ""; nic++ {
 		a.Ports = append(a.Ports, at.port(nic).ID)
@@ -61,7 +63,7 @@ func (at *seat) attachment() Attachment {
 }
 
 // Attachment returns what the named machine has, which may be nothing.
-func (s *State) Attachment(machine string) Attachment { return s.seat(machine).attachment() }
+func (s *State) Attachment(machine string) Attachment { return s.machinePorts(machine).attachment() }
 
 // Attach makes or finishes a machine's ports, floating IP and balancer member. Call it after Prepare and
 // before the server is created. A machine whose ports a server holds gets no further ones.
@@ -72,7 +74,7 @@ func (n *Network) Attach(ctx context.Context, m cluster.Mark) (Attachment, error
 		prepared := func(s *State) bool {
 			return s.subnet.ID != "" && s.group.ID != "" && (!member || s.balancer.pool.ID != "")
 		}
-		s, err := n.recall(ctx, prepared)
+		s, err := n.cachedState(ctx, prepared)
 		if err != nil {
 			return err
 		}
@@ -100,18 +102,18 @@ func (n *Network) Attach(ctx context.Context, m cluster.Mark) (Attachment, error
 	return made, nil
 }
 
-// look reads a machine's seat afresh. Without a port it can only have an idle floating IP, which may not matter.
-func (n *Network) look(ctx context.Context, machine string, idleMatters bool) (*seat, error) {
+// look reads a machine's ports afresh. Without a port it can only have an idle floating IP, which may not matter.
+func (n *Network) look(ctx context.Context, machine string, idleMatters bool) (*machinePorts, error) {
 	filter := ports.ListOpts{ProjectID: n.clients.ProjectID, Name: machine}
 	// The name only shortens the listing. A port that somebody has renamed is still the machine's.
-	if s := n.latest.Load(); s != nil && slices.ContainsFunc(s.seat(machine).ports, func(p port) bool { return p.Name != machine }) {
+	if s := n.latest.Load(); s != nil && slices.ContainsFunc(s.machinePorts(machine).ports, func(p port) bool { return p.Name != machine }) {
 		filter.Name = ""
 	}
 	found, err := n.listPorts(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
-	at := n.seat(machine, found, nil)
+	at := n.machinePorts(machine, found, nil)
 	switch {
 	case len(at.ports) > 0:
 		at.floating, err = n.listFloatingIPs(ctx, "")
@@ -134,7 +136,7 @@ func (n *Network) Detach(ctx context.Context, machine string) error {
 		}
 		// The member goes first, as its address is free for others once the port is gone.
 		if n.balanced() {
-			s, err := n.recall(ctx, func(s *State) bool { return s.balancer.pool.ID != "" })
+			s, err := n.cachedState(ctx, func(s *State) bool { return s.balancer.pool.ID != "" })
 			if err != nil {
 				return err
 			}
@@ -161,7 +163,7 @@ func (n *Network) holder(ctx context.Context, all []port) (string, error) {
 	return "", nil
 }
 
-func (at *seat) removals() []task {
+func (at *machinePorts) removals() []task {
 	tasks := at.n.releases(at.ownFloating(), at.machine)
 	for _, p := range at.ports {
 		tasks = append(tasks, at.n.portRemoval(p))

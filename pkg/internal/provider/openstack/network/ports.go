@@ -64,7 +64,7 @@ func (s *State) furtherNIC(further api.PoolNetwork, number int) (nic, error) {
 
 // Changes returns how an existing machine's further NICs differ from its pool's. Each costs a replacement.
 func (s *State) Changes(m cluster.Mark) []cluster.Change {
-	at, nics := s.seat(m.Name()), s.nics(m)
+	at, nics := s.machinePorts(m.Name()), s.nics(m)
 	var changes []cluster.Change
 	for i := 1; i < len(nics) || at.port(i).ID != ""; i++ {
 		have, from, to := at.port(i), "none", "none"
@@ -89,7 +89,7 @@ func (s *State) Changes(m cluster.Mark) []cluster.Change {
 }
 
 // portWork gives a machine that has no server yet just the ports that it should have.
-func (s *State) portWork(m cluster.Mark, at *seat) []task {
+func (s *State) portWork(m cluster.Mark, at *machinePorts) []task {
 	if slices.ContainsFunc(at.ports, held) {
 		return nil
 	}
@@ -134,7 +134,7 @@ func (s *State) portWork(m cluster.Mark, at *seat) []task {
 }
 
 // forget notes that a port is gone, which sets its floating IP free.
-func (at *seat) forget(portID string) {
+func (at *machinePorts) forget(portID string) {
 	at.ports = where(at.ports, func(p port) bool { return p.ID != portID })
 	for i := range at.floating {
 		if at.floating[i].PortID == portID {
@@ -148,7 +148,7 @@ func (n *Network) announcesVIP(m cluster.Mark) bool {
 }
 
 // securityWork puts the group and the VIP's address pair back on a machine's ports. What others added stays.
-func (s *State) securityWork(m cluster.Mark, at *seat) []task {
+func (s *State) securityWork(m cluster.Mark, at *machinePorts) []task {
 	var tasks []task
 	vip := s.n.cluster.Network.KubeAPIVIP.String()
 	for _, p := range at.ports {

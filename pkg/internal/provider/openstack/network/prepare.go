@@ -74,7 +74,7 @@ func (s *State) work(existing []cluster.Mark) []task {
 	}
 	tasks = append(tasks, s.publicAPIWork()...)
 	for _, m := range existing {
-		at := s.seat(m.Name())
+		at := s.machinePorts(m.Name())
 		if at.port(0).ID == "" {
 			continue
 		}

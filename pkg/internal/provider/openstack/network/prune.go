@@ -41,8 +41,8 @@ func (n *Network) Prune(ctx context.Context, keep []cluster.Mark) error {
 	})
 }
 
-// seats returns those of all machines that have a port or a floating IP, by name.
-func (s *State) seats() []*seat {
+// allMachinePorts returns those of all machines that have a port or a floating IP, by name.
+func (s *State) allMachinePorts() []*machinePorts {
 	machines := map[string]bool{}
 	for _, p := range s.ports {
 		machines[s.n.machineOf(p.Description)] = true
@@ -51,9 +51,9 @@ func (s *State) seats() []*seat {
 		machines[s.n.machineOf(ip.Description)] = true
 	}
 	delete(machines, "")
-	var all []*seat
+	var all []*machinePorts
 	for _, machine := range slices.Sorted(maps.Keys(machines)) {
-		all = append(all, s.seat(machine))
+		all = append(all, s.machinePorts(machine))
 	}
 	return all
 }
@@ -63,11 +63,11 @@ func (s *State) strays(keep map[string]bool) []task {
 	var tasks []task
 	for _, member := range s.balancer.members {
 		machine := s.n.machineOf(member.Name)
-		if machine != "" && !keep[machine] && !s.balancer.failed() && !slices.ContainsFunc(s.seat(machine).ports, held) {
+		if machine != "" && !keep[machine] && !s.balancer.failed() && !slices.ContainsFunc(s.machinePorts(machine).ports, held) {
 			tasks = append(tasks, s.memberRemoval(member))
 		}
 	}
-	for _, at := range s.seats() {
+	for _, at := range s.allMachinePorts() {
 		serving := slices.ContainsFunc(at.ports, held)
 		if !keep[at.machine] && !serving {
 			tasks = append(tasks, at.removals()...)
@@ -93,7 +93,7 @@ func (s *State) strays(keep map[string]bool) []task {
 
 func (s *State) tearDown(ctx context.Context) error {
 	s.n.latest.Store(nil)
-	for _, at := range s.seats() {
+	for _, at := range s.allMachinePorts() {
 		if server, err := s.n.holder(ctx, at.ports); err != nil {
 			return err
 		} else if server != "" {
@@ -117,7 +117,7 @@ func (s *State) tearDown(ctx context.Context) error {
 // tenantRemovals removes all of ours that sits on the network.
 func (s *State) tenantRemovals() []task {
 	var tasks []task
-	for _, at := range s.seats() {
+	for _, at := range s.allMachinePorts() {
 		tasks = append(tasks, at.removals()...)
 	}
 	tasks = append(tasks, s.n.releases(ownFloating(s.floating, s.n.mark(), s.apiPortID()), "the API")...)

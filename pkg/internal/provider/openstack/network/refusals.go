@@ -27,7 +27,7 @@ func (s *State) Refusals(existing, want []cluster.Mark) []cluster.Refusal {
 			continue
 		}
 		seen[m.Name()] = true
-		at := s.seat(m.Name())
+		at := s.machinePorts(m.Name())
 		if err := s.checkAddresses(m); err != nil {
 			refusals = append(refusals, cluster.Refusal{Pool: m.Pool, Node: m.Name(), Reason: err.Error()})
 			continue

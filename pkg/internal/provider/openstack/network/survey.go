@@ -105,8 +105,8 @@ func (n *Network) Survey(ctx context.Context) (*State, error) {
 	return s, err
 }
 
-// recall returns the latest state if that will do, and else a new one.
-func (n *Network) recall(ctx context.Context, willDo func(*State) bool) (*State, error) {
+// cachedState returns the latest state if that will do, and else a new one.
+func (n *Network) cachedState(ctx context.Context, willDo func(*State) bool) (*State, error) {
 	if s := n.latest.Load(); s != nil && willDo(s) {
 		return s, nil
 	}

@@ -16,11 +16,11 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
-// ErrNotNeeded means that what a wish asked for had become needless once the lock was had.
+// ErrNotNeeded means that what a request asked for had become needless once the lock was had.
 var ErrNotNeeded = errors.New("it is no longer needed")
 
-// Peek loads a committed cluster.yaml, after a fetch if sync is set. It takes no lock on the remote, and pushes nothing.
-func Peek(ctx context.Context, env Env, source Source, sync bool) (*Workspace, error) {
+// LoadCommitted loads a committed cluster.yaml, after a fetch if sync is set. It takes no lock on the remote, and pushes nothing.
+func LoadCommitted(ctx context.Context, env Env, source Source, sync bool) (*Workspace, error) {
 	r, err := repo.Open(ctx, env.Dir)
 	if err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (w *Workspace) irreversibleStep(d *Draft, mayDiscard bool) string {
 // otherwise carry out, share by share, what is held as a whole.
 func (w *Workspace) sweepingRemoval(d *Draft) string {
 	doomed, emptied, takesPart := 0, "", false
-	for _, r := range d.roster[1:] {
+	for _, r := range d.membership[1:] {
 		// What a person or the autoscaler has chosen is on record.
 		chosen := w.Operation.Pools[r.Pool.Name]
 		for _, s := range r.Leaving {

@@ -12,13 +12,13 @@ import (
 
 // How long the commands that only look wait, first for the provider and then for Talos and Kubernetes.
 const (
-	providerPatience = 8 * time.Second
-	guestPatience    = 12 * time.Second
+	providerTimeout = 8 * time.Second
+	guestTimeout    = 12 * time.Second
 )
 
 // list returns the provider's machines, or with a warning the snapshot's, all taken to run so that they are asked.
 func (w *Workspace) list(ctx context.Context) (inventory cluster.Inventory, live bool, err error) {
-	brief, cancel := context.WithTimeout(ctx, providerPatience)
+	brief, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
 	if inventory, err = w.takeInventory(brief, nil); err == nil {
 		return inventory, true, nil
@@ -28,19 +28,19 @@ func (w *Workspace) list(ctx context.Context) (inventory cluster.Inventory, live
 	}
 	why, _, _ := strings.Cut(err.Error(), "\n")
 	if brief.Err() != nil {
-		why = fmt.Sprintf("no answer within %s", providerPatience)
+		why = fmt.Sprintf("no answer within %s", providerTimeout)
 	}
 	w.Report.Warn(fmt.Sprintf("the provider cannot be read (%s), so the machines are those in %s", why, snapshotFile))
 	return cluster.Inventory{Machines: machinesOf(w.Snapshot), PublicAPI: w.Snapshot.PublicAPI}, false, nil
 }
 
-// glance is Observe for commands that change nothing: it is prompt, and does without the provider.
-func (w *Workspace) glance(ctx context.Context) (v *View, live bool, err error) {
+// observeQuickly is Observe for commands that change nothing: it is prompt, and does without the provider.
+func (w *Workspace) observeQuickly(ctx context.Context) (v *View, live bool, err error) {
 	inventory, live, err := w.list(ctx)
 	if err != nil {
 		return nil, false, err
 	}
-	brief, cancel := context.WithTimeout(ctx, guestPatience)
+	brief, cancel := context.WithTimeout(ctx, guestTimeout)
 	defer cancel()
 	if v, err = w.observeGuests(brief, nil, inventory); err != nil && (v == nil || !errors.Is(err, context.DeadlineExceeded)) {
 		return nil, false, err
@@ -52,7 +52,7 @@ func (w *Workspace) glance(ctx context.Context) (v *View, live bool, err error) 
 		m := &v.Machines[i]
 		m.Zone = v.Kubernetes.Nodes[m.Name].Metadata.Labels[cluster.ZoneLabel]
 		if _, answers := v.Talos[m.Name]; !answers {
-			m.Power, m.Trouble = cluster.PowerUnknown, "neither the provider nor its Talos API answers"
+			m.Power, m.Problem = cluster.PowerUnknown, "neither the provider nor its Talos API answers"
 		}
 	}
 	return v, false, nil

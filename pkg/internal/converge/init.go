@@ -17,9 +17,9 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/state"
 )
 
-// Found makes a cluster directory and commits it. A cluster.yaml that is there already is kept in place of starter.
+// Init makes a cluster directory and commits it. A cluster.yaml that is there already is kept in place of starter.
 // With no identity it makes a new one.
-func Found(ctx context.Context, env Env, name, command string, starter, identity []byte) (err error) {
+func Init(ctx context.Context, env Env, name, command string, starter, identity []byte) (err error) {
 	generated := identity == nil
 	if generated {
 		identity, err = talos.GenerateIdentity()

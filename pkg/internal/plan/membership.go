@@ -12,12 +12,12 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// A Roster says who belongs to each pool: the control plane, the workers in file order, then pools that
+// A Membership says who belongs to each pool: the control plane, the workers in file order, then pools that
 // cluster.yaml no longer has.
-type Roster []PoolRoster
+type Membership []PoolMembership
 
-// A PoolRoster is one pool's part of a Roster.
-type PoolRoster struct {
+// A PoolMembership is one pool's part of a Membership.
+type PoolMembership struct {
 	Pool *api.Pool
 	// Dropped means that the pool is no longer in cluster.yaml.
 	Dropped bool
@@ -26,19 +26,19 @@ type PoolRoster struct {
 	// Block is a worker pool's block of addresses in a managed network.
 	Block int
 	// Members should exist, for good or for the time of a replacement.
-	Members []Seat
+	Members []DesiredNode
 	// Leaving should not, in the order that they go.
-	Leaving []Seat
-	// Operation is what a later run needs to come to the same roster.
+	Leaving []DesiredNode
+	// Operation is what a later run needs to come to the same membership.
 	Operation api.PoolOperation
 }
 
-// A Seat is one number of a pool.
-type Seat struct {
+// A DesiredNode is a node that a pool should have, or should lose, with the machine that it has now.
+type DesiredNode struct {
 	Name   string
 	Pool   *api.Pool
 	Number int
-	// Listed is a member's entry in its pool's machines. Such seats have no number.
+	// Listed is a member's entry in its pool's machines. Such nodes have no number.
 	Listed *api.Machine
 	// Address is the static one that a member should have, or invalid with DHCP.
 	Address netip.Addr
@@ -54,8 +54,8 @@ type Seat struct {
 	Fenced   bool
 }
 
-// Kept returns the machine that goes on filling the seat, or nil if one must be made.
-func (s Seat) Kept() *cluster.Machine {
+// Kept returns the machine that stays, or nil if one must be made.
+func (s DesiredNode) Kept() *cluster.Machine {
 	if s.Replace {
 		return nil
 	}
@@ -63,33 +63,33 @@ func (s Seat) Kept() *cluster.Machine {
 }
 
 // Members returns the members of all pools.
-func (r Roster) Members() []Seat {
-	var all []Seat
+func (r Membership) Members() []DesiredNode {
+	var all []DesiredNode
 	for _, pool := range r {
 		all = append(all, pool.Members...)
 	}
 	return all
 }
 
-// Enrol returns the roster. Growing takes the lowest free numbers. Shrinking takes nodes already chosen,
+// NewMembership returns the membership. Growing takes the lowest free numbers. Shrinking takes nodes already chosen,
 // then those whose machine is gone, then one that a killed run was draining, then the highest numbers.
-func Enrol(in *Input) Roster {
-	named := namedSeats(in)
-	seats := occupiedSeats(in, named)
-	var roster Roster
+func NewMembership(in *Input) Membership {
+	named := namedNodes(in)
+	nodes := occupiedNodes(in, named)
+	var membership Membership
 	for _, pool := range in.Cluster.Pools() {
-		roster = append(roster, enrolPool(in, pool, seats[pool.Name], named[pool.Name]))
-		delete(seats, pool.Name)
+		membership = append(membership, poolMembership(in, pool, nodes[pool.Name], named[pool.Name]))
+		delete(nodes, pool.Name)
 		delete(named, pool.Name)
 	}
-	others := slices.AppendSeq(slices.Collect(maps.Keys(seats)), maps.Keys(named))
+	others := slices.AppendSeq(slices.Collect(maps.Keys(nodes)), maps.Keys(named))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(others))) {
-		dropped := enrolPool(in, in.settings(name), seats[name], named[name])
+		dropped := poolMembership(in, in.settings(name), nodes[name], named[name])
 		dropped.Dropped = true
-		roster = append(roster, dropped)
+		membership = append(membership, dropped)
 	}
-	assignAddresses(in, roster)
-	return roster
+	assignAddresses(in, membership)
+	return membership
 }
 
 // settings returns a pool as cluster.yaml has it, or else with no machines and its last settings.
@@ -104,15 +104,15 @@ func (in *Input) settings(name string) *api.Pool {
 	return &api.Pool{Name: name, Drain: last.Drain, RollingUpdate: last.RollingUpdate, LocalData: last.LocalData, Protect: last.Protect}
 }
 
-// occupiedSeats returns, by pool and number, the machines and the traces of machines that are gone.
-func occupiedSeats(in *Input, named map[string]map[string]Seat) map[string]map[int]Seat {
-	seats := map[string]map[int]Seat{}
-	occupy := func(pool string, seat Seat) {
-		if seats[pool] == nil {
-			seats[pool] = map[int]Seat{}
+// occupiedNodes returns, by pool and number, the machines and the traces of machines that are gone.
+func occupiedNodes(in *Input, named map[string]map[string]DesiredNode) map[string]map[int]DesiredNode {
+	nodes := map[string]map[int]DesiredNode{}
+	occupy := func(pool string, desired DesiredNode) {
+		if nodes[pool] == nil {
+			nodes[pool] = map[int]DesiredNode{}
 		}
-		if _, taken := seats[pool][seat.Number]; !taken && seat.Number > 0 {
-			seats[pool][seat.Number] = seat
+		if _, taken := nodes[pool][desired.Number]; !taken && desired.Number > 0 {
+			nodes[pool][desired.Number] = desired
 		}
 	}
 	listed := map[string]bool{}
@@ -129,12 +129,12 @@ func occupiedSeats(in *Input, named map[string]map[string]Seat) map[string]map[i
 	trace := func(pool, name, uuid string) {
 		// A listed machine may have any name, also one that looks numbered.
 		if !listed[name] {
-			occupy(pool, Seat{Name: name, Number: numberOf(in.Cluster.Name, pool, name), UUID: uuid})
+			occupy(pool, DesiredNode{Name: name, Number: numberOf(in.Cluster.Name, pool, name), UUID: uuid})
 		}
 	}
 	for i := range in.Observed.Machines {
 		m := &in.Observed.Machines[i]
-		occupy(m.Mark.Pool, Seat{Name: m.Name, Number: m.Mark.Number, Machine: m, UUID: m.UUID})
+		occupy(m.Mark.Pool, DesiredNode{Name: m.Name, Number: m.Mark.Number, Machine: m, UUID: m.UUID})
 	}
 	for _, node := range in.Observed.Kubernetes.Nodes {
 		if pool := node.Metadata.Labels[cluster.PoolLabel]; pool != "" {
@@ -154,7 +154,7 @@ func occupiedSeats(in *Input, named map[string]map[string]Seat) map[string]map[i
 			trace(m.Pool, m.Name, m.UUID)
 		}
 	}
-	return seats
+	return nodes
 }
 
 func (in *Input) nameOf(pool *api.Pool, number int) string {
@@ -170,70 +170,70 @@ func numberOf(clusterName, pool, name string) int {
 	return number
 }
 
-func enrolPool(in *Input, pool *api.Pool, occupied map[int]Seat, named map[string]Seat) PoolRoster {
+func poolMembership(in *Input, pool *api.Pool, occupied map[int]DesiredNode, named map[string]DesiredNode) PoolMembership {
 	before, count := in.earlierChoices(pool), numbered(pool)
-	r := PoolRoster{Pool: pool}
+	r := PoolMembership{Pool: pool}
 
-	var surge []Seat
+	var surge []DesiredNode
 	for _, number := range slices.Sorted(maps.Keys(occupied)) {
-		seat := occupied[number]
-		seat.Pool = pool
-		removal, chosen := before.remove.find(seat)
-		replacement, replaced := before.replace.find(seat)
-		seat.Replace = replaced && seat.Machine != nil && in.Scope.replaces(seat.Name)
-		r.Unreplaced = r.Unreplaced || replaced && seat.Machine != nil && !seat.Replace && !chosen
-		seat.PowerOff = seat.Replace && replacement.PowerOff && !in.Observed.Kubernetes.Nodes[seat.Name].Ready
-		seat.Fenced = removal.Fenced || in.fenced(seat)
+		node := occupied[number]
+		node.Pool = pool
+		removal, chosen := before.remove.find(node)
+		replacement, replaced := before.replace.find(node)
+		node.Replace = replaced && node.Machine != nil && in.Scope.replaces(node.Name)
+		r.Unreplaced = r.Unreplaced || replaced && node.Machine != nil && !node.Replace && !chosen
+		node.PowerOff = node.Replace && replacement.PowerOff && !in.Observed.Kubernetes.Nodes[node.Name].Ready
+		node.Fenced = removal.Fenced || in.fenced(node)
 		switch {
-		case chosen || seat.Fenced:
-			r.Leaving = append(r.Leaving, seat)
-		case before.surge[seat.Name]:
-			seat.Surge, seat.Replace = true, false
-			surge = append(surge, seat)
+		case chosen || node.Fenced:
+			r.Leaving = append(r.Leaving, node)
+		case before.surge[node.Name]:
+			node.Surge, node.Replace = true, false
+			surge = append(surge, node)
 		default:
-			r.Members = append(r.Members, seat)
+			r.Members = append(r.Members, node)
 		}
 	}
 	slices.Reverse(r.Leaving)
 	from := countMachines(r.Members) + countMachines(r.Leaving) + countMachines(slices.Collect(maps.Values(named)))
 
 	if surplus := len(r.Members) - count; surplus > 0 {
-		slices.SortFunc(r.Members, func(a, b Seat) int { return removalOrder(in, a, b) })
+		slices.SortFunc(r.Members, func(a, b DesiredNode) int { return removalOrder(in, a, b) })
 		r.Leaving = append(r.Leaving, r.Members[:surplus]...)
 		r.Members = r.Members[surplus:]
 	}
 	number := 0
-	nextSeat := func() Seat {
+	nextNode := func() DesiredNode {
 		for number++; occupied[number].Name != ""; {
 			number++
 		}
-		return Seat{Name: in.nameOf(pool, number), Pool: pool, Number: number}
+		return DesiredNode{Name: in.nameOf(pool, number), Pool: pool, Number: number}
 	}
 	for len(r.Members) < count {
-		r.Members = append(r.Members, nextSeat())
+		r.Members = append(r.Members, nextNode())
 	}
-	slices.SortFunc(r.Members, func(a, b Seat) int { return cmp.Compare(a.Number, b.Number) })
+	slices.SortFunc(r.Members, func(a, b DesiredNode) int { return cmp.Compare(a.Number, b.Number) })
 
 	needed := surgeNeeded(in, pool, r.Members)
 	if r.Unreplaced {
 		needed = max(needed, len(surge))
 	}
 	for len(surge) < needed {
-		seat := nextSeat()
-		seat.Surge = true
-		surge = append(surge, seat)
+		node := nextNode()
+		node.Surge = true
+		surge = append(surge, node)
 	}
 	r.Members = append(r.Members, surge[:needed]...)
 	r.Leaving = append(r.Leaving, surge[needed:]...)
 
-	enrolListed(in, &r, before, named)
+	listedMembership(in, &r, before, named)
 	r.Operation = poolOperation(in, r, before, from)
 	return r
 }
 
 // removalOrder puts mere traces first, so that a stale snapshot costs no machine.
-func removalOrder(in *Input, a, b Seat) int {
-	rank := func(s Seat) int {
+func removalOrder(in *Input, a, b DesiredNode) int {
+	rank := func(s DesiredNode) int {
 		switch {
 		case s.Machine == nil:
 			return 0
@@ -246,34 +246,34 @@ func removalOrder(in *Input, a, b Seat) int {
 }
 
 // surgeNeeded counts only nodes that serve: replacing the others takes no capacity away.
-func surgeNeeded(in *Input, pool *api.Pool, members []Seat) int {
+func surgeNeeded(in *Input, pool *api.Pool, members []DesiredNode) int {
 	serving := 0
-	for _, seat := range members {
-		if seat.Replace && in.serves(seat) {
+	for _, node := range members {
+		if node.Replace && in.serves(node) {
 			serving++
 		}
 	}
 	return min(budgetOf(pool).surge, serving)
 }
 
-// serves reports whether the cluster would miss the seat's machine, even if something is wrong with it:
+// serves reports whether the cluster would miss the node's machine, even if something is wrong with it:
 // a control plane that votes in etcd, or a worker whose Node is Ready.
-func (in *Input) serves(seat Seat) bool {
-	if seat.Machine == nil || seat.Machine.Power != cluster.Running || !in.Observed.Kubernetes.Known {
+func (in *Input) serves(desired DesiredNode) bool {
+	if desired.Machine == nil || desired.Machine.Power != cluster.Running || !in.Observed.Kubernetes.Known {
 		return false
 	}
-	if seat.Pool.IsControlPlane() {
-		return in.Observed.Etcd.IsHealthyVoter(seat.Name)
+	if desired.Pool.IsControlPlane() {
+		return in.Observed.Etcd.IsHealthyVoter(desired.Name)
 	}
-	node := in.Observed.Kubernetes.Nodes[seat.Name]
-	return node.Ready && node.UUID == seat.UUID
+	node := in.Observed.Kubernetes.Nodes[desired.Name]
+	return node.Ready && node.UUID == desired.UUID
 }
 
-// fenced reports whether an earlier run gave the seat's machine up while its host was offline, when its UUID
+// fenced reports whether an earlier run gave the node's machine up while its host was offline, when its UUID
 // may not have been known.
-func (in *Input) fenced(seat Seat) bool {
-	recorded, _ := in.Recorded(seat.Name)
-	return recorded.Fenced && (recorded.UUID == seat.UUID || recorded.UUID == "")
+func (in *Input) fenced(node DesiredNode) bool {
+	recorded, _ := in.Recorded(node.Name)
+	return recorded.Fenced && (recorded.UUID == node.UUID || recorded.UUID == "")
 }
 
 // Recorded returns the snapshot's entry of that name.
@@ -287,10 +287,10 @@ func (in *Input) Recorded(name string) (api.SnapshotMachine, bool) {
 	return in.Snapshot.Machines[i], true
 }
 
-func countMachines(seats []Seat) int {
+func countMachines(nodes []DesiredNode) int {
 	n := 0
-	for _, seat := range seats {
-		if seat.Machine != nil {
+	for _, node := range nodes {
+		if node.Machine != nil {
 			n++
 		}
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-// A Wish is what a command asks for beyond cluster.yaml.
-type Wish struct {
+// A Request is what a command asks for beyond cluster.yaml.
+type Request struct {
 	// Command is the command line without what does not change its meaning. Repeating an unfinished one resumes it.
 	Command string
 	Message string
@@ -49,8 +49,8 @@ type Wish struct {
 	FromSnapshot bool
 
 	scope plan.Scope
-	// patience is how long to wait for a node that a killed run was restarting. Only a run has any.
-	patience time.Duration
+	// settleTimeout is how long to wait for a node that a killed run was restarting. Only a run has any.
+	settleTimeout time.Duration
 	// subject describes the run in its commits, or is empty if the steps must.
 	subject string
 	resized []string
@@ -63,43 +63,43 @@ type Resize struct {
 	Relative bool
 }
 
-// resumes reports whether the wish is the one that was left unfinished in a pool, whatever has run in others since.
-func (w *Workspace) resumes(wish *Wish, pool string) bool {
+// resumes reports whether the request is the one that was left unfinished in a pool, whatever has run in others since.
+func (w *Workspace) resumes(request *Request, pool string) bool {
 	earlier, unfinished := w.Operation.Pools[pool]
-	return unfinished && wish.Command != "" && earlier.Command == wish.Command
+	return unfinished && request.Command != "" && earlier.Command == request.Command
 }
 
-// editFile applies the part of a wish that needs no look at the cluster.
-func (w *Workspace) editFile(ctx context.Context, wish *Wish) error {
-	if wish.Rollback != "" {
-		if err := w.rollBack(ctx, wish); err != nil {
+// editFile applies the part of a request that needs no look at the cluster.
+func (w *Workspace) editFile(ctx context.Context, request *Request) error {
+	if request.Rollback != "" {
+		if err := w.rollBack(ctx, request); err != nil {
 			return err
 		}
 	}
-	if len(wish.Adopt) > 0 {
-		wish.scope, wish.subject = plan.Scope{Adopt: wish.Adopt, MembershipOnly: true}, "adopt "+plan.Shorten(wish.Adopt)
+	if len(request.Adopt) > 0 {
+		request.scope, request.subject = plan.Scope{Adopt: request.Adopt, MembershipOnly: true}, "adopt "+plan.Shorten(request.Adopt)
 	}
-	for _, name := range wish.Pools {
+	for _, name := range request.Pools {
 		// A pool that has left the file is known by its machines.
 		if !slices.ContainsFunc(w.Snapshot.Machines, func(m api.SnapshotMachine) bool { return m.Pool == name }) || w.Cluster().Pool(name) != nil {
 			if _, err := w.activePool(name); err != nil {
 				return err
 			}
 		}
-		wish.scope.Pools = append(wish.scope.Pools, name)
+		request.scope.Pools = append(request.scope.Pools, name)
 	}
 
-	return w.resize(wish, false)
+	return w.resize(request, false)
 }
 
 // chooseCounts resizes the pools with autoscaling, whose counts are known only after a look at the cluster.
-func (w *Workspace) chooseCounts(wish *Wish, v *View) error {
+func (w *Workspace) chooseCounts(request *Request, v *View) error {
 	w.settleCounts(v)
-	return w.resize(wish, true)
+	return w.resize(request, true)
 }
 
-func (w *Workspace) resize(wish *Wish, autoscaled bool) error {
-	for _, resize := range wish.Scale {
+func (w *Workspace) resize(request *Request, autoscaled bool) error {
+	for _, resize := range request.Scale {
 		pool, err := w.activePool(resize.Pool)
 		if err != nil {
 			return err
@@ -114,7 +114,7 @@ func (w *Workspace) resize(wish *Wish, autoscaled bool) error {
 		if resize.Relative {
 			count += from
 		}
-		if earlier := w.Operation.Pools[pool.Name]; w.resumes(wish, pool.Name) && (from == earlier.Count || from == earlier.From) {
+		if earlier := w.Operation.Pools[pool.Name]; w.resumes(request, pool.Name) && (from == earlier.Count || from == earlier.From) {
 			from, count = earlier.From, earlier.Count
 		}
 		if count < 0 {
@@ -123,7 +123,7 @@ func (w *Workspace) resize(wish *Wish, autoscaled bool) error {
 		if err := w.setCount(pool.Name, count); err != nil {
 			return err
 		}
-		wish.scope = plan.Scope{Pools: append(wish.scope.Pools, pool.Name), MembershipOnly: true}
+		request.scope = plan.Scope{Pools: append(request.scope.Pools, pool.Name), MembershipOnly: true}
 		w.editOperation(pool.Name, func(o *api.PoolOperation) {
 			if o.Count != count {
 				o.Remove = nil
@@ -133,23 +133,23 @@ func (w *Workspace) resize(wish *Wish, autoscaled bool) error {
 			}
 			o.From, o.Count, o.Replace = from, count, nil
 		})
-		wish.resized = append(wish.resized, fmt.Sprintf("%s %d -> %d", pool.Name, from, count))
-		wish.subject = "scale " + strings.Join(wish.resized, ", ")
+		request.resized = append(request.resized, fmt.Sprintf("%s %d -> %d", pool.Name, from, count))
+		request.subject = "scale " + strings.Join(request.resized, ", ")
 	}
 	return nil
 }
 
-// Edit writes the changes that a wish makes to cluster.yaml, and does nothing else. It returns what they are.
-func (w *Workspace) Edit(ctx context.Context, wish Wish) (string, error) {
-	for _, resize := range wish.Scale {
+// Edit writes the changes that a request makes to cluster.yaml, and does nothing else. It returns what they are.
+func (w *Workspace) Edit(ctx context.Context, request Request) (string, error) {
+	for _, resize := range request.Scale {
 		if pool := w.Cluster().Pool(resize.Pool); pool != nil && pool.Autoscaling != nil {
 			return "", fmt.Errorf("pool %s has autoscaling, so cluster.yaml does not hold its size\nhint: change its min and max instead", pool.Name)
 		}
 	}
-	if err := w.editFile(ctx, &wish); err != nil {
+	if err := w.editFile(ctx, &request); err != nil {
 		return "", err
 	}
-	return wish.subject, atomicfile.Write(filepath.Join(w.Dir, config.FileName), w.File.Source, atomicfile.Usual)
+	return request.subject, atomicfile.Write(filepath.Join(w.Dir, config.FileName), w.File.Source, atomicfile.Usual)
 }
 
 func (w *Workspace) setCount(pool string, count int) error {

@@ -42,11 +42,11 @@ const (
 	Foreign
 )
 
-// A Sighting is what an address shows. Of a Silent or Foreign one, nothing more than Trouble is known.
-type Sighting struct {
+// A Probe is what an address shows. Of a Silent or Foreign one, nothing more than Problem is known.
+type Probe struct {
 	Address  netip.Addr
 	Presence Presence
-	Trouble  string
+	Problem  string
 
 	UUID string
 	// UUIDOverride means that the UUID is from META. The kubelet reports the firmware's.
@@ -89,7 +89,7 @@ type Partition struct {
 }
 
 // Disk returns the disk that a path leads to.
-func (s Sighting) Disk(path string) (Disk, bool) {
+func (s Probe) Disk(path string) (Disk, bool) {
 	i := slices.IndexFunc(s.Disks, func(d Disk) bool { return d.Path == path || slices.Contains(d.Symlinks, path) })
 	if i < 0 {
 		return Disk{}, false
@@ -129,11 +129,11 @@ func (g *greeting) config(own *tls.Config) *tls.Config {
 }
 
 // Look finds out what is at an address. It writes nothing.
-func (c *Client) Look(ctx context.Context, address netip.Addr) Sighting {
+func (c *Client) Look(ctx context.Context, address netip.Addr) Probe {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout/2)
 	defer cancel()
 	var g greeting
-	s := Sighting{Address: address, Presence: Maintenance}
+	s := Probe{Address: address, Presence: Maintenance}
 	connection, err := client.New(ctx, client.WithTLSConfig(g.config(c.tls)), client.WithEndpoints(address.String()))
 	if err == nil {
 		defer connection.Close()
@@ -143,20 +143,20 @@ func (c *Client) Look(ctx context.Context, address netip.Addr) Sighting {
 	case g.asked.Load() && g.untimely.Load():
 		err = errors.New("its certificate is not valid now; check its clock and this computer's")
 	case g.asked.Load() && !g.trusted.Load():
-		return Sighting{Address: address, Presence: Foreign, Trouble: errStranger.Error()}
+		return Probe{Address: address, Presence: Foreign, Problem: errStranger.Error()}
 	case g.asked.Load() && err == nil:
 		s.Presence, err = Configured, s.readConfig(ctx, connection)
 	case err == nil:
 		err = s.readInstall(ctx, connection)
 	}
 	if err != nil {
-		return Sighting{Address: address, Trouble: plain(err).Error()}
+		return Probe{Address: address, Problem: plain(err).Error()}
 	}
 	return s
 }
 
 // readMachine reads what maintenance mode shows too.
-func (s *Sighting) readMachine(ctx context.Context, c *client.Client) error {
+func (s *Probe) readMachine(ctx context.Context, c *client.Client) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { s.UUID, err = uuidOf(ctx, c); return err })
 	group.Go(func() error {
@@ -198,7 +198,7 @@ func (s *Sighting) readMachine(ctx context.Context, c *client.Client) error {
 	return group.Wait()
 }
 
-func (s *Sighting) readSystemDisk(ctx context.Context, c *client.Client) error {
+func (s *Probe) readSystemDisk(ctx context.Context, c *client.Client) error {
 	volumes, err := safe.StateListAll[*block.DiscoveredVolume](ctx, c.COSI)
 	if err == nil {
 		err = readIfThere(ctx, c, block.SystemDiskID, func(d *block.SystemDisk) { s.SystemDisk = d.TypedSpec().DevPath })
@@ -213,7 +213,7 @@ func (s *Sighting) readSystemDisk(ctx context.Context, c *client.Client) error {
 }
 
 // readInstall tells a finished install from one that has failed after it wrote the partitions, which Talos cannot.
-func (s *Sighting) readInstall(ctx context.Context, c *client.Client) error {
+func (s *Probe) readInstall(ctx context.Context, c *client.Client) error {
 	s.Boots = slices.ContainsFunc(s.Partitions, Partition.isVolume)
 	return errors.Join(
 		readIfThere(ctx, c, constants.MetaPartitionLabel, func(v *block.VolumeStatus) { s.Installed = v.TypedSpec().Phase == block.VolumePhaseReady }),
@@ -227,7 +227,7 @@ func (s *Sighting) readInstall(ctx context.Context, c *client.Client) error {
 // fromGRUB matches the command line of a kernel in one of the two slots of the BOOT partition.
 var fromGRUB = regexp.MustCompile(`BOOT_IMAGE=\S*/[AB]/` + constants.KernelAsset)
 
-func (s *Sighting) readConfig(ctx context.Context, c *client.Client) error {
+func (s *Probe) readConfig(ctx context.Context, c *client.Client) error {
 	if s.SystemDisk == "" {
 		return errors.New("it has a config, and has not installed Talos yet")
 	}

@@ -12,42 +12,42 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
-// ErrBusy means that another run of the crew is at work in the same pool, and that nothing was changed.
+// ErrBusy means that another run that shares the lock is at work in the same pool, and that nothing was changed.
 var ErrBusy = errors.New("another run is at work in that pool")
 
-// A Crew lets the runs of one process share the lock, each in pools of its own. The zero value is ready for use.
-type Crew struct {
+// A SharedLock lets the runs of one process share the lock, each in pools of its own. The zero value is ready for use.
+type SharedLock struct {
 	// mu is also held while the state files are read or written.
 	mu      sync.Mutex
-	members []*member
+	holders []*lockHolder
 	repo    *repo.Repo
 	guard   Guard
 	release func()
 }
 
-// A member is one run of a crew.
-type member struct {
-	crew *Crew
+// A member is one run that shares the lock.
+type lockHolder struct {
+	sharedLock *SharedLock
 	// own are the pools that it has claimed, and theirs those that others have since it joined.
-	own, theirs []string
-	// hadCompany means that the state files may have changed since it read them.
-	hadCompany bool
+	own, othersPools []string
+	// overlapped means that the state files may have changed since it read them.
+	overlapped bool
 }
 
 // Idle reports whether no run is under way.
-func (c *Crew) Idle() bool {
+func (c *SharedLock) Idle() bool {
 	if !c.mu.TryLock() {
 		return false
 	}
 	defer c.mu.Unlock()
-	return len(c.members) == 0
+	return len(c.holders) == 0
 }
 
-// join takes the lock and syncs, unless the crew has it already.
-func (c *Crew) join(ctx context.Context, env Env, command string) (*member, error) {
+// join takes the lock and syncs, unless another run of this process has it already.
+func (c *SharedLock) join(ctx context.Context, env Env, command string) (*lockHolder, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.members) == 0 {
+	if len(c.holders) == 0 {
 		held, done, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 		go func() {
 			ended <- Locked(ctx, env, command, func(r *repo.Repo, guard Guard) error {
@@ -64,40 +64,40 @@ func (c *Crew) join(ctx context.Context, env Env, command string) (*member, erro
 			c.release = func() { close(done); <-ended }
 		}
 	}
-	m := &member{crew: c, hadCompany: len(c.members) > 0}
-	for _, other := range c.members {
-		m.theirs, other.hadCompany = append(m.theirs, other.own...), true
+	m := &lockHolder{sharedLock: c, overlapped: len(c.holders) > 0}
+	for _, other := range c.holders {
+		m.othersPools, other.overlapped = append(m.othersPools, other.own...), true
 	}
-	c.members = append(c.members, m)
+	c.holders = append(c.holders, m)
 	return m, nil
 }
 
-func (m *member) leave() {
+func (m *lockHolder) leave() {
 	m.exclusively(func() {
-		c := m.crew
-		if c.members = slices.DeleteFunc(c.members, func(other *member) bool { return other == m }); len(c.members) == 0 {
+		c := m.sharedLock
+		if c.holders = slices.DeleteFunc(c.holders, func(other *lockHolder) bool { return other == m }); len(c.holders) == 0 {
 			c.release()
 		}
 	})
 }
 
-func (m *member) exclusively(work func()) {
-	m.crew.mu.Lock()
-	defer m.crew.mu.Unlock()
+func (m *lockHolder) exclusively(work func()) {
+	m.sharedLock.mu.Lock()
+	defer m.sharedLock.mu.Unlock()
 	work()
 }
 
 // claim fails for a pool that another has had since this run read the state.
-func (m *member) claim(pools ...string) (err error) {
+func (m *lockHolder) claim(pools ...string) (err error) {
 	m.exclusively(func() {
-		if slices.ContainsFunc(pools, func(pool string) bool { return slices.Contains(m.theirs, pool) }) {
+		if slices.ContainsFunc(pools, func(pool string) bool { return slices.Contains(m.othersPools, pool) }) {
 			err = ErrBusy
 			return
 		}
 		m.own = append(m.own, pools...)
-		for _, other := range m.crew.members {
+		for _, other := range m.sharedLock.holders {
 			if other != m {
-				other.theirs = append(other.theirs, pools...)
+				other.othersPools = append(other.othersPools, pools...)
 			}
 		}
 	})
@@ -105,29 +105,29 @@ func (m *member) claim(pools ...string) (err error) {
 }
 
 // excluded returns the pools that are left to others.
-func (m *member) excluded() (pools []string) {
+func (m *lockHolder) excluded() (pools []string) {
 	if m != nil {
-		m.exclusively(func() { pools = slices.Clone(m.theirs) })
+		m.exclusively(func() { pools = slices.Clone(m.othersPools) })
 	}
 	return pools
 }
 
-// alone needs the crew's mutex.
-func (m *member) alone() bool { return len(m.crew.members) == 1 }
+// alone needs the SharedLock's mutex.
+func (m *lockHolder) alone() bool { return len(m.sharedLock.holders) == 1 }
 
-// merged returns the state to record, given this run's own. It needs the crew's mutex.
+// merged returns the state to record, given this run's own. It needs the SharedLock's mutex.
 // A run in named pools changes only their part, and any other run all but the part of the others.
 func (r *run) merged(snapshot api.Snapshot, operation api.Operation) (api.Snapshot, api.Operation, error) {
-	if !r.member.hadCompany {
+	if !r.lockHolder.overlapped {
 		return snapshot, operation, nil
 	}
 	stored := &Workspace{Env: r.Env, Repo: r.Repo}
 	if err := stored.readState(); err != nil {
 		return snapshot, operation, err
 	}
-	base, part, pools := &Workspace{Snapshot: snapshot, Operation: operation}, stored, r.member.theirs
-	if r.wish.scope.MembershipOnly {
-		base, part, pools = stored, base, r.member.own
+	base, part, pools := &Workspace{Snapshot: snapshot, Operation: operation}, stored, r.lockHolder.othersPools
+	if r.request.scope.MembershipOnly {
+		base, part, pools = stored, base, r.lockHolder.own
 		if base.Snapshot.Format == 0 {
 			base.Snapshot = snapshot
 		}

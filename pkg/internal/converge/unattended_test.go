@@ -30,7 +30,7 @@ func threePools(counts [3]int) (*Workspace, *View) {
 func draftOf(w *Workspace, v *View, pools ...string) *Draft {
 	w.settleCounts(v)
 	in := &plan.Input{Cluster: w.Cluster(), Observed: &v.Observed, Snapshot: w.Snapshot, Operation: w.Operation, Scope: plan.Scope{Pools: pools}}
-	return &Draft{Plan: &plan.Plan{}, View: v, input: in, roster: plan.Enrol(in)}
+	return &Draft{Plan: &plan.Plan{}, View: v, input: in, membership: plan.NewMembership(in)}
 }
 
 func TestWhatWaitsForAPerson(t *testing.T) {
@@ -86,10 +86,10 @@ func TestGrowingRevivesNoRemovalThatWasCalledOff(t *testing.T) {
 		w.wanted.Pool("a").Autoscaling = &api.Autoscaling{Min: least, Max: 9}
 		w.Operation.Pools = map[string]api.PoolOperation{"a": {From: 4, Count: 3, Remove: []api.Target{{Name: "lab-a-02", UUID: "lab-a-02"}}}}
 		w.settleCounts(v)
-		if err := w.chooseToAutoscale(&Wish{Autoscale: &Autoscale{Pool: "a", Grow: 1}}, v); err != nil {
+		if err := w.chooseToAutoscale(&Request{Autoscale: &Autoscale{Pool: "a", Grow: 1}}, v); err != nil {
 			t.Fatal(err)
 		}
-		if got := len(draftOf(w, v).roster[1].Leaving); got != leaving {
+		if got := len(draftOf(w, v).membership[1].Leaving); got != leaving {
 			t.Errorf("with a min of %d, %d nodes leave, want %d", least, got, leaving)
 		}
 	}
