@@ -90,7 +90,7 @@ func (w *Workspace) irreversibleStep(d *Draft, mayDiscard bool) string {
 		case removed, step.Surge, step.Fenced, slices.ContainsFunc(chosen.Replace, named(step.Node)) && step.Work != plan.Leave:
 		case step.Work == plan.Leave && step.Settings.IsControlPlane():
 			return "it removes control plane " + step.Node
-		case step.Want.Erases && step.Want.Existing == nil:
+		case step.Effect() == plan.Erases && step.Want.Existing == nil:
 			return fmt.Sprintf("it installs Talos on %s %s", step.Node, step.Want.Summary)
 		case len(step.LocalData) > 0 && !mayDiscard:
 			return fmt.Sprintf("it deletes %s with %s", step.Node, plan.Shorten(step.LocalData))

@@ -61,6 +61,9 @@ func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
 }
 
 func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
+	if step.Effect() == 0 {
+		return fmt.Errorf("work %d has not declared its effect", step.Work)
+	}
 	switch step.Work {
 	case plan.Join:
 		return l.join(ctx, step)

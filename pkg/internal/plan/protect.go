@@ -25,7 +25,7 @@ func (p *Plan) guardMachines(in *Input) {
 	machines, doomed := in.machinesByName(), map[string][]string{}
 	for step := range p.eachStep {
 		switch m := machines[step.Node]; {
-		case !step.Deletes(), m == nil && !step.Surge, step.Work == Discard && step.Fenced:
+		case step.Effect() != Deletes, m == nil && !step.Surge, step.Work == Discard && step.Fenced:
 		case in.IsProtected(step.Pool):
 			doomed[step.Pool] = append(doomed[step.Pool], step.Node)
 		default:

@@ -22,7 +22,7 @@ func (p *Plan) Review(in *Input, obstacles map[string]cluster.Obstacles) {
 				p.Warnings = append(p.Warnings, fmt.Sprintf("pods on %s have no controller, and will not come back: %s", step.Node, Shorten(found.BarePods)))
 			}
 		}
-		if len(found.LocalVolumes) > 0 && step.Deletes() && !in.IsProtected(step.Pool) {
+		if len(found.LocalVolumes) > 0 && step.Effect() == Deletes && !in.IsProtected(step.Pool) {
 			p.loseVolumes(in, step, m, found.LocalVolumes)
 		}
 	}

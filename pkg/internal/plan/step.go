@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+)
+
+// A Step is one piece of work on one node.
+type Step struct {
+	api.Step
+	Work Work
+	// Want is unset for a step that only deletes.
+	Want cluster.Resolved
+	// Kubernetes holds the versions that the node's config has afterwards.
+	Kubernetes cluster.Components
+	// Settings are those of the node's pool, or its last ones if it has left cluster.yaml.
+	Settings *api.Pool
+	// Bootstrap marks the Join that starts etcd.
+	Bootstrap bool
+	// DeadMembers are taken out of etcd first, since it admits nobody while a voter is down.
+	DeadMembers []string
+	// Install has a Restart upgrade Talos, and PowerCycle has it go through the provider.
+	Install, PowerCycle bool
+	// Rejoin has a Restart do nothing but reboot a control plane that has left etcd.
+	Rejoin bool
+	// Undrained lets a Restart of a broken control plane go ahead while Kubernetes is down, and QuorumLost while etcd is too.
+	Undrained, QuorumLost bool
+	// Witnesses are nodes that have the change already, and whose kubelets must be heard from first.
+	Witnesses []string
+	// Repair means that the node is broken, and the step may be what cures it.
+	Repair bool
+	// StartupTaint has a Join keep pods off the node until it has its pool's image.
+	StartupTaint bool
+	// Configure has an Adjust apply the machine config.
+	Configure bool
+	// PowerOff has a Rebuild cut the power of a node that is still not Ready, in place of a drain.
+	PowerOff bool
+	// Mark has an Adopt mark the machine.
+	Mark bool
+	// Fenced is the user's word that the machine is off.
+	Fenced bool
+	// Surge marks the steps that make and delete a temporary node.
+	Surge bool
+	// LocalData names the disks and volumes that go with the machine.
+	LocalData []string
+	// RemoveCoreDNS has a SyncManifests delete Talos's CoreDNS.
+	RemoveCoreDNS bool
+	// Addon is what ApplyAddon and RemoveAddon work on.
+	Addon cluster.Addon
+}
+
+// Work is the path through the node lifecycle that a step takes.
+type Work int
+
+// The kinds of work.
+const (
+	// Join creates, finishes or starts a machine, and waits until its Node is Ready.
+	Join Work = iota + 1
+	// Adjust changes a node that stays in service.
+	Adjust
+	// Uncordon returns a node to service that a killed run was draining.
+	Uncordon
+	// Restart drains a node, restarts it and returns it to service.
+	Restart
+	// Rebuild is Leave, then Join.
+	Rebuild
+	// Leave drains a node and deletes it.
+	Leave
+	// Discard deletes a machine of a cluster that is being destroyed.
+	Discard
+	// Share has the provider mend what the machines share.
+	Share
+	// SyncManifests brings Talos's own manifests up to date, as one control plane has them.
+	SyncManifests
+	// Recover makes the first control plane, and starts its etcd from a backup.
+	Recover
+	// Reconnect brings a worker into a restored cluster.
+	Reconnect
+	// Adopt takes over a configured machine, and then is Adjust.
+	Adopt
+	// ApplyAddon installs or changes an add-on.
+	ApplyAddon
+	// RemoveAddon deletes an add-on's objects.
+	RemoveAddon
+)
+
