@@ -49,7 +49,8 @@ it, and the last runs that concerned it.`,
 				if kind == "node" {
 					break
 				}
-				if known = append(known, pool.Metadata.Name); pool.Metadata.Name == name {
+				known = append(known, pool.Metadata.Name)
+				if pool.Metadata.Name == name {
 					if formatted {
 						return a.console.ShowPools(output, []api.PoolStatus{pool}, true)
 					}
@@ -62,7 +63,8 @@ it, and the last runs that concerned it.`,
 				if kind == "pool" {
 					break
 				}
-				if known = append(known, node.Metadata.Name); node.Metadata.Name == name {
+				known = append(known, node.Metadata.Name)
+				if node.Metadata.Name == name {
 					if formatted {
 						return a.console.ShowNodes(output, []api.NodeStatus{node}, true)
 					}
@@ -82,7 +84,8 @@ func parseDescribed(args []string) (kind, name string, err error) {
 	if !found {
 		return "", given, nil
 	}
-	if kind = strings.TrimSuffix(strings.TrimSuffix(given, ".kubectl-pools"), "s"); kind != "pool" && kind != "node" {
+	kind = strings.TrimSuffix(strings.TrimSuffix(given, ".kubectl-pools"), "s")
+	if kind != "pool" && kind != "node" {
 		return "", "", usageError("%q is no kind of thing to describe\nhint: describe NAME, pool NAME or node NAME", given)
 	}
 	return kind, name, nil

@@ -43,7 +43,8 @@ pushed: copy the file elsewhere.`,
 			if err != nil {
 				return err
 			}
-			if a.console.Result(backup.File); place == "" && w.BackupDestination() == "" {
+			a.console.Result(backup.File)
+			if place == "" && w.BackupDestination() == "" {
 				a.console.Note("The backup is only in this clone, and is never pushed. Copy it elsewhere.")
 			}
 			return nil

@@ -68,7 +68,8 @@ func selectNamed(report *converge.Report, kind string, names []string) ([]api.Po
 	var pools []api.PoolStatus
 	var nodes []api.NodeStatus
 	for _, pool := range report.Pools {
-		if known = append(known, pool.Metadata.Name); slices.Contains(names, pool.Metadata.Name) {
+		known = append(known, pool.Metadata.Name)
+		if slices.Contains(names, pool.Metadata.Name) {
 			pools = append(pools, pool)
 		}
 	}

@@ -74,7 +74,8 @@ func resolveNodeFlags(args []string, resolve func(name string) ([]string, error)
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		var prefix string
 		if slices.Contains([]string{"-n", "-e", "--nodes", "--endpoints"}, args[i]) {
-			if i++; i == len(args) {
+			i++
+			if i == len(args) {
 				break
 			}
 		} else {

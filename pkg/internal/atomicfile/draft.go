@@ -163,7 +163,8 @@ func follow(name string) (string, error) {
 		if err != nil {
 			return name, nil
 		}
-		if name = link; !filepath.IsAbs(link) {
+		name = link
+		if !filepath.IsAbs(link) {
 			name = folder + string(filepath.Separator) + link
 		}
 	}

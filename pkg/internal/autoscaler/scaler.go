@@ -82,7 +82,8 @@ func (p *pool) among(groups []converge.Group) *converge.Group {
 }
 
 func (p *pool) take(asOf time.Time, g *converge.Group) {
-	if p.asOf, p.withdrawn = asOf, g == nil; p.withdrawn {
+	p.asOf, p.withdrawn = asOf, g == nil
+	if p.withdrawn {
 		p.pending, p.refused = converge.Autoscale{}, nil
 	} else {
 		p.group = *g

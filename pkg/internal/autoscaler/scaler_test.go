@@ -91,7 +91,8 @@ func (w *world) build() {
 
 // end also waits out the backoff, so that the next run, if any, has begun.
 func (w *world) end(err error) {
-	if w.request = nil; w.recorded {
+	w.request = nil
+	if w.recorded {
 		w.seen(w.groups())
 	}
 	w.result <- err
@@ -291,7 +292,8 @@ func TestTargetFollowsTheAutoscalerAlone(t *testing.T) {
 					w.end(converge.ErrBusy)
 				default:
 					w.write()
-					if w.look()(); w.target() != target {
+					w.look()()
+					if w.target() != target {
 						t.Fatalf("a look at a request on record made the target %d, want %d", w.target(), target)
 					}
 					w.seen(w.groups())

@@ -45,7 +45,8 @@ func templateNode(g converge.Group) *corev1.Node {
 	reserve := func(name corev1.ResourceName, forTalos string, forEviction int64) {
 		left := allocatable[name]
 		left.Sub(resource.MustParse(forTalos))
-		if left.Sub(*resource.NewQuantity(forEviction, resource.BinarySI)); left.Sign() < 0 {
+		left.Sub(*resource.NewQuantity(forEviction, resource.BinarySI))
+		if left.Sign() < 0 {
 			left.Set(0)
 		}
 		allocatable[name] = left

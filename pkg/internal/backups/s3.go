@@ -42,7 +42,8 @@ func OpenBucket(ctx context.Context, place string, secrets map[string]string, fa
 	if name == "" {
 		return nil, fmt.Errorf("%s names no bucket\nhint: write s3://BUCKET/PREFIX", place)
 	}
-	if folder = strings.Trim(folder, "/"); folder != "" {
+	folder = strings.Trim(folder, "/")
+	if folder != "" {
 		folder += "/"
 	}
 	secret := func(key string) string { return strings.TrimSpace(secrets["etcd_backup."+key]) }

@@ -51,7 +51,8 @@ func (u Upgrades) attempts(ctx context.Context, newest string) (upgrades [][]att
 			upgrades = append(upgrades, nil)
 		}
 		last := len(upgrades) - 1
-		if upgrades[last] = append(upgrades[last], attempt{name, parts[2], t}); name == newest {
+		upgrades[last] = append(upgrades[last], attempt{name, parts[2], t})
+		if name == newest {
 			return upgrades, nil
 		}
 	}

@@ -23,7 +23,8 @@ func boundExpansion(documents []*yaml.Node) *problem {
 		if culprit == nil {
 			culprit = n
 		}
-		if size += nodeCost + len(n.Value); size > maxExpansion {
+		size += nodeCost + len(n.Value)
+		if size > maxExpansion {
 			return &problem{position: positionOf(culprit), text: "the file holds too much once its aliases are expanded; use fewer values, and fewer aliases of aliases"}
 		}
 		if depth > maxDepth {
@@ -95,7 +96,8 @@ func entries(mapping *yaml.Node) (found []entry, flaws []flaw) {
 			sources = list.Content
 		}
 		for _, source := range sources {
-			if source = resolve(source); source.Kind != yaml.MappingNode {
+			source = resolve(source)
+			if source.Kind != yaml.MappingNode {
 				flaws = append(flaws, flaw{entry: e, text: "<< can only merge mappings; write `<<: *anchor` or `<<: [*one, *two]`"})
 				continue
 			}
@@ -114,7 +116,8 @@ func entries(mapping *yaml.Node) (found []entry, flaws []flaw) {
 
 // lookup returns the entry at a path of keys, or nil.
 func lookup(n *yaml.Node, key string, deeper ...string) *entry {
-	if n = resolve(n); n.Kind != yaml.MappingNode {
+	n = resolve(n)
+	if n.Kind != yaml.MappingNode {
 		return nil
 	}
 	found, _ := entries(n)

@@ -46,7 +46,8 @@ func (r *report) checkCipherSuites(names []string, list *place) {
 		known = append(known, suite.Name)
 	}
 	for i, name := range names {
-		if names[i] = strings.ToUpper(strings.TrimSpace(name)); strings.HasSuffix(names[i], "_POLY1305") {
+		names[i] = strings.ToUpper(strings.TrimSpace(name))
+		if strings.HasSuffix(names[i], "_POLY1305") {
 			names[i] += "_SHA256"
 		}
 		switch {

@@ -39,7 +39,8 @@ func (r *report) checkExternal(pool placedPool, top *place) {
 		r.fail(endpoints, "the list is empty; add the address of a control plane")
 	}
 	for i, endpoint := range pool.Endpoints {
-		if pool.Endpoints[i] = strings.TrimSpace(endpoint); !isHost(pool.Endpoints[i]) {
+		pool.Endpoints[i] = strings.TrimSpace(endpoint)
+		if !isHost(pool.Endpoints[i]) {
 			r.fail(endpoints.item(i), "%s is not a Talos endpoint; write a hostname or an IP address, with no scheme or port", quote(endpoint))
 		}
 	}

@@ -69,7 +69,8 @@ func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []plac
 			}
 		}
 		r.checkHealth(pool)
-		if r.checkAutoscaling(pool); pool.Autoscaling == nil {
+		r.checkAutoscaling(pool)
+		if pool.Autoscaling == nil {
 			r.require(count, "3")
 		}
 		if pool.Pool == c.ControlPlane {

@@ -29,14 +29,16 @@ func (r *report) checkSDN(c *api.Cluster, sdn, top *place) {
 	const remedy = "2 to 8 letters and digits, a letter first"
 	s := c.Proxmox.Network.SDN
 	if at := sdn.at("name"); !at.present {
-		if s.Name = c.Name; top.at("name").usable() && !sdnName.MatchString(s.Name) {
+		s.Name = c.Name
+		if top.at("name").usable() && !sdnName.MatchString(s.Name) {
 			r.fail(at, "the cluster's name, %s, cannot name a zone and a VNet; set this key to %s", quote(s.Name), remedy)
 		}
 	} else if !sdnName.MatchString(s.Name) {
 		r.fail(at, "%s cannot name a zone and a VNet; use %s", quote(s.Name), remedy)
 	}
 	s.Zone = oneOf(r, sdn.at("zone"), cmp.Or(s.Zone, "evpn"), "evpn")
-	if s.Controller = cmp.Or(s.Controller, "evpnctl"); !controllerName.MatchString(s.Controller) {
+	s.Controller = cmp.Or(s.Controller, "evpnctl")
+	if !controllerName.MatchString(s.Controller) {
 		r.fail(sdn.at("controller"), "%s cannot name a controller; use a letter, then letters, digits and inner - _", quote(s.Controller))
 	}
 	if at := sdn.at("asn"); !at.present {

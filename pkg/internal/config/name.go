@@ -35,7 +35,8 @@ func Home(dir string) (name string, git api.Git, err error) {
 		r, top := &report{}, &place{position: positionOf(document), present: true}
 		at := top.add("git", section)
 		(&decoder{report: r}).decode(section, reflect.ValueOf(&git).Elem(), at)
-		if r.checkGit(&git, at); len(r.errors) > 0 {
+		r.checkGit(&git, at)
+		if len(r.errors) > 0 {
 			return "", api.Git{}, r.err()
 		}
 	}

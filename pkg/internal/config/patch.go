@@ -70,7 +70,8 @@ func (d *decoder) patchText(content []byte, name string, at *place) string {
 		d.fail(at, "line %d of %s: %s", problem.position.line, name, problem.text)
 		return ""
 	}
-	if documents = slices.DeleteFunc(documents, isEmpty); len(documents) == 0 {
+	documents = slices.DeleteFunc(documents, isEmpty)
+	if len(documents) == 0 {
 		return ""
 	}
 	for _, document := range documents {

@@ -107,7 +107,8 @@ func (w *Workspace) addressesOf(name string, machines []cluster.Machine) (addres
 	}
 	known := w.poolNames()
 	for _, m := range machines {
-		if known = append(known, m.Name); m.Name != name && m.Mark.Pool != name {
+		known = append(known, m.Name)
+		if m.Name != name && m.Mark.Pool != name {
 			continue
 		}
 		if !m.Address.IsValid() {

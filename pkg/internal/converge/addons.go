@@ -47,7 +47,8 @@ func (w *Workspace) addonSummaries(v *View) map[string]string {
 	}
 	summaries := map[string]string{}
 	for name, applied := range v.Addons.Applied {
-		if summaries[name] = applied.Summary; applied.Hash == "" {
+		summaries[name] = applied.Summary
+		if applied.Hash == "" {
 			summaries[name] = ""
 		}
 	}

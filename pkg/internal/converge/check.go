@@ -29,7 +29,8 @@ func (w *Workspace) spec(node plan.DesiredNode, image cluster.Image, contract st
 		Name: node.Name, Pool: node.Pool, Image: image, Listed: node.Listed, Existing: node.Kept(),
 		Mark: cluster.Mark{Owner: w.owner(), Pool: node.Pool.Name, Number: node.Number, Contract: talos.Contract(contract, image.Version)},
 	}
-	if spec.Mark.Address = node.Address; spec.Existing != nil {
+	spec.Mark.Address = node.Address
+	if spec.Existing != nil {
 		// The planner refuses to renumber it.
 		spec.Mark.Address = spec.Existing.Mark.Address
 	}

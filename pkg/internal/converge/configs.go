@@ -109,7 +109,8 @@ func (w *Workspace) compareConfig(ctx context.Context, node plan.DesiredNode, ru
 	}
 	// Even a dry run would cancel the undoing of a config that someone has on trial. An upgrade reboots anyway.
 	upgrades := running.Version != plan.TalosVersion(w.Cluster(), node.Pool)
-	if change.NeedsReboot = bytes.Equal(running.NextConfig, want); node.Replace || upgrades || change.NeedsReboot {
+	change.NeedsReboot = bytes.Equal(running.NextConfig, want)
+	if node.Replace || upgrades || change.NeedsReboot {
 		return change, nil
 	}
 	if change.NeedsReboot, err = w.talos.Node(*node.Machine).NeedsReboot(ctx, want); talos.Rejected(err) {

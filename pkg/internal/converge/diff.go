@@ -26,7 +26,8 @@ func (w *Workspace) Diff(d *Draft) ([]string, error) {
 			_, differs := d.findings.Configs[node.Name]
 			pending := d.input.Covers(pool.Pool.Name) && (differs || len(d.findings.Resolved[node.Name].Changes) > 0)
 			own := steps[node.Name]
-			if delete(steps, node.Name); len(own) == 0 && !pending {
+			delete(steps, node.Name)
+			if len(own) == 0 && !pending {
 				continue
 			}
 			live, wanted, err := w.sides(d, node, i < len(pool.Members))

@@ -128,7 +128,8 @@ func (w *Workspace) plan(ctx context.Context, request Request) (*Draft, Request,
 		_ = w.reviewWorkloads(ctx, d)
 		return d, request, nil
 	}
-	if d.checkDroppedPools(); request.Destroy {
+	d.checkDroppedPools()
+	if request.Destroy {
 		return d, request, w.reviewWorkloads(ctx, d)
 	}
 	if w.staleOperation {

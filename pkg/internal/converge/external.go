@@ -35,7 +35,8 @@ func (w *Workspace) complete(stated *api.Cluster) *api.Cluster {
 
 // externalFromSnapshot takes the snapshot's word until the endpoints are asked.
 func (w *Workspace) externalFromSnapshot() {
-	if w.external = (cluster.External{Cluster: w.Snapshot.External}); w.Snapshot.External == nil {
+	w.external = (cluster.External{Cluster: w.Snapshot.External})
+	if w.Snapshot.External == nil {
 		w.external.Problem = unrecorded
 	}
 }
@@ -51,7 +52,8 @@ func (w *Workspace) askExternal(ctx context.Context) error {
 	for i, endpoint := range endpoints {
 		group.Go(func() { answers[i], errs[i] = w.talos.Endpoint(endpoint).DescribeCluster(ctx, w.identity) })
 	}
-	if group.Wait(); ctx.Err() != nil {
+	group.Wait()
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 
@@ -123,7 +125,8 @@ func serverOf(endpoint string) string {
 
 // addExternal adds the ways to an external control plane's API servers, and the UUIDs to know them by.
 func (w *Workspace) addExternal(target *kube.Target) {
-	if target.Guest = w.isExternal(); !target.Guest {
+	target.Guest = w.isExternal()
+	if !target.Guest {
 		return
 	}
 	for _, host := range w.Cluster().ControlPlane.Endpoints {
@@ -161,7 +164,8 @@ func (w *Workspace) disownStrangers(o *cluster.Observed) {
 // healthyMember returns a control plane to read etcd from, or no name.
 func (w *Workspace) healthyMember(ctx context.Context, machines []cluster.Machine) (name string, node talos.Node) {
 	for _, endpoint := range w.Cluster().ControlPlane.Endpoints {
-		if node = w.talos.Endpoint(endpoint); node.IsHealthyVoter(ctx) {
+		node = w.talos.Endpoint(endpoint)
+		if node.IsHealthyVoter(ctx) {
 			return endpoint, node
 		}
 	}

@@ -46,7 +46,8 @@ func withoutHealed(pools map[string]api.PoolOperation, nodes []string) map[strin
 	for name, o := range pools {
 		before := len(o.Replace)
 		o.Replace = slices.DeleteFunc(slices.Clone(o.Replace), func(t api.Target) bool { return slices.Contains(nodes, t.Name) })
-		if pools[name] = o; len(o.Replace) < before && o.From == o.Count && len(o.Remove)+len(o.Replace)+len(o.Surge) == 0 {
+		pools[name] = o
+		if len(o.Replace) < before && o.From == o.Count && len(o.Remove)+len(o.Replace)+len(o.Surge) == 0 {
 			delete(pools, name)
 		}
 	}

@@ -22,7 +22,8 @@ func History(ctx context.Context, r *repo.Repo, clusterName, subject string, lim
 	_, err := r.ClusterLog(ctx, clusterName, func(c repo.Commit) bool {
 		entry := historyEntry(c)
 		answered := entry.Result == api.Unfinished && newer == entry.Command
-		if newer = ""; c.Trailers[trailerResult] != "" {
+		newer = ""
+		if c.Trailers[trailerResult] != "" {
 			newer = entry.Command
 		}
 		poolOf := func(node string) string { return pools.of(ctx, r, c.Hash, clusterName, node) }

@@ -74,7 +74,8 @@ func fillIn(machines, known []cluster.Machine) {
 			m.Address = earlier.Address
 		}
 		if m.Power == cluster.PowerUnknown {
-			if m.Size = earlier.Size; earlier.IsListed() {
+			m.Size = earlier.Size
+			if earlier.IsListed() {
 				m.Mark = earlier.Mark
 			}
 		}

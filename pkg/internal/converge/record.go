@@ -159,7 +159,8 @@ func (r *run) recordResult(ctx context.Context, failure error) error {
 	result := api.Converged
 	var lines []string
 	for _, o := range r.outcomes {
-		if lines = append(lines, stepLine(o.Step)); o.state != "" {
+		lines = append(lines, stepLine(o.Step))
+		if o.state != "" {
 			lines[len(lines)-1] += " [" + o.state + "]"
 		}
 	}

@@ -33,7 +33,8 @@ func (w *Workspace) Render(names []string, showSecrets bool) ([]MachineConfig, e
 	var all []string
 	var nodes []plan.DesiredNode
 	for _, node := range d.membership.Members() {
-		if all = append(all, node.Name); len(names) == 0 || slices.Contains(names, node.Name) {
+		all = append(all, node.Name)
+		if len(names) == 0 || slices.Contains(names, node.Name) {
 			nodes = append(nodes, node)
 		}
 	}

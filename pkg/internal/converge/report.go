@@ -123,7 +123,8 @@ func nodeStatus(o *cluster.Observed, desired plan.DesiredNode, pending []api.Ste
 	}
 	status.ProviderID, status.Host, status.Reason = m.ProviderID, m.Host, o.Unhealthy(m)
 	status.Cores, status.Memory, status.Disk = m.Size.Cores, m.Size.Memory, m.Size.Disk
-	if status.Flavor = m.Size.Flavor; m.Public.IsValid() {
+	status.Flavor = m.Size.Flavor
+	if m.Public.IsValid() {
 		status.PublicAddress = m.Public.String()
 	}
 	if m.Address.IsValid() {

@@ -74,7 +74,8 @@ func loadFrom(ctx context.Context, env Env, r *repo.Repo, source Source) (*Works
 	}
 	revision := "HEAD"
 	if source.LastGood {
-		if revision = source.Accepted; revision == "" || source.After != w.latest.Hash {
+		revision = source.Accepted
+		if revision == "" || source.After != w.latest.Hash {
 			revision = cmp.Or(w.latest.Trailers[trailerRevision], w.latest.Hash)
 		}
 		if revision == "" {

@@ -186,7 +186,8 @@ func (r *run) converge(ctx context.Context, d *Draft) error {
 		if failed := r.look(ctx); err != nil || failed != nil {
 			return errors.Join(err, failed)
 		}
-		if d = r.draft; len(d.Waves) > 0 && (pass > 1 || needsMoreConsent(shown, d.Plan) || len(d.Refusals) > 0) {
+		d = r.draft
+		if len(d.Waves) > 0 && (pass > 1 || needsMoreConsent(shown, d.Plan) || len(d.Refusals) > 0) {
 			return fmt.Errorf("more has come up that the plan did not show: %s\nhint: run the same command again", summarize("", d.Steps()))
 		}
 	}

@@ -75,7 +75,8 @@ func (c *SharedLock) join(ctx context.Context, env Env, command string) (*lockHo
 func (m *lockHolder) leave() {
 	m.exclusively(func() {
 		c := m.sharedLock
-		if c.holders = slices.DeleteFunc(c.holders, func(other *lockHolder) bool { return other == m }); len(c.holders) == 0 {
+		c.holders = slices.DeleteFunc(c.holders, func(other *lockHolder) bool { return other == m })
+		if len(c.holders) == 0 {
 			c.release()
 		}
 	})

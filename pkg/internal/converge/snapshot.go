@@ -18,14 +18,17 @@ func (w *Workspace) snapshot(d *Draft, machines []cluster.Machine, bootstrapped 
 		Format: api.Format, Cluster: w.Cluster().Name, Identity: w.identity.Hash(),
 		Contract: w.contract(machines), Bootstrapped: bootstrapped, Machines: []api.SnapshotMachine{}, Blocks: map[string]int{},
 	}
-	if s.External = w.external.Cluster; s.External != nil {
+	s.External = w.external.Cluster
+	if s.External != nil {
 		s.Bootstrapped = true
 	}
 	s.NetworkSeen = bootstrapped && w.Cluster().Kubernetes.CNI.Name == api.CNINone && !d.View.Kubernetes.AwaitingNetwork
-	if s.Manifests = w.Snapshot.Manifests; !w.Snapshot.Bootstrapped || w.Operation.CreateManifests {
+	s.Manifests = w.Snapshot.Manifests
+	if !w.Snapshot.Bootstrapped || w.Operation.CreateManifests {
 		s.Manifests = w.Cluster().Kubernetes.ManifestsHash()
 	}
-	if s.PublicAPI = w.publicAPI; len(machines) == 0 && !bootstrapped {
+	s.PublicAPI = w.publicAPI
+	if len(machines) == 0 && !bootstrapped {
 		s.Contract, s.PublicAPI = "", netip.Addr{}
 	}
 	if bootstrapped {

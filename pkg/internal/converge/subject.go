@@ -26,7 +26,8 @@ func summarize(command string, steps []plan.Step) string {
 			parts = append(parts, fmt.Sprintf("%s %d nodes", action, len(nodes)))
 		}
 	}
-	if parts = append(parts, summarizeAddons(steps)...); len(parts) == 0 {
+	parts = append(parts, summarizeAddons(steps)...)
+	if len(parts) == 0 {
 		parts = []string{"no change to machines"}
 	}
 	verb, _, _ := strings.Cut(command, " ")

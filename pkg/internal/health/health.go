@@ -70,7 +70,8 @@ func conditionOf(o *cluster.Observed, m cluster.Machine) condition {
 type census struct{ total, unwell int }
 
 func (n *census) add(c condition) {
-	if n.total++; c != healthy {
+	n.total++
+	if c != healthy {
 		n.unwell++
 	}
 }
@@ -170,7 +171,8 @@ func quorumObjection(etcd cluster.Etcd, name string, controlPlanes int) string {
 		if m.Learner {
 			continue
 		}
-		if voters++; m.Healthy && m.Name != name {
+		voters++
+		if m.Healthy && m.Name != name {
 			others++
 		}
 	}

@@ -37,7 +37,8 @@ func world(controlPlanes, workers string) (*api.Cluster, *cluster.Observed) {
 			case 'w':
 				o.Kubernetes.AwaitingNetwork = true
 			}
-			if o.Machines = append(o.Machines, m); state != 'n' {
+			o.Machines = append(o.Machines, m)
+			if state != 'n' {
 				o.Kubernetes.Nodes[name] = node
 			}
 			if p == 0 {
@@ -181,7 +182,8 @@ func TestBackoffDoublesAndIsForgotten(t *testing.T) {
 		t.Errorf("healed at %v, want %v", healed, want)
 	}
 	c, o := world("...", "")
-	if tracker.Due(at(280), c, o); len(tracker.tries) > 0 || len(tracker.clocks) != 3 {
+	tracker.Due(at(280), c, o)
+	if len(tracker.tries) > 0 || len(tracker.clocks) != 3 {
 		t.Errorf("machines that are gone are remembered: %+v", tracker)
 	}
 }

@@ -55,7 +55,8 @@ func (t *Tracker) Due(now time.Time, c *api.Cluster, o *cluster.Observed) (due [
 			continue
 		}
 		controlPlane = controlPlane || pool.IsControlPlane()
-		if found.Reason = fmt.Sprintf(reason, now.Sub(since).Round(time.Second), timeout); earlier.count > 0 {
+		found.Reason = fmt.Sprintf(reason, now.Sub(since).Round(time.Second), timeout)
+		if earlier.count > 0 {
 			found.Reason += fmt.Sprintf("; this is try %d", earlier.count+1)
 		}
 		due = append(due, found)

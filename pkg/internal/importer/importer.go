@@ -62,7 +62,8 @@ func Import(paths []string, o Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if completePools(d, provider, o.PoolsOnly); o.PoolsOnly {
+	completePools(d, provider, o.PoolsOnly)
+	if o.PoolsOnly {
 		keepWorkers(d)
 	} else {
 		completeCluster(d, provider)

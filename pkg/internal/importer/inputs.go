@@ -56,7 +56,8 @@ func convertAll(d *convert.Draft, paths []string, stdin io.Reader) error {
 		return err
 	}
 	named := func(f *convert.File) bool { return d.Named(f.Name) }
-	if strays = slices.DeleteFunc(strays, named); len(strays) > 0 {
+	strays = slices.DeleteFunc(strays, named)
+	if len(strays) > 0 {
 		return unrecognised(strays)
 	}
 	for _, f := range slices.DeleteFunc(passedOver, named) {

@@ -213,7 +213,8 @@ func (c *Client) RemoveCoreDNS(ctx context.Context, manifests cluster.Manifests)
 			if err != nil {
 				return ignoreNotFound(err)
 			}
-			if kept = notTalosAlone(live); kept != "" || !deleting {
+			kept = notTalosAlone(live)
+			if kept != "" || !deleting {
 				return nil
 			}
 			unchanged := &metav1.Preconditions{UID: new(live.GetUID()), ResourceVersion: new(live.GetResourceVersion())}

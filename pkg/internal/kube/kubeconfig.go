@@ -76,7 +76,8 @@ func (k Kubeconfig) Merge(target Target, dir string, ttl time.Duration) (name st
 	}
 	before := config.DeepCopy()
 	name = ownContext(config, target)
-	if minted = ttl != 0 || needsRenewal(config, name, target); minted {
+	minted = ttl != 0 || needsRenewal(config, name, target)
+	if minted {
 		if err := addContext(config, name, target, cmp.Or(ttl, DefaultTTL)); err != nil {
 			return "", false, err
 		}

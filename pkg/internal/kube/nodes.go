@@ -124,7 +124,8 @@ func (c *Client) AwaitNode(ctx context.Context, m cluster.Ref, unmet func(cluste
 		case err != nil:
 			lacking = err.Error()
 		default:
-			if lacking = unmet(describe(n)); lacking == "" {
+			lacking = unmet(describe(n))
+			if lacking == "" {
 				return nil
 			}
 		}
@@ -147,7 +148,8 @@ func (c *Client) change(ctx context.Context, m cluster.Ref, edit func(*corev1.No
 			return errStale
 		}
 		after := before.DeepCopy()
-		if edit(after); equality.Semantic.DeepEqual(before, after) {
+		edit(after)
+		if equality.Semantic.DeepEqual(before, after) {
 			return nil
 		}
 		return c.patchNode(ctx, before, after)

@@ -32,7 +32,8 @@ func retry(ctx context.Context, call func() error) error {
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := call()
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			if denials++; denials > 5 {
+			denials++
+			if denials > 5 {
 				err = backoff.Permanent(err)
 			}
 		} else if final(err) {

@@ -204,7 +204,8 @@ func judgeDeployment(replicas int, latest *appsv1.ReplicaSet, pods []corev1.Pod,
 			missing = fmt.Errorf("its pods cannot be created: %s", condition.Message)
 		}
 	}
-	if rollout.Unmet = cmp.Or(failing, leaving); rollout.Waiting == "" {
+	rollout.Unmet = cmp.Or(failing, leaving)
+	if rollout.Waiting == "" {
 		rollout.Unmet = cmp.Or(rollout.Unmet, missing, outdated)
 	}
 	return rollout

@@ -93,7 +93,8 @@ func (l *Lifecycle) awaitRollout(ctx context.Context, client *kube.Client, workl
 		if err != nil {
 			return err
 		}
-		if ready = rollout.Ready; rollout.Unmet != nil {
+		ready = rollout.Ready
+		if rollout.Unmet != nil {
 			continue
 		}
 		if rollout.Waiting != "" {

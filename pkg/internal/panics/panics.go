@@ -34,7 +34,8 @@ func callers() (where []string) {
 	frames := runtime.CallersFrames(counters[:runtime.Callers(3, counters[:])])
 	for more := true; more; {
 		var frame runtime.Frame
-		if frame, more = frames.Next(); !strings.HasPrefix(frame.Function, "runtime.") {
+		frame, more = frames.Next()
+		if !strings.HasPrefix(frame.Function, "runtime.") {
 			where = append(where, fmt.Sprintf("%s:%d", path.Base(frame.Function), frame.Line))
 		}
 	}

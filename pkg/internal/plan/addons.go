@@ -153,7 +153,8 @@ func (b *builder) postponeAddons(wanted []cluster.Addon) {
 			pending = append(pending, addon.Name)
 		}
 	}
-	if pending = append(pending, b.unwantedAddons(wanted)...); len(pending) > 0 {
+	pending = append(pending, b.unwantedAddons(wanted)...)
+	if len(pending) > 0 {
 		b.warn("add-ons pending until kubectl pools apply: %s", Shorten(pending))
 	}
 }

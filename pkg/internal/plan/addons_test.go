@@ -80,7 +80,8 @@ func TestAddons(t *testing.T) {
 			applied(w, "v1.33", "hash of v1.33")
 			e.given(w)
 			p := w.plan()
-			if expect(t, "refusals", p.Refusals, e.refusal); e.refusal != "" {
+			expect(t, "refusals", p.Refusals, e.refusal)
+			if e.refusal != "" {
 				return
 			}
 			if got := outline(p); got != e.plan || p.NeedsConsent() != e.asks {

@@ -70,7 +70,8 @@ func TestExternalControlPlane(t *testing.T) {
 			if e.destroy {
 				p = plan.Destroy(in, nil)
 			}
-			if expect(t, "refusals", p.Refusals, e.refusal); e.refusal != "" {
+			expect(t, "refusals", p.Refusals, e.refusal)
+			if e.refusal != "" {
 				return
 			}
 			if got := outline(p); got != e.plan {

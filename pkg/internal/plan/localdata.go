@@ -39,7 +39,8 @@ func (in *Input) disksOf(m *cluster.Machine, step *Step) []string {
 	}
 	if m == nil || m.Power == cluster.PowerUnknown {
 		recorded, _ := in.Recorded(step.Node)
-		if data = recorded.DataDisks.Split(); len(data) == 0 {
+		data = recorded.DataDisks.Split()
+		if len(data) == 0 {
 			for _, disk := range pool.DataDisks {
 				data = append(data, disk.Name)
 			}

@@ -65,7 +65,8 @@ func await(condition bool) {
 func (m *model) execute(p *plan.Plan, in *plan.Input) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			if err, _ = cause.(error); !errors.Is(err, errKilled) && !errors.Is(err, errStuck) {
+			err, _ = cause.(error)
+			if !errors.Is(err, errKilled) && !errors.Is(err, errStuck) {
 				panic(cause)
 			}
 		}
@@ -269,7 +270,8 @@ func stage(v *vm) {
 
 func (m *model) start(v *vm) {
 	m.write(func() {
-		if stage(v); v.Power == cluster.Stopped {
+		stage(v)
+		if v.Power == cluster.Stopped {
 			v.Power, v.silent, v.notReady, v.sick = cluster.Running, false, false, false
 			v.changes = slices.DeleteFunc(v.changes, func(c cluster.Change) bool { return c.Cost == cluster.Restart })
 			m.reregister(v)

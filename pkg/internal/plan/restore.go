@@ -185,7 +185,8 @@ func (b *builder) reconnectWorkers() {
 				if m.Power == cluster.Stopped {
 					step.Reason = "start the machine"
 				}
-				if step.Configure = member && !HasStableEndpoint(b.Cluster); step.Configure {
+				step.Configure = member && !HasStableEndpoint(b.Cluster)
+				if step.Configure {
 					step.Reason = "point it at the new control plane, and " + step.Reason
 				}
 				steps = append(steps, step)

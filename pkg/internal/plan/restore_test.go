@@ -53,7 +53,8 @@ func TestRestore(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			w := healthy(3, 1)
 			tt.set(w)
-			if w.Scope = (plan.Scope{}); tt.backup != "" {
+			w.Scope = (plan.Scope{})
+			if tt.backup != "" {
 				w.askToRestore(tt.backup)
 			}
 			p, _ := w.plan()

@@ -282,7 +282,8 @@ func (w *world) observe() *plan.Input {
 			o.Talos[name] = m.talos
 		}
 	}
-	if o.Etcd.Known = w.hasQuorum(); o.Etcd.Known {
+	o.Etcd.Known = w.hasQuorum()
+	if o.Etcd.Known {
 		for _, member := range w.members {
 			member.Healthy = w.votes(cluster.Member{Name: member.Name})
 			o.Etcd.Members = append(o.Etcd.Members, member)

@@ -55,7 +55,8 @@ func (r *Repo) collect(ctx context.Context, c Change) ([]file, error) {
 		}
 		f := &way[len(way)-1]
 		var given bool
-		if f.after, given = c.Files[name]; !given {
+		f.after, given = c.Files[name]
+		if !given {
 			f.after = f.before
 		}
 		if !given && f.after == nil {

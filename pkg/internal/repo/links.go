@@ -15,7 +15,8 @@ func resolveLinks(name string, readLink func(path string) (string, error)) (stri
 	done, rest := ".", strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
 		next := path.Join(done, rest[0])
-		if rest = rest[1:]; next == ".." {
+		rest = rest[1:]
+		if next == ".." {
 			return "", errOutside
 		}
 		target, err := readLink(next)

@@ -66,7 +66,8 @@ func parseMessage(message string) (subject string, body []string, trailers map[s
 	paragraphs := strings.Split(strings.TrimRight(message, "\n"), "\n\n")
 	subject, paragraphs = oneLine(paragraphs[0]), paragraphs[1:]
 	if last := len(paragraphs) - 1; last >= 0 {
-		if trailers = parseTrailers(paragraphs[last]); trailers != nil {
+		trailers = parseTrailers(paragraphs[last])
+		if trailers != nil {
 			paragraphs = paragraphs[:last]
 		}
 	}

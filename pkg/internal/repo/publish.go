@@ -84,7 +84,8 @@ func (r *Repo) tipToPush(ctx context.Context, d delivery, theirs string) (tip st
 	if err != nil {
 		return "", false, err
 	}
-	if own = slices.DeleteFunc(own, func(commit string) bool { return withheld[commit] != nil }); len(own) == 0 && !behind {
+	own = slices.DeleteFunc(own, func(commit string) bool { return withheld[commit] != nil })
+	if len(own) == 0 && !behind {
 		return "", false, nil
 	}
 	// Without the user's commits, ours would start a history of their own on a branch that the remote lacks.
@@ -136,7 +137,8 @@ func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func
 	if !partial {
 		r.forgetMade(d.head)
 	}
-	if done.PushedTo = d.up.String(); d.up.untracked {
+	done.PushedTo = d.up.String()
+	if d.up.untracked {
 		// Only for the user's convenience, as `git push --set-upstream` does.
 		_, _ = r.git(local, "config", "branch."+d.branch+".remote", d.up.remote)
 		_, _ = r.git(local, "config", "branch."+d.branch+".merge", d.up.ref())
@@ -148,7 +150,8 @@ func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func
 		short, _ := r.git(local, "rev-parse", "--short", pushed)
 		done.Hash = cmp.Or(short, pushed)
 	}
-	if err = errForeignCommits; !partial {
+	err = errForeignCommits
+	if !partial {
 		err = move(pushed)
 	}
 	if err != nil && r.settings.Warn != nil {

@@ -49,7 +49,8 @@ func TestResultLandsWhenTheWorkTreeCannotFollow(t *testing.T) {
 			var warning string
 			r := w.synced("prod", Settings{Warn: func(text string) { warning = text }})
 			theirs.push("README", "theirs\n")
-			if w.write("README", "mine\n"); committed {
+			w.write("README", "mine\n")
+			if committed {
 				w.commit("README", "mine\n")
 			}
 			w.equal(w.record(r, change(snapshotFile, "new\n")).PushedTo, "origin/main")

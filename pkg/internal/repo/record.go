@@ -110,12 +110,14 @@ func (r *Repo) recordOnHead(ctx context.Context, h head, up *upstream, c Change)
 
 func (r *Repo) delivery(h head, up upstream, c Change, p pending, files []file) delivery {
 	d := delivery{head: h, up: up, undoable: c.Undo}
-	if d.commit = p.Commit; p.Commit != p.Parent {
+	d.commit = p.Commit
+	if p.Commit != p.Parent {
 		d.fresh = p.Commit
 	}
 	d.paths = r.ownPaths()
 	for _, f := range files {
-		if d.paths = append(d.paths, f.path); f.submodule != "" {
+		d.paths = append(d.paths, f.path)
+		if f.submodule != "" {
 			d.paths = append(d.paths, f.submodule, submodulesFile)
 		}
 	}

@@ -42,7 +42,8 @@ func (r *Repo) upstream(ctx context.Context, branch string) (*upstream, error) {
 			remotes = append(remotes, match[1])
 		}
 	}
-	if remotes = slices.Compact(slices.Sorted(slices.Values(remotes))); len(remotes) == 0 {
+	remotes = slices.Compact(slices.Sorted(slices.Values(remotes)))
+	if len(remotes) == 0 {
 		return nil, nil
 	}
 

@@ -85,7 +85,8 @@ func (l *RemoteLock) Take(ctx context.Context, giveUp time.Time, waiting func(ho
 		if err == nil || ctx.Err() != nil {
 			return lease, err
 		}
-		if refusals++; refusals == refusalsToBelieve {
+		refusals++
+		if refusals == refusalsToBelieve {
 			return nil, fmt.Errorf("take the lock %s on %s: %w\nhint: get the right to push there, and to create, update and delete refs under refs/pools/; or, if nobody else is at work on the cluster, use --offline", l.ref, l.link.remote, err)
 		}
 	}

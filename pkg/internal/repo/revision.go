@@ -49,7 +49,8 @@ func (r *Repo) commitOf(ctx context.Context, rev string) (string, error) {
 
 // readIn is ReadAt for the hash of a commit. git follows links, and fetches what a partial clone lacks.
 func (r *Repo) readIn(ctx context.Context, commit, name string) ([]byte, error) {
-	if name = path.Join(r.prefix, filepath.ToSlash(name)); !fs.ValidPath(name) || strings.Contains(name, "\n") {
+	name = path.Join(r.prefix, filepath.ToSlash(name))
+	if !fs.ValidPath(name) || strings.Contains(name, "\n") {
 		return nil, fs.ErrNotExist
 	}
 	content, err := r.readBlob(ctx, commit, name)

@@ -80,9 +80,11 @@ func (r *Repo) begin(ctx context.Context) (head, *upstream, error) {
 // learnBranches takes the default branch from the remote's refs, and checks the settings against them.
 func (r *Repo) learnBranches(h head, up *upstream, refs map[string]string) error {
 	var named bool
-	if r.defaultBranch, named = strings.CutPrefix(refs["HEAD"], branches); !named {
+	r.defaultBranch, named = strings.CutPrefix(refs["HEAD"], branches)
+	if !named {
 		// The HEAD of a bare repository often names a master that nobody ever pushed.
-		if r.defaultBranch = ""; refs[branches+"main"] != "" {
+		r.defaultBranch = ""
+		if refs[branches+"main"] != "" {
 			r.defaultBranch = "main"
 		}
 	}
@@ -94,7 +96,8 @@ func (r *Repo) learnBranches(h head, up *upstream, refs map[string]string) error
 		return fmt.Errorf("git.branch is %s, and %s has no such branch\nhint: correct it in cluster.yaml, or push that branch", wanted, up.remote)
 	}
 	if h.branch == "" {
-		if up.branch = r.wantedBranch(); up.branch == "" {
+		up.branch = r.wantedBranch()
+		if up.branch == "" {
 			return fmt.Errorf("HEAD is on no branch, and %s has no default branch\nhint: run `git switch BRANCH`, or set git.branch in cluster.yaml", up.remote)
 		}
 	}

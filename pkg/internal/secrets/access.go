@@ -48,7 +48,8 @@ func (s Store) RemoveRecipient(recipient Recipient, ownToo bool) (Change, error)
 		groups := doc.tree.Metadata.KeyGroups
 		held := slices.Contains(recipientsOf(groups), recipient)
 		for i, group := range groups {
-			if groups[i] = slices.DeleteFunc(slices.Clone(group), isIt); len(groups[i]) == 0 {
+			groups[i] = slices.DeleteFunc(slices.Clone(group), isIt)
+			if len(groups[i]) == 0 {
 				return false, lastRecipient(doc.name)
 			}
 			if at := slices.IndexFunc(group, isIt); at >= 0 && !ownToo {

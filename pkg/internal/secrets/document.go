@@ -66,7 +66,8 @@ func newDocument(name string, branches sops.TreeBranches, rule *config.Config) (
 
 func (d *document) renewDataKey() error {
 	var errs []error
-	if d.dataKey, errs = d.tree.GenerateDataKeyWithKeyServices(localKeys()); len(errs) > 0 {
+	d.dataKey, errs = d.tree.GenerateDataKeyWithKeyServices(localKeys())
+	if len(errs) > 0 {
 		return fmt.Errorf("encrypt %s: %w\nhint: check the recipients in %s", d.name, errors.Join(errs...), ConfigFile)
 	}
 	d.cipher = aes.NewCipher()

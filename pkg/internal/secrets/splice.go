@@ -140,7 +140,8 @@ func resolve(node *yaml.Node) *yaml.Node {
 
 func entriesOf(commaList string) (entries []string) {
 	for entry := range strings.SplitSeq(commaList, ",") {
-		if entry = strings.TrimSpace(entry); entry != "" {
+		entry = strings.TrimSpace(entry)
+		if entry != "" {
 			entries = append(entries, entry)
 		}
 	}

@@ -90,7 +90,8 @@ func (id *Identity) SecretValues() []string {
 	for _, key := range [][]byte{b.Certs.Etcd.Key, b.Certs.K8s.Key, b.Certs.K8sAggregator.Key, b.Certs.OS.Key, b.Certs.K8sServiceAccount.Key} {
 		values = append(values, base64.StdEncoding.EncodeToString(key))
 		for line := range strings.Lines(string(key)) {
-			if line = strings.TrimSpace(line); len(line) >= 16 && !strings.HasPrefix(line, "-----") {
+			line = strings.TrimSpace(line)
+			if len(line) >= 16 && !strings.HasPrefix(line, "-----") {
 				values = append(values, line)
 			}
 		}

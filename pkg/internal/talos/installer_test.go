@@ -42,7 +42,8 @@ func TestTheFactoryGetsAMirror(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := listedFixture("gpu", "192.0.2.11")
-			if f.node.Image.Factory = tt.factory; tt.patch != "" {
+			f.node.Image.Factory = tt.factory
+			if tt.patch != "" {
 				f.node.Pool.ConfigPatches = patches(tt.patch)
 			}
 			cfg := f.forInstall(t, false)

@@ -82,7 +82,8 @@ func listedLinks(settings api.Network, m *api.Machine) []documents.Document {
 			link.LinkRoutes = append(link.LinkRoutes, entry)
 		}
 		if wanted.Name == main && inside {
-			if link.LinkMTU = uint32(settings.MTU); !routed && settings.Gateway.IsValid() {
+			link.LinkMTU = uint32(settings.MTU)
+			if !routed && settings.Gateway.IsValid() {
 				link.LinkRoutes = append(link.LinkRoutes, network.RouteConfig{RouteGateway: network.Addr{Addr: settings.Gateway}})
 			}
 		}

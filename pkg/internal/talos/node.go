@@ -148,7 +148,8 @@ func (n Node) BootID(ctx context.Context) (id string, err error) {
 		defer file.Close()
 		text, err := io.ReadAll(file)
 		// Machinery turns a stream that was cut into an empty one.
-		if id = strings.TrimSpace(string(text)); id == "" && err == nil {
+		id = strings.TrimSpace(string(text))
+		if id == "" && err == nil {
 			return errors.New("no answer in time")
 		}
 		return err

@@ -120,7 +120,8 @@ func (g *greeting) config(own *tls.Config) *tls.Config {
 			return nil
 		},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-			if g.asked.Store(true); !g.trusted.Load() {
+			g.asked.Store(true)
+			if !g.trusted.Load() {
 				return nil, errStranger
 			}
 			return &own.Certificates[0], nil
@@ -189,7 +190,8 @@ func (s *Probe) readMachine(ctx context.Context, c *client.Client) error {
 	group.Go(func() error {
 		links, err := safe.StateListAll[*network.LinkStatus](ctx, c.COSI)
 		for link := range links.All() {
-			if s.Links = slices.AppendSeq(s.Links, network.AllLinkNames(link)); link.TypedSpec().Physical() {
+			s.Links = slices.AppendSeq(s.Links, network.AllLinkNames(link))
+			if link.TypedSpec().Physical() {
 				s.NICs = append(s.NICs, link.Metadata().ID())
 			}
 		}

@@ -41,7 +41,8 @@ func MergeTalosconfig(minted *clientconfig.Config, suffix string) (path, name st
 
 // readTalosconfig reads $TALOSCONFIG, or else the file in Talos's folder. Talos's own Open would write a missing one.
 func readTalosconfig() (path string, _ *clientconfig.Config, err error) {
-	if path = os.Getenv(constants.TalosConfigEnvVar); path == "" {
+	path = os.Getenv(constants.TalosConfigEnvVar)
+	if path == "" {
 		dir, err := clientconfig.GetTalosDirectory()
 		if err != nil {
 			return "", nil, err

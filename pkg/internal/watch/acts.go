@@ -32,7 +32,8 @@ func (w *Watcher) follow(ctx context.Context, s observation) error {
 		w.Observer.Happened(Event{Reason: ApplyFailed, Warning: true, Message: fmt.Sprintf("%v\nthe next try is in %s, or with the next change", err, wait)})
 		return err
 	}
-	if w.following = (backoff{}); len(s.draft.Waves) > 0 {
+	w.following = (backoff{})
+	if len(s.draft.Waves) > 0 {
 		w.Observer.Happened(Event{Reason: Applied, Message: fmt.Sprintf("applied %s in %d steps", s.Revision(), len(s.draft.Steps()))})
 	}
 	return nil

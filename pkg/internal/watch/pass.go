@@ -35,7 +35,8 @@ func (w *Watcher) pass(ctx context.Context) Pass {
 		w.lookAndAct(ctx, &pass)
 		return nil
 	})
-	if w.warnOnce(PassFailed, text(err)); err != nil {
+	w.warnOnce(PassFailed, text(err))
+	if err != nil {
 		pass.Err = err
 	}
 	return pass
@@ -50,7 +51,8 @@ func (w *Watcher) lookAndAct(ctx context.Context, pass *Pass) {
 	if err == nil || held != nil {
 		w.warnOnce(CommitHeld, text(held))
 	}
-	if w.warnOnce(LookFailed, text(err)); s.draft == nil {
+	w.warnOnce(LookFailed, text(err))
+	if s.draft == nil {
 		w.tracker.Due(time.Now(), nil, nil)
 		return
 	}
@@ -79,7 +81,8 @@ func text(err error) string {
 func (w *Watcher) look(ctx context.Context) (s observation, held, err error) {
 	// While a run has the lock, nobody else applies, and the clone is that run's.
 	s.Workspace, err = w.loadCommitted(ctx, converge.Source{}, w.sharedLock.Idle())
-	if w.newest = describe(s.Workspace, err); err == nil {
+	w.newest = describe(s.Workspace, err)
+	if err == nil {
 		s.draft, err = w.plan(ctx, s.Workspace)
 	}
 	if err == nil {

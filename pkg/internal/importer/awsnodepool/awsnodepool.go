@@ -23,7 +23,8 @@ func Format() convert.Format {
 func isPool(v convert.Value) bool { return v.Get("kind").Peek() == "AWSNodePool" }
 
 func convertFiles(d *convert.Draft, files []*convert.File) error {
-	if d.Provider = cmp.Or(d.Provider, "aws"); d.Provider != "aws" {
+	d.Provider = cmp.Or(d.Provider, "aws")
+	if d.Provider != "aws" {
 		return fmt.Errorf("import an AWSNodePool: its keys do not apply to %s\nhint: import it into a cluster on AWS", d.Provider)
 	}
 	var pools []convert.Value
@@ -63,7 +64,8 @@ func shared(pools []convert.Value, field string) (first string) {
 	for _, object := range pools {
 		v := object.Get("spec", field)
 		text := v.Text()
-		if first = cmp.Or(first, text); text != "" && text != first {
+		first = cmp.Or(first, text)
+		if text != "" && text != first {
 			v.Fail("another pool has %q; import the pools of one cluster at a time", first)
 		}
 	}

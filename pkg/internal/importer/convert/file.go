@@ -46,7 +46,8 @@ func (d *Draft) Read(name string, content io.Reader) (*File, error) {
 	}
 	f := &File{Name: name, Text: text, draft: d}
 	nodes, err := config.ReadYAML(name, withYAMLEscapes(text))
-	if f.Unreadable = err; err == nil {
+	f.Unreadable = err
+	if err == nil {
 		for _, node := range nodes {
 			f.Documents = append(f.Documents, Value{node: node, file: f})
 		}

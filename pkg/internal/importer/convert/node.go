@@ -44,7 +44,8 @@ func Remove(n *yaml.Node, keys ...string) {
 		return
 	}
 	if len(keys) > 1 {
-		if Remove(n.Content[i+1], keys[1:]...); len(n.Content[i+1].Content) > 0 {
+		Remove(n.Content[i+1], keys[1:]...)
+		if len(n.Content[i+1].Content) > 0 {
 			return
 		}
 	}

@@ -150,7 +150,8 @@ func (v Value) Ignore() {
 
 // Drop says why a field that has a value is not carried over.
 func (v Value) Drop(reason string) {
-	if v.Ignore(); v.Exists() {
+	v.Ignore()
+	if v.Exists() {
 		v.Note("dropped: %s", reason)
 	}
 }

@@ -49,7 +49,8 @@ func readLabels(text string) (labels []*label, others []string, err error) {
 		if !isCommand {
 			number, line = i+1, comment.ReplaceAllString(line, "")
 		}
-		if line = unquote(line); line == "" {
+		line = unquote(line)
+		if line == "" {
 			continue
 		}
 		starts := append(labelStart().FindAllStringSubmatchIndex(line, -1), []int{len(line)})
@@ -61,7 +62,8 @@ func readLabels(text string) (labels []*label, others []string, err error) {
 		}
 		for j, start := range starts[:len(starts)-1] {
 			key := line[start[2]:start[3]]
-			if last = byKey[key]; last == nil {
+			last = byKey[key]
+			if last == nil {
 				last = &label{key: key, line: number}
 				byKey[key], labels = last, append(labels, last)
 			}

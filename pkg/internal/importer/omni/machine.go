@@ -49,7 +49,8 @@ func (m *machine) takePatches(list patches) {
 		name := convert.Child(p.body, "machine", "network", "hostname")
 		switch convert.ChildText(p.body, "kind") {
 		case "HostnameConfig":
-			if name = convert.Child(p.body, "hostname"); name != nil {
+			name = convert.Child(p.body, "hostname")
+			if name != nil {
 				p.body.Content = nil
 			}
 		case "LinkConfig":

@@ -82,7 +82,8 @@ func (im *importer) labels(tags setting, path ...string) {
 	for key, tag := range tags.entries() {
 		value := "None"
 		if st := tag.only(); st.Exists() {
-			if value = st.Text(); im.spelling.isPlain(st) {
+			value = st.Text()
+			if im.spelling.isPlain(st) {
 				value = pythonText(value)
 			}
 		}

@@ -30,7 +30,8 @@ func prefix(s setting) netip.Prefix {
 
 // span returns the addresses between two offsets in a network, short of its broadcast address, or "".
 func span(network netip.Prefix, first, last int64) string {
-	if last = min(last, size(network)-2); !network.IsValid() || first > last {
+	last = min(last, size(network)-2)
+	if !network.IsValid() || first > last {
 		return ""
 	}
 	at := func(offset int64) string {
@@ -51,11 +52,13 @@ func (im *importer) either(link, key string) setting {
 func (im *importer) network() {
 	network := im.top.get("network")
 	im.managed = im.top.get("proxmox", "network", "cluster", "sdn").stated()
-	if im.cidr = prefix(slices.Concat(network.get("cluster", "cidr"), network.get("cidr"))); im.cidr.IsValid() {
+	im.cidr = prefix(slices.Concat(network.get("cluster", "cidr"), network.get("cidr")))
+	if im.cidr.IsValid() {
 		im.Set(im.cidr.String(), "network", "cidr")
 	}
 	gateway := network.get("cluster", "gateway")
-	if im.gateway = gateway.text(); im.managed && im.cidr.IsValid() {
+	im.gateway = gateway.text()
+	if im.managed && im.cidr.IsValid() {
 		first := im.cidr.Addr().Next().String()
 		if im.gateway != "" && im.gateway != first {
 			gateway.drop("the gateway of the SDN is " + first)

@@ -19,7 +19,8 @@ func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, e
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-	if all = slices.DeleteFunc(all, (*instance).isEnding); len(all) != 1 {
+	all = slices.DeleteFunc(all, (*instance).isEnding)
+	if len(all) != 1 {
 		return cluster.Machine{}, fmt.Errorf("%d instances in %s have the Name %s\nhint: give that Name tag to the one to adopt, and to no other", len(all), p.settings.Region, m.Name)
 	}
 	i := all[0]

@@ -131,7 +131,8 @@ func (p *Provider) listTypes(ctx context.Context, c *ec2.Client, names []string)
 			return nil, err
 		}
 		for _, t := range found {
-			if byName[string(t.InstanceType)] = t; t.VCpuInfo != nil && t.MemoryInfo != nil {
+			byName[string(t.InstanceType)] = t
+			if t.VCpuInfo != nil && t.MemoryInfo != nil {
 				size := sizeOf(t)
 				p.sizes.Store(size.Flavor, cluster.Size{Cores: size.Cores, Memory: size.Memory})
 			}

@@ -56,7 +56,8 @@ func (p *Provider) predecessors(ctx context.Context, c *ec2.Client, m cluster.Ma
 	all, err := listInstances(ctx, c, p.ours(), filter("tag:"+tagset.Pool, m.Pool), filter("tag:"+tagset.Number, strconv.Itoa(m.Number)))
 	for _, i := range all {
 		launch, _ := strconv.Atoi(i.tags[keyLaunch])
-		if next = max(next, launch+1); i.isEnding() || err != nil {
+		next = max(next, launch+1)
+		if i.isEnding() || err != nil {
 			continue
 		}
 		// The listing may not have heard of a delete.

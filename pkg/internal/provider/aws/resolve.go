@@ -207,7 +207,8 @@ func profileName(profile string) string { return profile[strings.LastIndex(profi
 func (i *instance) regroup(ours string, pool *api.Pool) (have, want []string) {
 	for _, group := range i.groups() {
 		id := aws.ToString(group.GroupId)
-		if have = append(have, id); !slices.Contains(i.tags.Items(keyGroups), id) {
+		have = append(have, id)
+		if !slices.Contains(i.tags.Items(keyGroups), id) {
 			want = append(want, id)
 		}
 	}

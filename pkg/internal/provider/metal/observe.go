@@ -59,7 +59,8 @@ func (p *Provider) look(ctx context.Context, addresses []netip.Addr, enough func
 	}
 	var all probes
 	for _, answer := range answers {
-		if all = append(all, <-answer); enough(all[len(all)-1]) {
+		all = append(all, <-answer)
+		if enough(all[len(all)-1]) {
 			break
 		}
 	}
@@ -91,7 +92,8 @@ func (p *Provider) subjects(known []cluster.Ref) map[string]subject {
 	}
 	for _, ref := range known {
 		s, addresses := subjects[ref.Name], addressesIn(ref.ProviderID)
-		if s.addresses = union(s.addresses, addresses...); s.known == nil {
+		s.addresses = union(s.addresses, addresses...)
+		if s.known == nil {
 			s.known = &ref
 		}
 		if !s.home.IsValid() && len(addresses) > 1 {

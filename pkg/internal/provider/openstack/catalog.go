@@ -67,7 +67,8 @@ func (k *catalog) read(ctx context.Context, c *services, reads *errgroup.Group) 
 		}
 		return err
 	})
-	if k.hasVolumes = c.cinder != nil; !k.hasVolumes {
+	k.hasVolumes = c.cinder != nil
+	if !k.hasVolumes {
 		return
 	}
 	read("volume types", func() error {
@@ -150,7 +151,8 @@ func (k *catalog) check(pool *api.Pool, zone string) (reasons []string) {
 }
 
 func choices(names []string, kind string) string {
-	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) == 0 || len(names) > 12 {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) == 0 || len(names) > 12 {
 		return "see openstack " + kind + " list"
 	}
 	return "choose one of " + strings.Join(names, ", ")

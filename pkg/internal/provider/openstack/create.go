@@ -57,7 +57,8 @@ func (p *Provider) create(ctx context.Context, c *services, m cluster.Resolved, 
 		opts := p.createOpts(m, made, imageID)
 		opts.UserData = base64.StdEncoding.AppendEncode(nil, machineConfig)
 		s, err := servers.Create(ctx, nova, opts, servers.SchedulerHintOpts{Group: groupID}).Extract()
-		if failure = err; err != nil {
+		failure = err
+		if err != nil {
 			return "", fmt.Errorf("create its server: %w", err)
 		}
 		return s.ID, nil

@@ -62,7 +62,8 @@ func (s *site) checkFailedBuilds(t *testing.T, c *providertest.Cluster) {
 	secret := c.MachineConfig("")
 	_, err := s.nova.Post(t.Context(), s.nova.ServiceURL("servers"), object{"server": object{
 		"name": "x", "flavorRef": "x", "networks": "none", "user_data": secret, "unknown": true}}, nil, nil)
-	if expectError(t, err, "400"); strings.Contains(err.Error(), base64.StdEncoding.EncodeToString(secret)[:16]) {
+	expectError(t, err, "400")
+	if strings.Contains(err.Error(), base64.StdEncoding.EncodeToString(secret)[:16]) {
 		t.Errorf("user data is in the error %v", err)
 	}
 	_, err = c.Provider().Ensure(t.Context(), refused, make([]byte, 49150))

@@ -63,7 +63,8 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 			}
 			continue
 		}
-		if s.servers[v.ID] = v; v.isStillborn() {
+		s.servers[v.ID] = v
+		if v.isStillborn() {
 			// A listing lacks the fault of a server that reached no host.
 			if alone, err := c.server(ctx, v.ID); err == nil {
 				v = alone

@@ -40,7 +40,8 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cl
 			name := p.groupName(m.Pool.Name, policy)
 			g := findGroup(s.groups, name)
 			if !slices.Contains(names, name) {
-				if names = append(names, name); g == nil {
+				names = append(names, name)
+				if g == nil {
 					need[quotaGroups]++
 				}
 			}
@@ -62,7 +63,8 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cl
 		freed := s.usageOf(m.Mark)
 		for q := range need {
 			if more := need[q] - freed[q]; more > 0 {
-				if total[q] += more; !slices.Contains(needy[q], m.Pool.Name) {
+				total[q] += more
+				if !slices.Contains(needy[q], m.Pool.Name) {
 					needy[q] = append(needy[q], m.Pool.Name)
 				}
 			}

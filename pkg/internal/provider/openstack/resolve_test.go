@@ -37,7 +37,8 @@ func (s *scene) resolve() ([]cluster.Resolved, []cluster.Refusal) {
 	for n := 1; n <= s.count; n++ {
 		spec := cluster.Spec{Pool: s.pool, Mark: m.Mark}
 		spec.Mark.Number = n
-		if spec.Name = spec.Mark.Name(); n == 1 && !s.replace {
+		spec.Name = spec.Mark.Name()
+		if n == 1 && !s.replace {
 			spec.Existing = &m
 		}
 		want = append(want, spec)

@@ -61,7 +61,8 @@ func TestWhatGoesWithAServer(t *testing.T) {
 func TestAVolumeThatOutlivesItsServerIsSweptOnlyIfUnused(t *testing.T) {
 	for _, unused := range []bool{true, false} {
 		_, v := serverWithVolume("data-osd")
-		if v.Attachments = nil; unused {
+		v.Attachments = nil
+		if unused {
 			v.Metadata[tagset.Unfinished] = "true"
 		}
 		if pruned, cleared := isSpare(v, nil), looseFor(volumeMark)(v); pruned != unused || cleared != unused {

@@ -43,7 +43,8 @@ func (s *site) checkImages(t *testing.T, c *providertest.Cluster) {
 				versions = append(versions, strings.Split(volume, "-")[1])
 			}
 		}
-		if slices.Sort(versions); !slices.Equal(versions, want) {
+		slices.Sort(versions)
+		if !slices.Equal(versions, want) {
 			t.Fatalf("%s has the images %q; want %q", c.Owner.Cluster, versions, want)
 		}
 	}

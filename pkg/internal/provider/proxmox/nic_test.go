@@ -27,7 +27,8 @@ func TestNetworkChanges(t *testing.T) {
 	} {
 		var texts []string
 		for _, change := range New(&newScene().cluster, "", testOwner, nil).networkChanges(&vm{stamp: testStamp, next: tt.have}, &api.Pool{Networks: tt.networks}) {
-			if texts = append(texts, change.Text); change.Cost != cluster.Replacement {
+			texts = append(texts, change.Text)
+			if change.Cost != cluster.Replacement {
 				t.Errorf("%s: %s costs no replacement", tt.name, change.Text)
 			}
 		}

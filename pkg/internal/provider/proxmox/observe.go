@@ -69,7 +69,8 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 	}
 	inventory := cluster.Inventory{Machines: make([]cluster.Machine, len(s.vms)), Zones: map[string]string{}, Detail: s}
 	for _, pool := range p.pools {
-		if inventory.Zones[pool.Name] = pool.Node; len(p.settings.Nodes) == 1 {
+		inventory.Zones[pool.Name] = pool.Node
+		if len(p.settings.Nodes) == 1 {
 			inventory.Zones[pool.Name] = p.settings.Nodes[0]
 		}
 	}
@@ -77,7 +78,8 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 	agents.SetLimit(parallelAgents)
 	for i, v := range slices.Collect(maps.Values(s.vms)) {
 		m := &inventory.Machines[i]
-		if *m = v.machine(); m.Power == cluster.Running {
+		*m = v.machine()
+		if m.Power == cluster.Running {
 			agents.Go(func() (err error) {
 				m.Address, err = p.currentAddress(ctx, v)
 				return err

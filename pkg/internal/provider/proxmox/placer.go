@@ -120,7 +120,8 @@ func (pl *placer) place(spec cluster.Spec) (host, reason string) {
 			continue
 		}
 		obstacles := pl.obstacles(name, pool, old.on(name))
-		if unfit = append(unfit, obstacles...); len(obstacles) == 0 {
+		unfit = append(unfit, obstacles...)
+		if len(obstacles) == 0 {
 			fit = append(fit, name)
 		}
 	}

@@ -70,7 +70,8 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 			}
 		case m == nil && live:
 			var reason string
-			if r.Host, reason = hosts.place(spec); reason != "" {
+			r.Host, reason = hosts.place(spec)
+			if reason != "" {
 				refuse(cluster.Refusal{Pool: pool.Name, Reason: "pool " + pool.Name + ": " + reason})
 			}
 		}

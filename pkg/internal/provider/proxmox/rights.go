@@ -113,7 +113,8 @@ func (p *Provider) readRights(ctx context.Context, major int) (rights, error) {
 		ctx, a := withAccount(ctx, name), &account{held: map[string]map[string]scalar{}}
 		r.accounts[name] = a
 		conn, err := p.api.connection(ctx)
-		if a.fault = err; err != nil {
+		a.fault = err
+		if err != nil {
 			continue
 		}
 		a.tokenID = conn.token.id
@@ -123,7 +124,8 @@ func (p *Provider) readRights(ctx context.Context, major int) (rights, error) {
 				err := p.api.get(ctx, "/access/permissions?path="+url.QueryEscape(path), &answer)
 				mu.Lock()
 				defer mu.Unlock()
-				if a.held[path] = answer[path]; name != "" && hasStatus(err, http.StatusUnauthorized) {
+				a.held[path] = answer[path]
+				if name != "" && hasStatus(err, http.StatusUnauthorized) {
 					a.fault, err = err, nil
 				}
 				return err

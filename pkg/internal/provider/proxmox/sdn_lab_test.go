@@ -50,7 +50,8 @@ func expectSDN(t *testing.T, c *providertest.Cluster, count int) {
 	}
 	p := c.Provider().(*Provider)
 	major, err := p.majorVersion(t.Context())
-	if c.Must(err); major >= 9 {
+	c.Must(err)
+	if major >= 9 {
 		c.Must(p.unlockSDN(t.Context(), nil))
 	}
 }
@@ -104,7 +105,8 @@ func (s *site) checkSDNInterrupts(t *testing.T, c *providertest.Cluster) {
 			if !isWrite(r) {
 				return false
 			}
-			if n--; n == 0 {
+			n--
+			if n == 0 {
 				interrupt()
 			}
 			return n == 0

@@ -71,7 +71,8 @@ func parseSDNObject(kind, vnet string, row map[string]scalar) (*sdnObject, error
 	}
 	o.staged = maps.Clone(o.applied)
 	for key, value := range pending {
-		if o.staged[key] = normalSDNValue(key, string(value)); value == "deleted" {
+		o.staged[key] = normalSDNValue(key, string(value))
+		if value == "deleted" {
 			delete(o.staged, key)
 		}
 	}

@@ -129,7 +129,8 @@ func (p *Provider) locate(ctx context.Context, ref cluster.Ref) (*vm, error) {
 		if id == 0 {
 			return nil, errGone
 		}
-		if guest, listed = l.withID(id); !listed {
+		guest, listed = l.withID(id)
+		if !listed {
 			return nil, cmp.Or(p.confirmUnlisted(ctx, ref.Name, id), errGone)
 		}
 		if guest.Type != "qemu" || guest.marked && guest.mark.uuid != ref.UUID {

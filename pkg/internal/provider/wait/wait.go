@@ -45,7 +45,8 @@ func Retry(ctx context.Context, attempt func() error, again func(error) bool, pa
 	// On its last try the library leaves its wrapper on the error, which would end a retry further out.
 	var last error
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		if last = attempt(); last != nil && !again(last) {
+		last = attempt()
+		if last != nil && !again(last) {
 			return struct{}{}, backoff.Permanent(last)
 		}
 		return struct{}{}, last

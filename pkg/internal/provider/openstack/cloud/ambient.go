@@ -21,7 +21,8 @@ import (
 func ambientEntry(name string) (entry clouds.Cloud, source string, err error) {
 	env := os.Getenv
 	entry = clouds.Cloud{AuthInfo: &clouds.AuthInfo{}}
-	if name = cmp.Or(name, env("OS_CLOUD")); name == "" {
+	name = cmp.Or(name, env("OS_CLOUD"))
+	if name == "" {
 		entry.AuthInfo, source = authFromVariables(), "the environment (OS_*)"
 	} else if source, err = readEntry(name, &entry); err != nil {
 		return clouds.Cloud{AuthInfo: &clouds.AuthInfo{}, CACertFile: env("OS_CACERT")}, "", err

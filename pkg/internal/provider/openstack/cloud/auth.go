@@ -56,7 +56,8 @@ func ResolveAuth(settings api.OpenStack, dir string, credentials provider.Creden
 		return Auth{}, errors.New("find OpenStack: nothing gives the address of Keystone\nhint: set openstack.url or openstack.cloud in cluster.yaml, or OS_CLOUD, or source the project's openrc file")
 	}
 	auth := Auth{Credential: *entry.AuthInfo, Source: source}
-	if auth.URL = keystoneURL(address); auth.URL == "" {
+	auth.URL = keystoneURL(address)
+	if auth.URL == "" {
 		return Auth{}, errors.New("find OpenStack: the address of Keystone is not an http or https URL without a user\nhint: write it as https://keystone.example:5000/v3")
 	}
 	if theirs := entry.AuthInfo.AuthURL; theirs != "" && keystoneURL(theirs) != auth.URL {

@@ -91,7 +91,8 @@ func TestCreate(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			creates := 0
 			thing, err := Create(t.Context(), func() (string, error) {
-				if creates++; creates <= tt.faults {
+				creates++
+				if creates <= tt.faults {
 					return "", tt.fault()
 				}
 				return "thing", nil

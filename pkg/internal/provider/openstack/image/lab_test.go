@@ -89,7 +89,8 @@ func testCredentials(t *testing.T, member *cloud.Cloud) {
 		"missing": "has no entry credentials.missing",
 	} {
 		_, err := c.As(name).Compute(ctx)
-		if wantError(t, err, want); cloud.IsNotFound(err) {
+		wantError(t, err, want)
+		if cloud.IsNotFound(err) {
 			t.Errorf("%s: a failed login passes for something absent", name)
 		}
 	}
@@ -104,7 +105,8 @@ func testUserData(t *testing.T, member *cloud.Cloud) {
 			request["colour"] = "red"
 		}
 		_, err := nova.Post(t.Context(), nova.ServiceURL("servers"), map[string]any{"server": request}, nil, nil)
-		if wantError(t, err, "Nova answered 400: Invalid input"); strings.Contains(fmt.Sprint(err), data[:8]) {
+		wantError(t, err, "Nova answered 400: Invalid input")
+		if strings.Contains(fmt.Sprint(err), data[:8]) {
 			t.Errorf("the error has user data: %v", err)
 		}
 	}
@@ -140,7 +142,8 @@ func testImages(t *testing.T, member *cloud.Cloud, lab *labtest.Lab) {
 		for _, i := range must(s.List(ctx)) {
 			got = append(got, fmt.Sprint(i.Schematic, " ", i.Active))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			t.Errorf("images %q, want %q", got, want)
 		}
 	}

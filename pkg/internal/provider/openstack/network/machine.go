@@ -91,7 +91,8 @@ func (n *Network) Attach(ctx context.Context, m cluster.Mark) (Attachment, error
 		if err := run(ctx, append(s.securityWork(m, at), s.floatingWork(m, at)...)); err != nil {
 			return err
 		}
-		if made = at.attachment(); member {
+		made = at.attachment()
+		if member {
 			return s.setMember(ctx, m.Name(), made.Fixed)
 		}
 		return nil

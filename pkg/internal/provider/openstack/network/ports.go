@@ -76,7 +76,8 @@ func (s *State) Changes(m cluster.Mark) []cluster.Change {
 			if nics[i].err != nil || nics[i].metBy(have) {
 				continue
 			}
-			if to = s.label(nics[i].network.ID); nics[i].address.IsValid() {
+			to = s.label(nics[i].network.ID)
+			if nics[i].address.IsValid() {
 				to += " " + nics[i].address.String()
 				if have.address().IsValid() {
 					from += " " + have.address().String()
