@@ -3,8 +3,10 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,7 +18,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/test/lab/labtest"
 )
 
-// crashSample is how many kill points of each run are tried unless POOLS_CRASH=all. POOLS_CRASH_SEED chooses others.
+// crashSample is how many kill points of each run are tried unless POOLS_CRASH=all.
 const crashSample = 3
 
 // A killPoint is the moment just before or after the n-th write to the provider or to Talos.
@@ -38,9 +40,19 @@ func killPoints(t *testing.T, writes int) []killPoint {
 	if os.Getenv("POOLS_CRASH") == "all" {
 		return points
 	}
-	seed, _ := strconv.ParseUint(os.Getenv("POOLS_CRASH_SEED"), 10, 64)
-	rand.New(rand.NewPCG(seed, uint64(writes))).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
+	rand.New(rand.NewPCG(crashSeed(t), uint64(writes))).Shuffle(len(points), func(i, j int) { points[i], points[j] = points[j], points[i] })
 	return points[:min(crashSample, len(points))]
+}
+
+// crashSeed is POOLS_CRASH_SEED, or else comes from the commit's tree. So each commit tries other points, and a failure repeats.
+func crashSeed(t *testing.T) uint64 {
+	seed, err := strconv.ParseUint(os.Getenv("POOLS_CRASH_SEED"), 10, 64)
+	if err != nil {
+		tree, _ := exec.CommandContext(t.Context(), "git", "rev-parse", "HEAD^{tree}").Output() // an archive has none
+		seed = uint64(crc32.ChecksumIEEE(tree))
+	}
+	t.Logf("POOLS_CRASH_SEED=%d", seed)
+	return seed
 }
 
 func runPools(t *testing.T, lab *labtest.Lab, args ...string) string {
@@ -58,14 +70,15 @@ func deployShop(t *testing.T, lab *labtest.Lab) {
 	inLab(t, lab, "sh", "-ec", `kubectl delete --ignore-not-found -f "$0"; kubectl apply -f "$0"; kubectl rollout status deployment shop`, shop)
 }
 
+func writesSoFar(lab *labtest.Lab) int {
+	requests := lab.Inspect().Requests
+	return requests.Writes + requests.TalosWrites
+}
+
 func writesOf(t *testing.T, lab *labtest.Lab, args ...string) int {
-	count := func() int {
-		requests := lab.Inspect().Requests
-		return requests.Writes + requests.TalosWrites
-	}
-	before := count()
+	before := writesSoFar(lab)
 	runPools(t, lab, args...)
-	return count() - before
+	return writesSoFar(lab) - before
 }
 
 // signalAt runs the plugin until the lab holds the write, and sends it the signal. It returns false if the run ended first.
@@ -104,11 +117,14 @@ func signalAt(t *testing.T, lab *labtest.Lab, point killPoint, signal syscall.Si
 // survive kills a run at a point, repeats it, and checks that exactly the wanted nodes are left.
 func survive(t *testing.T, lab *labtest.Lab, point killPoint, nodes []string, args ...string) {
 	t.Helper()
+	before := writesSoFar(lab)
 	if _, killed := signalAt(t, lab, point, syscall.SIGKILL, args...); killed {
 		runPools(t, lab, args...)
+	} else if writes := writesSoFar(lab) - before; writes >= point.write || writes < point.write/2 {
+		t.Errorf("the run made %d writes, and was not killed %s", writes, point)
 	} else {
 		// The count varies a little, since machines that are made at once can collide and retry.
-		t.Logf("this run had fewer writes than %d", point.write)
+		t.Logf("this run had only %d writes", writes)
 	}
 	checkConverged(t, lab, nodes)
 }

@@ -18,6 +18,12 @@ func secretsOf(t testing.TB, lab *labtest.Lab) []string {
 	if lab.TokenSecret != "" {
 		secrets = append(secrets, lab.TokenSecret)
 	}
+	for _, variable := range lab.Env() {
+		// It opens S3 too.
+		if key, found := strings.CutPrefix(variable, "AWS_SECRET_ACCESS_KEY="); found && lab.AWS.URL != "" {
+			secrets = append(secrets, key)
+		}
+	}
 	for _, match := range secretLine.FindAllStringSubmatch(inLab(t, lab, "sops", "decrypt", "secrets/talos.sops.yaml"), -1) {
 		secrets = append(secrets, match[1])
 	}

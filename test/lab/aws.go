@@ -44,7 +44,7 @@ func startAWS(ctx context.Context, l *lab, about *description) (hypervisor, erro
 	about.VIP, about.AWS = "", &awsAccount{"http://" + listener.Addr().String(), cloud.Account}
 	empty := filepath.Join(dir, "empty")
 	maps.Copy(about.Env, map[string]string{
-		"AWS_ENDPOINT_URL": about.AWS.URL, "AWS_REGION": aws.Region, "AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "lab",
+		"AWS_ENDPOINT_URL": about.AWS.URL, "AWS_REGION": aws.Region, "AWS_ACCESS_KEY_ID": "lab", "AWS_SECRET_ACCESS_KEY": "lab-secret-access-key",
 		"AWS_CONFIG_FILE": empty, "AWS_SHARED_CREDENTIALS_FILE": empty,
 		// The user's own values of these would lead out of the lab.
 		"AWS_ENDPOINT_URL_EC2": about.AWS.URL, "AWS_ENDPOINT_URL_S3": about.AWS.URL, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "false", "AWS_SESSION_TOKEN": "",
