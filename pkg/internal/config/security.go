@@ -77,9 +77,12 @@ func (r *report) checkSecurity(rules map[string]api.SecurityRule, security *plac
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		rule, at := rules[name], security.at(name)
 		r.checkRuleLabel(name, at)
-		if port := at.at("port"); port.present {
+		switch port := at.at("port"); {
+		case port.present:
 			r.within(port, rule.Port, 1, 65535)
-		} else if rule.Port = knownPorts[name]; rule.Port == 0 {
+		case knownPorts[name] != 0:
+			rule.Port = knownPorts[name]
+		default:
 			r.fail(at, "only kubernetes, talos, http and https know their ports; write it as in `{port: 8080, hosts: {office: 198.51.100.0/24}}`")
 		}
 		rule.Protocol = choice(r, at.at("protocol"), rule.Protocol, "tcp", "udp")

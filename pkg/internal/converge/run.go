@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // Options say how a run goes about it.
@@ -231,10 +232,8 @@ func (r *run) checkReady(ctx context.Context) error {
 		if !passing || len(r.outcomes) == 0 || time.Since(began) > settleTimeout {
 			return fmt.Errorf("not every node is Ready: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := wait.Sleep(ctx, time.Second); err != nil {
+			return err
 		}
 		if err := r.look(ctx); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // takeUpTime is what Talos needs, after it has accepted a config, to stop the services that it changes.
@@ -75,10 +76,8 @@ func canSilenceKubelet(path string) bool {
 func (l *Lifecycle) awaitTakeUp(ctx context.Context, m cluster.Machine, needsHeartbeat bool) error {
 	// A controller that was resting takes the config up only when it has started again.
 	for again := true; again; {
-		select {
-		case <-time.After(takeUpTime):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := wait.Sleep(ctx, takeUpTime); err != nil {
+			return err
 		}
 		var err error
 		if again, err = l.awaitControllers(ctx, m); err != nil {

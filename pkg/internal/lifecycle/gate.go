@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // steadyFor is how long the conditions must hold without a break. A storage system takes a moment to notice the
@@ -40,10 +41,8 @@ func (l *Lifecycle) passGate(ctx context.Context, client *kube.Client, node stri
 		if holds && time.Since(upset) >= steadyFor {
 			break
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := wait.Sleep(ctx, time.Second); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -146,4 +146,3 @@ func (p *Plan) eachStep(yield func(*Step) bool) {
 		}
 	}
 }
-

@@ -83,4 +83,3 @@ const (
 	// RemoveAddon deletes an add-on's objects.
 	RemoveAddon
 )
-

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // A timing is the pace of a lock. No two clocks are ever compared: the holder counts from before its
@@ -76,7 +78,7 @@ func (l *RemoteLock) Take(ctx context.Context, giveUp time.Time, waiting func(ho
 				waiting(told)
 			}
 			refusals = 0
-			if err := pause(ctx, min(l.poll, time.Until(giveUp))); err != nil {
+			if err := wait.Sleep(ctx, min(l.poll, time.Until(giveUp))); err != nil {
 				return nil, fmt.Errorf("wait for the lock: %w", err)
 			}
 			continue
@@ -108,7 +110,7 @@ func (l *RemoteLock) Renewed(ctx context.Context, h *Holder, watching func(time.
 		watching(left)
 	}
 	for time.Now().Before(overdue) {
-		if err := pause(ctx, l.poll); err != nil {
+		if err := wait.Sleep(ctx, l.poll); err != nil {
 			return false, err
 		}
 		if now, err := l.readTip(ctx, l.link); err != nil || now != h.commit {
@@ -144,13 +146,4 @@ func (l *RemoteLock) readTip(ctx context.Context, via link) (string, error) {
 // swap moves the ref if it is still at from. "" stands for no ref.
 func (l *RemoteLock) swap(ctx context.Context, via link, from, to string) error {
 	return via.push(ctx, to+":"+l.ref, "--no-verify", "--recurse-submodules=no", "--force-with-lease="+l.ref+":"+from)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

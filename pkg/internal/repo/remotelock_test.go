@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 const lockRef = "refs/pools/locks/prod"
@@ -129,7 +131,7 @@ func TestReleaseLetsARenewalEnd(t *testing.T) {
 	renewed := make(chan error)
 	go func() { renewed <- lease.renew() }()
 	for err := os.ErrNotExist; err != nil; _, err = os.Stat(remote.sub("begun").dir) {
-		w.ok(pause(t.Context(), time.Millisecond))
+		w.ok(wait.Sleep(t.Context(), time.Millisecond))
 	}
 	lease.stop()
 	remote.write("go", "")

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // An Election has the durations of leader election, as Kubernetes' own components name them.
@@ -40,14 +42,9 @@ func (s *Service) campaign(ctx context.Context, cluster *connection, identity st
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	redialing.Go(func() {
-		for {
-			select {
-			case <-time.After(redialAfter):
-				if err := cluster.dial(ctx, false); err != nil {
-					s.Log.Debug("kept the old connection for the Lease", "error", err)
-				}
-			case <-ctx.Done():
-				return
+		for wait.Sleep(ctx, redialAfter) == nil {
+			if err := cluster.dial(ctx, false); err != nil {
+				s.Log.Debug("kept the old connection for the Lease", "error", err)
 			}
 		}
 	})

@@ -15,7 +15,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // Ensure implements provider.Provider.

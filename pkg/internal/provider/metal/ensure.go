@@ -9,8 +9,8 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/image"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // Provider implements provider.Provider.

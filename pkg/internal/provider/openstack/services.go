@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // shortestPause lies between two polls of a listing.

@@ -14,7 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 var volumeMark = cluster.Mark{Owner: cluster.Owner{Cluster: "prod", Identity: "abc"}, Pool: "w", Number: 1}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // A resource is a row of cluster/resources. Type, VMID, Node, Tags and Lock are current. A guest's other

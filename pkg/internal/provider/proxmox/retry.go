@@ -7,7 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // retryRead repeats a read for a few seconds. A fault that outlasts them is no longer a passing one, so

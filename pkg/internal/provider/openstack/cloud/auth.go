@@ -173,9 +173,12 @@ func (a Auth) options() *gophercloud.AuthOptions {
 		}
 		return cmp.Or(id, c.DefaultDomain, "default"), ""
 	}
-	if c.Password == "" && c.ApplicationCredentialName == "" {
+	switch {
+	case c.Password == "" && c.ApplicationCredentialName == "":
 		o.TokenID = c.Token
-	} else if o.UserID = c.UserID; o.UserID == "" {
+	case c.UserID != "":
+		o.UserID = c.UserID
+	default:
 		o.Username = c.Username
 		o.DomainID, o.DomainName = domain(c.UserDomainID, c.UserDomainName)
 	}

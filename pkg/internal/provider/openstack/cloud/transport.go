@@ -13,7 +13,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/wait"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // How long a request may go without moving a byte. Glance answers an upload only once it is stored.

@@ -1,5 +1,5 @@
-// Package wait has the ways in which providers wait: for a turn, for a fault to pass, and for work to end.
-// Once the context ends, each returns its error and not its cause, which may be the fault of another request.
+// Package wait has the ways to wait: for a turn, for a fault to pass, and for work to end.
+// Once the context ends, all but Sleep return its error and not its cause, which may be the fault of another request.
 package wait
 
 import (
@@ -38,6 +38,14 @@ func Pause(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Sleep is Pause for a caller whose context says why it ended.
+func Sleep(ctx context.Context, d time.Duration) error {
+	if Pause(ctx, d) != nil {
+		return context.Cause(ctx)
+	}
+	return nil
 }
 
 // Retry repeats an attempt for as long as again accepts its error and the limits allow, and returns the last error.
