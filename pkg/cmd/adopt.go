@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 )
 
 func (a *app) adoptCommand() *cobra.Command {
@@ -19,8 +21,8 @@ From then on, apply may drain and delete them like any other.`,
 		Example: `  kubectl pools adopt prod-controlplane-01 prod-worker-01 --dry-run`,
 		Args:    takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.request.Adopt = slices.Compact(slices.Sorted(slices.Values(args)))
-			return a.run(cmd.Context(), f, append([]string{"adopt"}, f.request.Adopt...)...)
+			nodes := slices.Compact(slices.Sorted(slices.Values(args)))
+			return a.run(cmd.Context(), f, converge.Adopt{Nodes: nodes}, append([]string{"adopt"}, nodes...)...)
 		},
 	}
 	a.addRunFlags(cmd, f)

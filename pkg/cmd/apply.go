@@ -8,6 +8,7 @@ import (
 
 func (a *app) applyCommand() *cobra.Command {
 	var f runFlags
+	var request converge.Apply
 	var planFile string
 	cmd := &cobra.Command{
 		Use:     "apply",
@@ -22,26 +23,26 @@ nodes asks first. After a failure or a kill, run it again to finish the job.`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if planFile != "" {
-				if err := readSavedPlan(planFile, &f.request); err != nil {
+				if err := readSavedPlan(planFile, &request, &f.command.DeleteLocalData); err != nil {
 					return err
 				}
 			}
-			return a.run(cmd.Context(), &f, applyWords(f.request)...)
+			return a.run(cmd.Context(), &f, request, applyWords(request)...)
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	registerScope(cmd, &f.request)
+	registerScope(cmd, &request)
 	cmd.Flags().StringVar(&planFile, "plan", "", "Refuse unless the steps are those in this file, from plan --out")
 	return cmd
 }
 
 // registerScope adds the flags that plan shares with apply.
-func registerScope(cmd *cobra.Command, request *converge.Request) {
+func registerScope(cmd *cobra.Command, request *converge.Apply) {
 	cmd.Flags().BoolVar(&request.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
 	cmd.Flags().StringSliceVar(&request.Pools, "pool", nil, "Change only this pool; may be repeated")
 }
 
-func applyWords(request converge.Request) []string {
+func applyWords(request converge.Apply) []string {
 	words := []string{"apply"}
 	if request.Reboot {
 		words = append(words, "--reboot")

@@ -15,7 +15,7 @@ import (
 
 // runFlags are shared by every command that changes machines.
 type runFlags struct {
-	request      converge.Request
+	command      converge.Command
 	yes          bool
 	dryRun       string
 	readyTimeout time.Duration
@@ -27,27 +27,27 @@ func (a *app) addRunFlags(cmd *cobra.Command, f *runFlags) {
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Do not ask before erasing, removing, replacing or rebooting nodes")
 	f.dryRun = "none"
 	flags.VarPF(choice{&f.dryRun, []string{"none", "client", "server"}}, "dry-run", "", "Show the plan and change nothing").NoOptDefVal = "client"
-	flags.StringVarP(&f.request.Message, "message", "m", "", "Why, for the commits")
-	flags.BoolVar(&f.request.DeleteLocalData, "delete-local-data", false, "Give up the data disks, user disks and local volumes that the plan names")
+	flags.StringVarP(&f.command.Message, "message", "m", "", "Why, for the commits")
+	flags.BoolVar(&f.command.DeleteLocalData, "delete-local-data", false, "Give up the data disks, user disks and local volumes that the plan names")
 	flags.DurationVar(&f.readyTimeout, "ready-timeout", 10*time.Minute, "How long a node may take to boot and become Ready")
 }
 
 // run carries the request out. Words are the command as history shows it, and as a repeated one is recognised.
-func (a *app) run(ctx context.Context, f *runFlags, words ...string) error {
-	f.request.Command, f.request.Offline = strings.Join(words, " "), a.offline
+func (a *app) run(ctx context.Context, f *runFlags, request converge.Request, words ...string) error {
+	f.command.Request, f.command.Line, f.command.Offline = request, strings.Join(words, " "), a.offline
 	if f.dryRun != "none" {
-		return a.plan(ctx, f.request, planOutput{})
+		return a.plan(ctx, f.command, planOutput{})
 	}
 	env, err := a.env()
 	if err != nil {
 		return err
 	}
-	return converge.Run(ctx, env, f.request, converge.Options{ReadyTimeout: f.readyTimeout, Confirm: func(ctx context.Context, cluster string) error {
+	return converge.Run(ctx, env, f.command, converge.Options{ReadyTimeout: f.readyTimeout, Confirm: func(ctx context.Context, cluster string) error {
 		if f.yes {
 			return nil
 		}
 		a.console.Recap()
-		if f.request.Destroy {
+		if _, destroys := request.(converge.Destroy); destroys {
 			return a.confirm(ctx, "This cannot be undone. Type the cluster's name to go ahead:", cluster)
 		}
 		return a.confirm(ctx, "Go ahead? [y/N]", "y", "yes")

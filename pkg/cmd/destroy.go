@@ -1,6 +1,10 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+)
 
 func (a *app) destroyCommand() *cobra.Command {
 	var f runFlags
@@ -16,8 +20,7 @@ With an external control plane it drains and deletes only its pools' workers.`,
 		Example: "  kubectl pools destroy",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			f.request.Destroy = true
-			return a.run(cmd.Context(), &f, "destroy")
+			return a.run(cmd.Context(), &f, converge.Destroy{}, "destroy")
 		},
 	}
 	a.addRunFlags(cmd, &f)

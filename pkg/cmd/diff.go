@@ -15,7 +15,7 @@ const (
 )
 
 func (a *app) diffCommand() *cobra.Command {
-	var request converge.Request
+	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "diff",
 		Short: "Show how the machines and their configs differ from cluster.yaml",
@@ -25,7 +25,7 @@ it fails or apply would refuse.`,
 		Example: "  kubectl pools diff",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			differs, err := a.diff(cmd.Context(), request)
+			differs, err := a.diff(cmd.Context(), f.command())
 			switch {
 			case err != nil:
 				return exitError{exitDiffFailed, err}
@@ -35,16 +35,16 @@ it fails or apply would refuse.`,
 			return nil
 		},
 	}
-	addPlanFlags(cmd, &request)
+	addPlanFlags(cmd, &f)
 	return cmd
 }
 
-func (a *app) diff(ctx context.Context, request converge.Request) (differs bool, err error) {
+func (a *app) diff(ctx context.Context, command converge.Command) (differs bool, err error) {
 	w, err := a.open(ctx)
 	if err != nil {
 		return false, err
 	}
-	draft, err := w.Plan(ctx, request)
+	draft, err := w.Plan(ctx, command)
 	if err != nil {
 		return false, err
 	}

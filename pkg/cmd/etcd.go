@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 )
 
 func (a *app) etcdCommand() *cobra.Command {
@@ -54,6 +56,7 @@ pushed: copy the file elsewhere.`,
 
 func (a *app) restoreCommand() *cobra.Command {
 	var f runFlags
+	var request converge.Restore
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Rebuild the control planes from a backup, when etcd is lost",
@@ -66,11 +69,11 @@ After a failure or a kill, run it again to finish the job.`,
   kubectl pools etcd restore prod-20260301T020000Z.db.age`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.request.Restore = args[0]
-			return a.run(cmd.Context(), &f, "etcd", "restore", args[0])
+			request.File = args[0]
+			return a.run(cmd.Context(), &f, request, "etcd", "restore", args[0])
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().BoolVar(&f.request.Fenced, "fenced", false, "Take your word that control planes on offline hosts are off")
+	cmd.Flags().BoolVar(&request.Fenced, "fenced", false, "Take your word that control planes on offline hosts are off")
 	return cmd
 }

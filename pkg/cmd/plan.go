@@ -21,7 +21,7 @@ const longPlan = 10
 type planOutput struct{ format, file string }
 
 func (a *app) planCommand() *cobra.Command {
-	var request converge.Request
+	var f planFlags
 	var output planOutput
 	cmd := &cobra.Command{
 		Use:   "plan",
@@ -31,27 +31,36 @@ func (a *app) planCommand() *cobra.Command {
   kubectl pools plan --from-snapshot -o markdown
   kubectl pools plan --out plan.json && kubectl pools apply --plan plan.json`,
 		Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), request, output) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), f.command(), output) },
 	}
 	cmd.Flags().VarP(choice{&output.format, []string{"json", "markdown"}}, "output", "o", "Output format")
 	cmd.Flags().StringVar(&output.file, "out", "", "Save the plan in this file, for apply --plan")
-	addPlanFlags(cmd, &request)
+	addPlanFlags(cmd, &f)
 	return cmd
 }
 
-// addPlanFlags adds what plan and diff share.
-func addPlanFlags(cmd *cobra.Command, request *converge.Request) {
-	cmd.Flags().BoolVar(&request.FromSnapshot, "from-snapshot", false, "Compare with the snapshot in git, which needs no key or network")
-	cmd.Flags().BoolVar(&request.DeleteLocalData, "delete-local-data", false, "Plan as apply --delete-local-data would")
-	registerScope(cmd, request)
+// planFlags are shared by plan and diff.
+type planFlags struct {
+	request         converge.Apply
+	deleteLocalData bool
 }
 
-func (a *app) plan(ctx context.Context, request converge.Request, output planOutput) error {
+func (f planFlags) command() converge.Command {
+	return converge.Command{Request: f.request, DeleteLocalData: f.deleteLocalData}
+}
+
+func addPlanFlags(cmd *cobra.Command, f *planFlags) {
+	cmd.Flags().BoolVar(&f.request.FromSnapshot, "from-snapshot", false, "Compare with the snapshot in git, which needs no key or network")
+	cmd.Flags().BoolVar(&f.deleteLocalData, "delete-local-data", false, "Plan as apply --delete-local-data would")
+	registerScope(cmd, &f.request)
+}
+
+func (a *app) plan(ctx context.Context, command converge.Command, output planOutput) error {
 	w, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	draft, err := w.Plan(ctx, request)
+	draft, err := w.Plan(ctx, command)
 	if err != nil {
 		return err
 	}
@@ -77,7 +86,8 @@ func (a *app) plan(ctx context.Context, request converge.Request, output planOut
 		return err
 	}
 	var text bytes.Buffer
-	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: request.Reboot, Pools: request.Pools, DeleteLocalData: request.DeleteLocalData}
+	request, _ := command.Request.(converge.Apply)
+	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: request.Reboot, Pools: request.Pools, DeleteLocalData: command.DeleteLocalData}
 	if err := printJSON(a.console.Writer(&text), saved); err != nil {
 		return err
 	}
@@ -87,7 +97,7 @@ func (a *app) plan(ctx context.Context, request converge.Request, output planOut
 	return nil
 }
 
-func readSavedPlan(path string, request *converge.Request) error {
+func readSavedPlan(path string, request *converge.Apply, deleteLocalData *bool) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return fmt.Errorf("read the saved plan: %w\nhint: make one with kubectl pools plan --out FILE", err)
@@ -97,7 +107,7 @@ func readSavedPlan(path string, request *converge.Request) error {
 		return fmt.Errorf("%s is no plan that this release can read\nhint: make one with kubectl pools plan --out FILE", path)
 	}
 	request.Expected, request.Pools = &saved.Plan, append(request.Pools, saved.Pools...)
-	request.Reboot, request.DeleteLocalData = request.Reboot || saved.Reboot, request.DeleteLocalData || saved.DeleteLocalData
+	request.Reboot, *deleteLocalData = request.Reboot || saved.Reboot, *deleteLocalData || saved.DeleteLocalData
 	return nil
 }
 

@@ -1,9 +1,14 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+)
 
 func (a *app) removeCommand() *cobra.Command {
 	var f runFlags
+	var request converge.Remove
 	cmd := &cobra.Command{
 		Use:   "remove NODE...",
 		Short: "Drain and delete the named nodes, and lower their pools' counts",
@@ -11,15 +16,15 @@ func (a *app) removeCommand() *cobra.Command {
   kubectl pools remove --fenced prod-worker-01`,
 		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.request.Remove = plainNames(args)
-			words := append([]string{"remove"}, f.request.Remove...)
-			if f.request.Fenced {
+			request.Nodes = plainNames(args)
+			words := append([]string{"remove"}, request.Nodes...)
+			if request.Fenced {
 				words = append(words, "--fenced")
 			}
-			return a.run(cmd.Context(), &f, words...)
+			return a.run(cmd.Context(), &f, request, words...)
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().BoolVar(&f.request.Fenced, "fenced", false, "Take your word that a machine on an offline host is off; it is deleted when the host returns")
+	cmd.Flags().BoolVar(&request.Fenced, "fenced", false, "Take your word that a machine on an offline host is off; it is deleted when the host returns")
 	return cmd
 }

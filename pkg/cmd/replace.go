@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 )
 
 func (a *app) replaceCommand() *cobra.Command {
@@ -20,8 +22,8 @@ carries out the changes that apply refuses, such as a smaller disk.`,
   kubectl pools replace prod-controlplane-02`,
 		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.request.Replace = plainNames(args)
-			return a.run(cmd.Context(), &f, append([]string{"replace"}, f.request.Replace...)...)
+			names := plainNames(args)
+			return a.run(cmd.Context(), &f, converge.Replace{Names: names}, append([]string{"replace"}, names...)...)
 		},
 	}
 	a.addRunFlags(cmd, &f)

@@ -1,9 +1,14 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+)
 
 func (a *app) rollbackCommand() *cobra.Command {
 	var f runFlags
+	var request converge.Rollback
 	cmd := &cobra.Command{
 		Use:   "rollback REV",
 		Short: "Apply an earlier cluster.yaml, as a new commit",
@@ -15,11 +20,11 @@ here too.`,
   kubectl pools rollback 4be1c07`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.request.Rollback, a.discardsFile = args[0], true
-			return a.run(cmd.Context(), &f, "rollback", args[0])
+			request.Revision, a.discardsFile = args[0], true
+			return a.run(cmd.Context(), &f, request, "rollback", args[0])
 		},
 	}
 	a.addRunFlags(cmd, &f)
-	cmd.Flags().BoolVar(&f.request.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
+	cmd.Flags().BoolVar(&request.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
 	return cmd
 }

@@ -25,14 +25,16 @@ Other changes that are pending are listed, and left for apply.`,
   kubectl pools scale gpu=-1 worker=+2
   kubectl pools scale gpu=4 --no-apply`,
 		Args: takes(1, many),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if f.request.Scale, err = parseResizes(args); err != nil {
+		RunE: func(cmd *cobra.Command, args []string) error {
+			resizes, err := parseResizes(args)
+			if err != nil {
 				return err
 			}
+			request := converge.Scale{Resizes: resizes}
 			if noApply {
-				return a.edit(cmd.Context(), f.request)
+				return a.edit(cmd.Context(), request)
 			}
-			return a.run(cmd.Context(), &f, append([]string{"scale"}, args...)...)
+			return a.run(cmd.Context(), &f, request, append([]string{"scale"}, args...)...)
 		},
 	}
 	a.addRunFlags(cmd, &f)
@@ -41,7 +43,7 @@ Other changes that are pending are listed, and left for apply.`,
 	return cmd
 }
 
-func (a *app) edit(ctx context.Context, request converge.Request) error {
+func (a *app) edit(ctx context.Context, request converge.Scale) error {
 	w, err := a.open(ctx)
 	if err != nil {
 		return err

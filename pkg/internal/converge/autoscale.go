@@ -2,6 +2,7 @@ package converge
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -101,11 +102,7 @@ func checkRange(pool *api.Pool, count int) error {
 	return nil
 }
 
-func (w *Workspace) chooseToAutoscale(request *Request, v *View) error {
-	a := request.Autoscale
-	if a == nil {
-		return nil
-	}
+func (a Autoscale) choose(_ context.Context, w *Workspace, job *jobState, v *View) error {
 	pool, err := w.activePool(a.Pool)
 	if err != nil {
 		return err
@@ -142,7 +139,7 @@ func (w *Workspace) chooseToAutoscale(request *Request, v *View) error {
 		}
 		o.From, o.Count, o.Remove = from, count, append(o.Remove, removals...)
 	})
-	request.scope = plan.Scope{Pools: []string{pool.Name}, MembershipOnly: true}
-	request.subject = fmt.Sprintf("autoscale %s %d -> %d", pool.Name, from, count)
+	job.scope = plan.Scope{Pools: []string{pool.Name}, MembershipOnly: true}
+	job.subject = fmt.Sprintf("autoscale %s %d -> %d", pool.Name, from, count)
 	return nil
 }

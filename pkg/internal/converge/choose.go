@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,21 +10,24 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-// chooseNodes turns the names of nodes to remove or replace into UUIDs, which a repeated run cannot mistake.
-func (w *Workspace) chooseNodes(request *Request, v *View) error {
-	w.settleCounts(v)
-	for _, name := range request.Remove {
-		if err := w.chooseToRemove(request, name, v); err != nil {
+// choose turns the names into UUIDs, which a repeated run cannot mistake.
+func (remove Remove) choose(_ context.Context, w *Workspace, job *jobState, v *View) error {
+	for _, name := range remove.Nodes {
+		if err := remove.chooseNode(w, job, name, v); err != nil {
 			return err
 		}
-		request.subject, request.scope.MembershipOnly = "remove "+plan.Shorten(request.Remove), true
 	}
-	for _, name := range request.Replace {
-		if err := w.chooseToReplace(request, name, v); err != nil {
+	job.subject, job.scope.MembershipOnly = "remove "+plan.Shorten(remove.Nodes), true
+	return nil
+}
+
+func (r Replace) choose(_ context.Context, w *Workspace, job *jobState, v *View) error {
+	for _, name := range r.Names {
+		if err := r.chooseNodes(w, job, name, v); err != nil {
 			return err
 		}
-		request.subject, request.scope.MembershipOnly = "replace "+plan.Shorten(request.Replace), true
 	}
+	job.subject, job.scope.MembershipOnly = "replace "+plan.Shorten(r.Names), true
 	return nil
 }
 
@@ -46,15 +50,15 @@ func named(name string) func(api.Target) bool {
 	return func(t api.Target) bool { return t.Name == name }
 }
 
-func (w *Workspace) chooseToRemove(request *Request, name string, v *View) error {
+func (remove Remove) chooseNode(w *Workspace, job *jobState, name string, v *View) error {
 	w.settleCounts(v)
-	request.scope.Nodes = append(request.scope.Nodes, name)
+	job.scope.Nodes = append(job.scope.Nodes, name)
 	for pool, earlier := range w.Operation.Pools {
 		i, wanted := slices.IndexFunc(earlier.Remove, named(name)), w.Cluster().Pool(pool)
-		if i >= 0 && wanted != nil && (wanted.Count == earlier.Count || w.resumes(request, pool) && wanted.Count == earlier.From) {
+		if i >= 0 && wanted != nil && (wanted.Count == earlier.Count || w.resumes(job, pool) && wanted.Count == earlier.From) {
 			// The count has been lowered for it already.
-			earlier.Remove[i].Fenced = earlier.Remove[i].Fenced || request.Fenced
-			request.scope.Pools = append(request.scope.Pools, pool)
+			earlier.Remove[i].Fenced = earlier.Remove[i].Fenced || remove.Fenced
+			job.scope.Pools = append(job.scope.Pools, pool)
 			return w.setCount(pool, earlier.Count)
 		}
 	}
@@ -66,7 +70,7 @@ func (w *Workspace) chooseToRemove(request *Request, name string, v *View) error
 		return Unknown("node", name, slices.Sorted(maps.Keys(nodes)))
 	}
 	pool := node.Pool
-	request.scope.Pools = append(request.scope.Pools, pool.Name)
+	job.scope.Pools = append(job.scope.Pools, pool.Name)
 	count := pool.Count
 	r := membership[slices.IndexFunc(membership, func(r plan.PoolMembership) bool { return r.Pool.Name == pool.Name })]
 	if !r.Dropped {
@@ -91,12 +95,12 @@ func (w *Workspace) chooseToRemove(request *Request, name string, v *View) error
 		if _, resumed := w.Operation.Pools[pool.Name]; !resumed || o.Count != pool.Count {
 			o.From, o.Remove = pool.Count, nil
 		}
-		o.Count, o.Remove = count, append(o.Remove, api.Target{Name: name, UUID: node.UUID, Fenced: request.Fenced})
+		o.Count, o.Remove = count, append(o.Remove, api.Target{Name: name, UUID: node.UUID, Fenced: remove.Fenced})
 	})
 	return nil
 }
 
-func (w *Workspace) chooseToReplace(request *Request, name string, v *View) error {
+func (Replace) chooseNodes(w *Workspace, job *jobState, name string, v *View) error {
 	nodes, membership := w.occupied(v)
 	// A node whose machine was never made is built, as the hint after a failed join says.
 	for _, node := range membership.Members() {
@@ -113,13 +117,13 @@ func (w *Workspace) chooseToReplace(request *Request, name string, v *View) erro
 	if _, err := w.activePool(pool); err != nil {
 		return err
 	}
-	request.scope.Pools = append(request.scope.Pools, pool)
+	job.scope.Pools = append(job.scope.Pools, pool)
 	for _, node := range membership.Members() {
 		if node.Name == name || wholePool && node.Pool.Name == pool {
-			request.scope.Nodes = append(request.scope.Nodes, node.Name)
+			job.scope.Nodes = append(job.scope.Nodes, node.Name)
 		}
 	}
-	if w.resumes(request, pool) && len(w.Operation.Pools[pool].Replace) > 0 && (wholePool || !w.failedToJoin(nodes[name], v)) {
+	if w.resumes(job, pool) && len(w.Operation.Pools[pool].Replace) > 0 && (wholePool || !w.failedToJoin(nodes[name], v)) {
 		return nil
 	}
 	if !wholePool && !slices.ContainsFunc(membership.Members(), func(s plan.DesiredNode) bool { return s.Name == name && !s.Surge }) {

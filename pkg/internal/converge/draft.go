@@ -27,14 +27,14 @@ type Draft struct {
 }
 
 // newDraft says which machines should exist, and has the provider place and price them.
-func (w *Workspace) newDraft(v *View, request Request) *Draft {
+func (w *Workspace) newDraft(v *View, job jobState) *Draft {
 	w.settleCounts(v)
-	request.scope.Except = w.lockHolder.excluded()
+	job.scope.Except = w.lockHolder.excluded()
 	d := &Draft{View: v, endpoint: w.endpoint(v.Machines), input: &plan.Input{
 		Cluster: w.Cluster(), Observed: &v.Observed, Snapshot: w.Snapshot, Operation: w.Operation,
-		Scope: request.scope, Unmarked: v.unmarked, Offline: request.Offline, Reboot: request.Reboot,
+		Scope: job.scope, Unmarked: v.unmarked, Offline: job.Offline, Reboot: job.reboots(),
 		// To destroy a whole cluster is to ask for that.
-		DeleteLocalData: request.DeleteLocalData || request.Destroy && !w.isExternal(),
+		DeleteLocalData: job.DeleteLocalData || is[Destroy](job) && !w.isExternal(),
 		AddressBlocks:   w.renderer.Platform.AddressBlocks, Supports: talos.Supports, Upgradable: talos.Upgradable,
 	}}
 	d.membership = plan.NewMembership(d.input)
@@ -55,9 +55,9 @@ func (w *Workspace) newDraft(v *View, request Request) *Draft {
 }
 
 // makePlan returns the plan as far as the machines decide it, without asking about images and workloads.
-func (w *Workspace) makePlan(ctx context.Context, v *View, request Request) (*Draft, error) {
-	d := w.newDraft(v, request)
-	if request.Destroy {
+func (w *Workspace) makePlan(ctx context.Context, v *View, job jobState) (*Draft, error) {
+	d := w.newDraft(v, job)
+	if is[Destroy](job) {
 		_, refusals := w.provider.Resolve(nil, v.Inventory)
 		d.Plan, d.findings.Resolved = plan.Destroy(d.input, refusals), nil
 		return d, nil
@@ -90,62 +90,64 @@ func (d *Draft) checkNICAddresses() error {
 }
 
 // Plan returns what it takes to carry a request out. It changes nothing but the workspace in memory.
-func (w *Workspace) Plan(ctx context.Context, request Request) (*Draft, error) {
-	d, _, err := w.plan(ctx, request)
+func (w *Workspace) Plan(ctx context.Context, command Command) (*Draft, error) {
+	d, _, err := w.plan(ctx, jobState{Command: command})
 	return d, err
 }
 
-func (w *Workspace) plan(ctx context.Context, request Request) (*Draft, Request, error) {
+func (w *Workspace) plan(ctx context.Context, job jobState) (*Draft, jobState, error) {
 	before := w.File.Warnings
-	if err := w.editFile(ctx, &request); err != nil {
-		return nil, request, err
+	if early, ok := job.Request.(earlyRequest); ok {
+		if err := early.prepare(ctx, w, &job); err != nil {
+			return nil, job, err
+		}
 	}
 	warnings, err := w.Check()
 	if err != nil {
-		return nil, request, err
+		return nil, job, err
 	}
-	v, err := w.view(ctx, request)
+	v, err := w.view(ctx, job)
 	if err != nil {
-		return nil, request, err
+		return nil, job, err
 	}
 	if err := w.poolsFromHistory(ctx, v); err != nil {
-		return nil, request, err
+		return nil, job, err
 	}
-	if err := w.chooseRestore(ctx, &request, v); err != nil {
-		return nil, request, err
+	if !is[Restore](job) {
+		w.dropRestore(v)
 	}
-	for _, choose := range []func(*Request, *View) error{w.chooseCounts, w.chooseNodes, w.chooseToHeal, w.chooseToAutoscale} {
-		if err := choose(&request, v); err != nil {
-			return nil, request, err
-		}
+	w.settleCounts(v)
+	if err := job.Request.choose(ctx, w, &job, v); err != nil {
+		return nil, job, err
 	}
-	d, err := w.makePlan(ctx, v, request)
+	d, err := w.makePlan(ctx, v, job)
 	if err != nil {
-		return nil, request, err
+		return nil, job, err
 	}
-	if request.Destroy && !w.isExternal() {
+	if is[Destroy](job) && !w.isExternal() {
 		// This only names the volumes, and a cluster that cannot tell them can still be destroyed.
 		_ = w.reviewWorkloads(ctx, d)
-		return d, request, nil
+		return d, job, nil
 	}
 	d.checkDroppedPools()
-	if request.Destroy {
-		return d, request, w.reviewWorkloads(ctx, d)
+	if is[Destroy](job) {
+		return d, job, w.reviewWorkloads(ctx, d)
 	}
 	if w.staleOperation {
 		warnings = append(warnings, operationFile+" is not as the last run left it, and is ignored")
 	}
-	if request.scope.MembershipOnly {
+	if job.scope.MembershipOnly {
 		// What was so before is no news to someone who only adds or removes nodes.
 		warnings = slices.DeleteFunc(warnings, func(warning string) bool { return slices.Contains(before, warning) })
 	}
 	d.Warnings = append(warnings, d.Warnings...)
+	apply, _ := job.Request.(Apply)
 	switch {
-	case request.FromSnapshot && w.Snapshot.Digests == nil && len(w.Snapshot.Machines) > 0:
+	case apply.FromSnapshot && w.Snapshot.Digests == nil && len(w.Snapshot.Machines) > 0:
 		d.Warnings = append(d.Warnings, snapshotFile+" has no digests of the settings yet, and this clone lacks the last run; kubectl pools apply adds them")
-	case request.FromSnapshot:
+	case apply.FromSnapshot:
 		w.emptyPoolsFromSnapshot(d)
-	case len(request.Adopt) > 0:
+	case is[Adopt](job):
 		d.Diffs, err = w.Diff(d)
 	default:
 		err = w.checkLive(ctx, d)
@@ -154,12 +156,12 @@ func (w *Workspace) plan(ctx context.Context, request Request) (*Draft, Request,
 		err = w.digest(d)
 	}
 	if err != nil {
-		return nil, request, err
+		return nil, job, err
 	}
-	if request.Expected != nil {
-		d.expect(*request.Expected)
+	if apply.Expected != nil {
+		d.expect(*apply.Expected)
 	}
-	return d, request, nil
+	return d, job, nil
 }
 
 // checkLive adds what only the provider, the Image Factory and Kubernetes can say about a plan.
@@ -180,8 +182,8 @@ func (w *Workspace) checkLive(ctx context.Context, d *Draft) error {
 }
 
 // view returns the state to plan from.
-func (w *Workspace) view(ctx context.Context, request Request) (*View, error) {
-	if request.FromSnapshot {
+func (w *Workspace) view(ctx context.Context, job jobState) (*View, error) {
+	if apply, _ := job.Request.(Apply); apply.FromSnapshot {
 		return w.SnapshotView(), nil
 	}
 	if err := w.Decrypt(); err != nil {
@@ -193,14 +195,12 @@ func (w *Workspace) view(ctx context.Context, request Request) (*View, error) {
 	if err := w.askExternal(ctx); err != nil {
 		return nil, err
 	}
-	if len(request.Adopt) > 0 {
-		return w.observeAdopted(ctx, request.Adopt)
+	if adopt, ok := job.Request.(Adopt); ok {
+		return w.observeAdopted(ctx, adopt.Nodes)
 	}
 	v, err := w.Observe(ctx)
-	// Whoever gives a node up is not waiting for it.
-	givesUp := len(request.Remove)+len(request.Replace)+len(request.Heal) > 0 || request.Autoscale != nil || request.Destroy || request.Restore != ""
-	if err == nil && w.Operation.Restarts && !givesUp {
-		v, err = w.settle(ctx, v, request.settleTimeout)
+	if err == nil && w.Operation.Restarts && !job.givesUpNodes() {
+		v, err = w.settle(ctx, v, job.settleTimeout)
 	}
 	if err == nil && v.Kube.Note != "" {
 		w.Report.Note("Note: " + v.Kube.Note)

@@ -86,7 +86,7 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 		Cluster: r.Cluster(), Provider: r.provider, Talos: r.talos.Through(fleet.ControlPlanes), Renderer: r.renderer,
 		Observed: &d.View.Observed, Fleet: fleet,
 		Guard: r.guard, Progress: r.Report.Progress, Warn: r.Report.Warn, ReadyTimeout: r.options.ReadyTimeout, Healing: r.options.Unattended != nil,
-		Replacing: len(r.request.Replace) > 0,
+		Replacing: is[Replace](r.job),
 	}
 	if d.Operation.CreateManifests {
 		l.Manifests = r.Cluster().Kubernetes.Manifests
@@ -120,7 +120,7 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 // prune deletes our leftovers, once no step can be in the middle of making them.
 func (r *run) prune(ctx context.Context, d *Draft) error {
 	// A run that was killed after its last step may have left its pruning.
-	if len(d.View.Leftovers) == 0 && r.Operation.Command == "" && !r.request.Destroy {
+	if len(d.View.Leftovers) == 0 && r.Operation.Command == "" && !is[Destroy](r.job) {
 		return nil
 	}
 	if err := r.guard(ctx); err != nil {

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -10,33 +11,29 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-// chooseToHeal judges again, since the lock may have been long in coming.
-func (w *Workspace) chooseToHeal(request *Request, v *View) error {
-	if len(request.Heal) == 0 {
-		return nil
-	}
-	w.settleCounts(v)
+// choose judges again, since the lock may have been long in coming.
+func (h Heal) choose(_ context.Context, w *Workspace, job *jobState, v *View) error {
 	var names, reasons []string
 	healable := health.Assess(w.Cluster(), &v.Observed).Healable
-	for _, due := range request.Heal {
+	for _, due := range h.Cases {
 		if !slices.ContainsFunc(healable, due.Continues) {
 			continue
 		}
 		w.editOperation(due.Pool, func(o *api.PoolOperation) {
 			o.Replace = append(slices.DeleteFunc(o.Replace, named(due.Name)), api.Target{Name: due.Name, UUID: due.UUID, PowerOff: true})
 		})
-		request.scope.Pools = append(request.scope.Pools, due.Pool)
-		request.scope.Nodes = append(request.scope.Nodes, due.Name)
+		job.scope.Pools = append(job.scope.Pools, due.Pool)
+		job.scope.Nodes = append(job.scope.Nodes, due.Name)
 		// A control plane is healed only while the others are well, and may need a temporary node.
 		if due.Pool != api.ControlPlanePool {
-			request.scope.Heals = append(request.scope.Heals, due.Name)
+			job.scope.Heals = append(job.scope.Heals, due.Name)
 		}
 		names, reasons = append(names, due.Name), append(reasons, due.Name+": "+due.Reason)
 	}
 	if len(names) == 0 {
 		return ErrNotNeeded
 	}
-	request.scope.MembershipOnly, request.subject, request.Message = true, "heal "+plan.Shorten(names), strings.Join(reasons, "\n")
+	job.scope.MembershipOnly, job.subject, job.Message = true, "heal "+plan.Shorten(names), strings.Join(reasons, "\n")
 	return nil
 }
 

@@ -98,11 +98,11 @@ func migrateOperation(o *api.Operation, s api.Snapshot) {
 // beginOperation makes the plan's operation the run's. A pool's part stays that of the command which chose its nodes.
 func (r *run) beginOperation(d *Draft) {
 	r.Operation = d.Operation
-	r.Operation.Format, r.Operation.Command = api.Format, r.request.Command
+	r.Operation.Format, r.Operation.Command = api.Format, r.job.Line
 	r.Operation.Restarts = slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Work == plan.Restart || s.Configure || d.isListed(s) })
 	for name, pool := range r.Operation.Pools {
-		if pool.Command == "" || r.request.scope.MembershipOnly && d.input.Covers(name) {
-			pool.Command = r.request.Command
+		if pool.Command == "" || r.job.scope.MembershipOnly && d.input.Covers(name) {
+			pool.Command = r.job.Line
 			r.Operation.Pools[name] = pool
 		}
 	}
@@ -124,7 +124,7 @@ func (r *run) finishOperation(d *Draft) {
 	r.Snapshot = r.snapshot(d, r.machines, r.bootstrapped)
 	r.Operation.Restore = nil
 	r.Operation.Restarts = false
-	if nodes := r.request.scope.Heals; len(nodes) > 0 {
+	if nodes := r.job.scope.Heals; len(nodes) > 0 {
 		r.Operation.Pools = withoutHealed(r.Operation.Pools, nodes)
 		return
 	}
@@ -140,9 +140,9 @@ func (r *run) finishOperation(d *Draft) {
 	}
 	r.Operation.Reboots = slices.DeleteFunc(slices.Clone(r.Operation.Reboots), func(node string) bool {
 		m := d.View.Machine(node)
-		return m == nil || d.input.Covers(m.Mark.Pool) && !r.request.scope.MembershipOnly
+		return m == nil || d.input.Covers(m.Mark.Pool) && !r.job.scope.MembershipOnly
 	})
-	if !r.request.scope.MembershipOnly {
+	if !r.job.scope.MembershipOnly {
 		r.Operation.Manifests = r.Operation.Manifests && !d.input.Covers(api.ControlPlanePool)
 		r.Operation.RemoveCoreDNS = r.Operation.RemoveCoreDNS && r.Operation.Manifests
 	}

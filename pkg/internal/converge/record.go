@@ -92,7 +92,7 @@ func (w *Workspace) inputs() []string {
 }
 
 func (r *run) commit(subject string) Commit {
-	return Commit{Cluster: r.Cluster().Name, Command: r.request.Command, Subject: subject, Message: r.request.Message, Files: map[string][]byte{}}
+	return Commit{Cluster: r.Cluster().Name, Command: r.job.Line, Subject: subject, Message: r.job.Message, Files: map[string][]byte{}}
 }
 
 // addInputs puts what the run was planned from into a commit, unless someone has edited it in the meantime.
@@ -127,7 +127,7 @@ func (r *run) runTrailers(trailers ...repo.Trailer) []repo.Trailer {
 func (r *run) recordIntent(ctx context.Context, d *Draft) error {
 	r.lockHolder.sharedLock.mu.Lock()
 	defer r.lockHolder.sharedLock.mu.Unlock()
-	c := r.commit("begin " + r.request.subject)
+	c := r.commit("begin " + r.job.subject)
 	if err := r.addInputs(&c); err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (r *run) recordResult(ctx context.Context, failure error) error {
 		lines = append(lines, "", "Stopped by "+cause)
 	}
 
-	c := r.commit(r.request.subject)
+	c := r.commit(r.job.subject)
 	if result != api.Converged {
 		c.Subject += " [" + string(result) + "]"
 	}

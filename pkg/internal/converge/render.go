@@ -29,7 +29,7 @@ func (w *Workspace) Render(names []string, showSecrets bool) ([]MachineConfig, e
 	if w.isExternal() && w.external.Cluster == nil {
 		return nil, errors.New("the control plane is external, and " + unrecorded + "\nhint: run kubectl pools apply first, which records them even if every pool is empty")
 	}
-	d := w.newDraft(w.SnapshotView(), Request{})
+	d := w.newDraft(w.SnapshotView(), jobOf(Apply{}))
 	var all []string
 	var nodes []plan.DesiredNode
 	for _, node := range d.membership.Members() {

@@ -53,7 +53,7 @@ func (w *Workspace) Inspect(ctx context.Context) (*Report, error) {
 
 func (w *Workspace) report(ctx context.Context, v *View, live bool) (*Report, error) {
 	// As if with --reboot, so that what waits for one shows too.
-	d, err := w.makePlan(ctx, v, Request{Reboot: true})
+	d, err := w.makePlan(ctx, v, jobOf(Apply{Reboot: true}))
 	if err != nil {
 		return nil, err
 	}

@@ -14,17 +14,17 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
 
-// rollBack makes the cluster.yaml and patch files of a revision what is wanted.
-func (w *Workspace) rollBack(ctx context.Context, request *Request) error {
+// prepare makes the cluster.yaml and patch files of a revision what is wanted.
+func (r Rollback) prepare(ctx context.Context, w *Workspace, job *jobState) error {
 	if w.Repo == nil {
 		return repo.ErrNoRepository
 	}
-	if w.resumesRollback(ctx, request) {
+	if w.resumesRollback(ctx, job) {
 		// The files are back already, and HEAD~1 would now mean another commit.
-		request.subject = "finish rollback"
+		job.subject = "finish rollback"
 		return nil
 	}
-	hash, err := w.Repo.Abbreviate(ctx, request.Rollback)
+	hash, err := w.Repo.Abbreviate(ctx, r.Revision)
 	if err != nil {
 		return err
 	}
@@ -39,15 +39,15 @@ func (w *Workspace) rollBack(ctx context.Context, request *Request) error {
 			return fmt.Errorf("%s has edits that are not committed, which a rollback would lose\nhint: commit or discard them first", name)
 		}
 	}
-	w.restored, request.subject = files, "roll back to "+hash
+	w.restored, job.subject = files, "roll back to "+hash
 	w.use(file)
 	return nil
 }
 
 // resumesRollback reports whether the last run was this rollback, did not end well, and left the files as they still are.
-func (w *Workspace) resumesRollback(ctx context.Context, request *Request) bool {
+func (w *Workspace) resumesRollback(ctx context.Context, job *jobState) bool {
 	last := w.lastRun.Trailers
-	if last[trailerCommand] != request.Command || last[trailerResult] == string(api.Converged) || w.Cluster() == nil {
+	if last[trailerCommand] != job.Line || last[trailerResult] == string(api.Converged) || w.Cluster() == nil {
 		return false
 	}
 	// A result may have been put on top of what others pushed meanwhile.

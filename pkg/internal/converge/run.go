@@ -36,7 +36,7 @@ type Unattended struct {
 // A run is one way from a request to its recorded result.
 type run struct {
 	*Workspace
-	request Request
+	job     jobState
 	options Options
 	guard   Guard
 	kube    *kube.Client
@@ -51,12 +51,13 @@ type run struct {
 }
 
 // Run carries a request out: lock, sync, load, observe, plan, confirm, commit the intent, execute, commit the result.
-func Run(ctx context.Context, env Env, request Request, options Options) (err error) {
+func Run(ctx context.Context, env Env, command Command, options Options) (err error) {
+	job := jobState{Command: command}
 	sharedLock := &SharedLock{}
 	if options.Unattended != nil {
 		sharedLock = options.Unattended.SharedLock
 	}
-	m, err := sharedLock.join(ctx, env, request.Command)
+	m, err := sharedLock.join(ctx, env, job.Line)
 	if err != nil {
 		return err
 	}
@@ -64,15 +65,15 @@ func Run(ctx context.Context, env Env, request Request, options Options) (err er
 	ctx, stop := sharedLock.repo.WhileLocked(ctx)
 	defer stop()
 	defer func() { err = blameLostLock(ctx, err) }()
-	if request.Autoscale != nil {
-		if err := m.claim(request.Autoscale.Pool); err != nil {
+	if autoscale, ok := job.Request.(Autoscale); ok {
+		if err := m.claim(autoscale.Pool); err != nil {
 			return err
 		}
 	}
 	var w *Workspace
 	m.exclusively(func() {
 		if m.alone() {
-			request.settleTimeout = options.ReadyTimeout
+			job.settleTimeout = options.ReadyTimeout
 		}
 		if options.Unattended == nil {
 			w, err = load(env, sharedLock.repo)
@@ -84,11 +85,11 @@ func Run(ctx context.Context, env Env, request Request, options Options) (err er
 		return err
 	}
 	w.lockHolder = m
-	d, request, err := w.plan(ctx, request)
+	d, job, err := w.plan(ctx, job)
 	if err != nil {
 		return err
 	}
-	r := &run{Workspace: w, request: request, options: options, guard: sharedLock.guard, kube: d.View.Kube}
+	r := &run{Workspace: w, job: job, options: options, guard: sharedLock.guard, kube: d.View.Kube}
 	if err := r.approve(ctx, d); err != nil {
 		return err
 	}
@@ -118,7 +119,7 @@ func (r *run) approve(ctx context.Context, d *Draft) error {
 
 // claim keeps the other runs that share the lock out of the pools that a plan changes.
 func (r *run) claim(d *Draft) error {
-	pools := slices.Clone(r.request.scope.Pools)
+	pools := slices.Clone(r.job.scope.Pools)
 	for _, step := range d.Steps() {
 		pools = append(pools, step.Pool)
 	}
@@ -134,8 +135,8 @@ func (r *run) tell() {
 func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	r.draft, r.machines, r.bootstrapped = d, d.View.Machines, d.input.Bootstrapped()
 	r.endsProtection = slices.ContainsFunc(r.Cluster().Pools(), d.input.EndsProtection)
-	if r.request.subject == "" {
-		r.request.subject = summarize(r.request.Command, d.Steps())
+	if r.job.subject == "" {
+		r.job.subject = summarize(r.job.Line, d.Steps())
 	}
 	if d.pullWave() == 0 {
 		// Before the intent, so that a version which does not exist leaves no trace.
@@ -156,7 +157,7 @@ func (r *run) carryOut(ctx context.Context, d *Draft) error {
 	err := r.converge(ctx, d)
 	if err != nil {
 		r.keepOperation(intent, ctx.Err() != nil)
-	} else if r.request.Destroy {
+	} else if is[Destroy](r.job) {
 		r.bootstrapped, r.Operation = false, api.Operation{}
 		if !r.isExternal() {
 			err = r.Kubeconfig.Forget(r.target(nil))
@@ -202,7 +203,7 @@ func (r *run) look(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("look at the result: %w", err)
 	}
-	d, err := r.makePlan(ctx, v, r.request)
+	d, err := r.makePlan(ctx, v, r.job)
 	if err != nil {
 		return fmt.Errorf("look at the result: %w", err)
 	}
@@ -213,7 +214,7 @@ func (r *run) look(ctx context.Context) error {
 // checkReady makes success mean Ready. A command that only adds or removes nodes answers for those alone.
 func (r *run) checkReady(ctx context.Context) error {
 	const settleTimeout = 20 * time.Second
-	for began := time.Now(); !r.request.scope.MembershipOnly; {
+	for began := time.Now(); !r.job.scope.MembershipOnly; {
 		var unhealthy []string
 		passing := true
 		for _, node := range r.draft.membership.Members() {

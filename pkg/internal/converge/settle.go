@@ -55,7 +55,7 @@ func (w *Workspace) returning(ctx context.Context, v *View) string {
 		return ""
 	}
 	// The plan reports an error.
-	if d, err := w.makePlan(ctx, v, Request{}); err == nil && slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Repair && v.Talos[s.Node].Steady() }) {
+	if d, err := w.makePlan(ctx, v, jobOf(Apply{})); err == nil && slices.ContainsFunc(d.Steps(), func(s plan.Step) bool { return s.Repair && v.Talos[s.Node].Steady() }) {
 		return ""
 	}
 	return away[0]

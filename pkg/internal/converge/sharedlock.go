@@ -127,7 +127,7 @@ func (r *run) merged(snapshot api.Snapshot, operation api.Operation) (api.Snapsh
 		return snapshot, operation, err
 	}
 	base, part, pools := &Workspace{Snapshot: snapshot, Operation: operation}, stored, r.lockHolder.othersPools
-	if r.request.scope.MembershipOnly {
+	if r.job.scope.MembershipOnly {
 		base, part, pools = stored, base, r.lockHolder.own
 		if base.Snapshot.Format == 0 {
 			base.Snapshot = snapshot

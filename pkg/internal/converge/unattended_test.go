@@ -86,7 +86,7 @@ func TestGrowingRevivesNoRemovalThatWasCalledOff(t *testing.T) {
 		w.wanted.Pool("a").Autoscaling = &api.Autoscaling{Min: least, Max: 9}
 		w.Operation.Pools = map[string]api.PoolOperation{"a": {From: 4, Count: 3, Remove: []api.Target{{Name: "lab-a-02", UUID: "lab-a-02"}}}}
 		w.settleCounts(v)
-		if err := w.chooseToAutoscale(&Request{Autoscale: &Autoscale{Pool: "a", Grow: 1}}, v); err != nil {
+		if err := (Autoscale{Pool: "a", Grow: 1}).choose(t.Context(), w, &jobState{}, v); err != nil {
 			t.Fatal(err)
 		}
 		if got := len(draftOf(w, v).membership[1].Leaving); got != leaving {

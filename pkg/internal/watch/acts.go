@@ -23,7 +23,7 @@ func (w *Watcher) follow(ctx context.Context, s observation) error {
 	if !w.sharedLock.Idle() || !w.following.allows(time.Now(), string(s.File.Source)) {
 		return nil
 	}
-	err := w.run(ctx, w.applyRequest(), converge.Source{}, w.tell(ctx, time.Now()))
+	err := w.run(ctx, w.applyCommand(), converge.Source{}, w.tell(ctx, time.Now()))
 	switch _, held := errors.AsType[heldError](err); {
 	case ctx.Err() != nil, held, errors.Is(err, converge.ErrBusy):
 		return nil
@@ -44,7 +44,7 @@ func (w *Watcher) follow(ctx context.Context, s observation) error {
 // while another run has the pool, and with a *converge.RefusedError if the plan is refused.
 func (w *Watcher) Autoscale(ctx context.Context, request converge.Autoscale, seen func([]converge.Group)) error {
 	command := fmt.Sprintf("watch autoscale %s=%+d", request.Pool, request.Grow-len(request.Remove))
-	err := w.run(ctx, converge.Request{Command: command, Autoscale: &request}, w.lastGood(), func(d *converge.Draft) { seen(d.Groups()) })
+	err := w.run(ctx, converge.Command{Line: command, Request: request}, w.lastGood(), func(d *converge.Draft) { seen(d.Groups()) })
 	if held, is := errors.AsType[heldError](err); is {
 		err = held.error
 	}

@@ -43,7 +43,7 @@ func (w *Watcher) healPool(ctx context.Context, cases []health.Case, tried func(
 	}
 	var last *converge.Draft
 	tell := w.tell(ctx, time.Now())
-	err := w.run(ctx, converge.Request{Command: "watch heal " + strings.Join(names, " "), Heal: cases}, w.lastGood(), func(d *converge.Draft) {
+	err := w.run(ctx, converge.Command{Line: "watch heal " + strings.Join(names, " "), Request: converge.Heal{Cases: cases}}, w.lastGood(), func(d *converge.Draft) {
 		last = d
 		tell(d)
 	})

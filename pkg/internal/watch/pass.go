@@ -24,8 +24,8 @@ type heldError struct{ error }
 
 func (e heldError) Unwrap() error { return e.error }
 
-func (w *Watcher) applyRequest() converge.Request {
-	return converge.Request{Command: "watch", Reboot: w.Reboot}
+func (w *Watcher) applyCommand() converge.Command {
+	return converge.Command{Line: "watch", Request: converge.Apply{Reboot: w.Reboot}}
 }
 
 // pass outlives a panic, since the next commit may mend what caused it.
@@ -145,7 +145,7 @@ func (w *Watcher) loadCommitted(ctx context.Context, source converge.Source, syn
 func (w *Watcher) plan(ctx context.Context, workspace *converge.Workspace) (d *converge.Draft, err error) {
 	err = panics.Catch(func() (err error) {
 		if err = workspace.Invalid(); err == nil {
-			d, err = workspace.Plan(ctx, w.applyRequest())
+			d, err = workspace.Plan(ctx, w.applyCommand())
 		}
 		return err
 	})
@@ -172,7 +172,7 @@ func (w *Watcher) vet(workspace *converge.Workspace, d *converge.Draft) error {
 	return nil
 }
 
-func (w *Watcher) run(ctx context.Context, request converge.Request, source converge.Source, seen func(*converge.Draft)) error {
+func (w *Watcher) run(ctx context.Context, command converge.Command, source converge.Source, seen func(*converge.Draft)) error {
 	options := converge.Options{ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{SharedLock: &w.sharedLock, Source: source, Vet: w.vet, Seen: seen}}
-	return panics.Catch(func() error { return converge.Run(ctx, w.Env, request, options) })
+	return panics.Catch(func() error { return converge.Run(ctx, w.Env, command, options) })
 }
