@@ -83,7 +83,7 @@ func (r *run) prepare(ctx context.Context, d *Draft) error {
 func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 	fleet := lifecycle.NewFleet(d.View.Machines)
 	l := &lifecycle.Lifecycle{
-		Cluster: r.Cluster(), Provider: r.provider, Talos: r.talos.Through(fleet.ControlPlanes), Renderer: r.renderer,
+		Cluster: r.Cluster(), Provider: r.provider, Talos: lifecycle.TalosClient{Client: r.talos.Through(fleet.ControlPlanes)}, Renderer: r.renderer,
 		Observed: &d.View.Observed, Fleet: fleet,
 		Guard: r.guard, Progress: r.Report.Progress, Warn: r.Report.Warn, ReadyTimeout: r.options.ReadyTimeout, Healing: r.options.Unattended != nil,
 		Replacing: is[Replace](r.job),
@@ -96,7 +96,7 @@ func (r *run) lifecycle(d *Draft) *lifecycle.Lifecycle {
 		l.InitialControlPlanes = append(l.InitialControlPlanes, node.Name)
 	}
 	var mu sync.Mutex
-	l.Kube = func(ctx context.Context) (_ *kube.Client, err error) {
+	l.Kube = func(ctx context.Context) (_ lifecycle.Kubernetes, err error) {
 		mu.Lock()
 		defer mu.Unlock()
 		target := r.target(fleet.ControlPlanes())

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -80,7 +79,7 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 	return err
 }
 
-func isUp(ctx context.Context, client *kube.Client) bool {
+func isUp(ctx context.Context, client Kubernetes) bool {
 	state, _ := client.Observe(ctx)
 	return state.Known
 }

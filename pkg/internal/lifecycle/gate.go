@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -15,7 +14,7 @@ import (
 const steadyFor = 3 * time.Second
 
 // passGate waits until all of a pool's wait_for conditions hold at once.
-func (l *Lifecycle) passGate(ctx context.Context, client *kube.Client, node string, conditions []api.WaitFor) error {
+func (l *Lifecycle) passGate(ctx context.Context, client Kubernetes, node string, conditions []api.WaitFor) error {
 	var checks []func(context.Context) error
 	for _, condition := range conditions {
 		check, err := client.Checker(ctx, condition)

@@ -291,7 +291,7 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 }
 
 // open gives a Node its labels and taints before it lifts our cordon.
-func (l *Lifecycle) open(ctx context.Context, client *kube.Client, step plan.Step, m cluster.Machine) error {
+func (l *Lifecycle) open(ctx context.Context, client Kubernetes, step plan.Step, m cluster.Machine) error {
 	if err := client.SetMetadata(ctx, m.Ref, cluster.WantedMetadata(l.Cluster, step.Settings, m.Zone)); err != nil {
 		return fmt.Errorf("set labels and taints: %w", err)
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -84,7 +83,7 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 }
 
 // powerOffIfDown leaves a node that has come back to be drained like any other.
-func (l *Lifecycle) powerOffIfDown(ctx context.Context, client *kube.Client, m cluster.Machine) (cluster.Power, error) {
+func (l *Lifecycle) powerOffIfDown(ctx context.Context, client Kubernetes, m cluster.Machine) (cluster.Power, error) {
 	node, err := client.Node(ctx, m.Name)
 	if err != nil || node != nil && node.Ready {
 		return m.Power, err
@@ -114,7 +113,7 @@ func (l *Lifecycle) isStillOff(ctx context.Context, m cluster.Machine) (bool, er
 	}), nil
 }
 
-func (l *Lifecycle) release(ctx context.Context, client *kube.Client, m cluster.Machine) error {
+func (l *Lifecycle) release(ctx context.Context, client Kubernetes, m cluster.Machine) error {
 	if err := l.Guard(ctx); err != nil {
 		return err
 	}

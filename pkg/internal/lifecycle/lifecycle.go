@@ -13,7 +13,6 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
@@ -23,13 +22,13 @@ import (
 type Lifecycle struct {
 	Cluster  *api.Cluster
 	Provider provider.Provider
-	Talos    *talos.Client
+	Talos    Talos
 	Renderer *talos.Renderer
 	// Observed is the state that the plan was made from.
 	Observed *cluster.Observed
 	Fleet    *Fleet
 	// Kube returns the client, which a new cluster may have only once its control plane runs.
-	Kube func(ctx context.Context) (*kube.Client, error)
+	Kube func(ctx context.Context) (Kubernetes, error)
 	// Guard returns why nothing more may be disrupted.
 	Guard    func(ctx context.Context) error
 	Progress func(node, text string)

@@ -11,7 +11,7 @@ import (
 )
 
 // checkLocalData fails if a volume that the plan did not name would go with the machine.
-func (l *Lifecycle) checkLocalData(ctx context.Context, client *kube.Client, step *plan.Step) error {
+func (l *Lifecycle) checkLocalData(ctx context.Context, client Kubernetes, step *plan.Step) error {
 	volumes, err := client.LocalVolumes(ctx, step.Node)
 	if err != nil {
 		return kube.Explain(fmt.Errorf("look for its local volumes: %w", err), "ask for the right to list persistentvolumes")

@@ -60,7 +60,7 @@ func (l *Lifecycle) readManifests(ctx context.Context, m cluster.Machine) (manif
 	return manifests, nil
 }
 
-func (l *Lifecycle) rollOut(ctx context.Context, client *kube.Client, m cluster.Machine, manifests cluster.Manifests) error {
+func (l *Lifecycle) rollOut(ctx context.Context, client Kubernetes, m cluster.Machine, manifests cluster.Manifests) error {
 	l.Progress(m.Name, "applying the bootstrap manifests")
 	workloads, kept, err := client.ApplyManifests(ctx, manifests.Talos)
 	if err != nil {
@@ -79,7 +79,7 @@ func (l *Lifecycle) rollOut(ctx context.Context, client *kube.Client, m cluster.
 }
 
 // awaitRollout gives each pod the ready timeout, since a DaemonSet takes one node at a time.
-func (l *Lifecycle) awaitRollout(ctx context.Context, client *kube.Client, workload kube.Workload) error {
+func (l *Lifecycle) awaitRollout(ctx context.Context, client Kubernetes, workload kube.Workload) error {
 	for ready := 0; ; {
 		var rollout kube.Rollout
 		waiting, cancel := l.withReadyTimeout(ctx)

@@ -14,7 +14,7 @@ import (
 )
 
 // takeOutOfService empties a running node. If that fails, the node is back in service.
-func (l *Lifecycle) takeOutOfService(ctx context.Context, client *kube.Client, step plan.Step, m cluster.Machine) error {
+func (l *Lifecycle) takeOutOfService(ctx context.Context, client Kubernetes, step plan.Step, m cluster.Machine) error {
 	if err := l.Guard(ctx); err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client *kube.Client, s
 }
 
 // putBack lifts our cordon after a failure, also when that is an interrupt, and says what state is left.
-func (l *Lifecycle) putBack(ctx context.Context, client *kube.Client, m cluster.Machine, cause error) error {
+func (l *Lifecycle) putBack(ctx context.Context, client Kubernetes, m cluster.Machine, cause error) error {
 	// The cordon may be another run's by now.
 	if errors.Is(l.Guard(ctx), cluster.ErrLockLost) {
 		return cause
