@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) adoptCommand() *cobra.Command {
+func adoptCommand(a *app) *cobra.Command {
 	f := &runFlags{}
 	cmd := &cobra.Command{
 		Use:   "adopt NODE...",
@@ -22,7 +22,7 @@ From then on, apply may drain and delete them like any other.`,
 		Args:    takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			nodes := slices.Compact(slices.Sorted(slices.Values(args)))
-			return a.run(cmd.Context(), f, converge.Adopt{Nodes: nodes}, append([]string{"adopt"}, nodes...)...)
+			return a.run(cmd.Context(), f, plan.Adopt{Nodes: nodes}, append([]string{"adopt"}, nodes...)...)
 		},
 	}
 	a.addRunFlags(cmd, f)

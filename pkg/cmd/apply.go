@@ -3,12 +3,12 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) applyCommand() *cobra.Command {
+func applyCommand(a *app) *cobra.Command {
 	var f runFlags
-	var request converge.Apply
+	var request plan.Apply
 	var planFile string
 	cmd := &cobra.Command{
 		Use:     "apply",
@@ -37,12 +37,12 @@ nodes asks first. After a failure or a kill, run it again to finish the job.`,
 }
 
 // registerScope adds the flags that plan shares with apply.
-func registerScope(cmd *cobra.Command, request *converge.Apply) {
+func registerScope(cmd *cobra.Command, request *plan.Apply) {
 	cmd.Flags().BoolVar(&request.Reboot, "reboot", false, "Drain and reboot the nodes whose changes wait for that")
 	cmd.Flags().StringSliceVar(&request.Pools, "pool", nil, "Change only this pool; may be repeated")
 }
 
-func applyWords(request converge.Apply) []string {
+func applyWords(request plan.Apply) []string {
 	words := []string{"apply"}
 	if request.Reboot {
 		words = append(words, "--reboot")

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 )
 
 // completionScript is kubectl_complete-pools, which kubectl runs with the words typed so far.
@@ -26,7 +26,7 @@ const (
 )
 
 // addCompletion lets the commands under root complete pool and node names, and adds `completion kubectl`.
-func (a *app) addCompletion(root *cobra.Command) {
+func addCompletion(a *app, root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	for _, command := range root.Commands() {
 		switch command.Name() {
@@ -87,7 +87,7 @@ func (a *app) localNames(ctx context.Context, kind nameKind) []string {
 	if err != nil {
 		return nil
 	}
-	pools, nodes := converge.Names(ctx, env)
+	pools, nodes := load.Names(ctx, env)
 	return map[nameKind][]string{poolNames: pools, nodeNames: nodes, poolNames | nodeNames: slices.Concat(pools, nodes)}[kind]
 }
 

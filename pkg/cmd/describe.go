@@ -9,13 +9,14 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
 const describedRuns = 5
 
-func (a *app) describeCommand() *cobra.Command {
+func describeCommand(a *app) *cobra.Command {
 	var output ui.Output
 	cmd := &cobra.Command{
 		Use:   "describe [pool|node] NAME",
@@ -33,14 +34,14 @@ it, and the last runs that concerned it.`,
 			if err := output.Check(); err != nil {
 				return usageError("%w", err)
 			}
-			w, report, err := a.inspect(cmd.Context())
+			d, report, err := a.inspect(cmd.Context())
 			if err != nil {
 				return err
 			}
 			formatted := output.IsSet()
 			var history []api.HistoryEntry
-			if w.Repo != nil && !formatted {
-				if history, err = converge.History(cmd.Context(), w.Repo, w.Cluster().Name, name, describedRuns); err != nil {
+			if d.Repo != nil && !formatted {
+				if history, err = store.History(cmd.Context(), d.Repo, d.Cluster.Name, name, describedRuns); err != nil {
 					return err
 				}
 			}
@@ -56,7 +57,7 @@ it, and the last runs that concerned it.`,
 					}
 					settings := report.Settings(name)
 					nodes := slices.DeleteFunc(report.Nodes, func(n api.NodeStatus) bool { return n.Pool != name })
-					return a.console.DescribePool(pool, settings, cluster.WantedMetadata(w.Cluster(), settings, ""), nodes, report.Pending(name), history)
+					return a.console.DescribePool(pool, settings, cluster.WantedMetadata(d.Cluster, settings, ""), nodes, report.Pending(name), history)
 				}
 			}
 			for _, node := range report.Nodes {
@@ -71,7 +72,7 @@ it, and the last runs that concerned it.`,
 					return a.console.DescribeNode(node, report.Metadata(name), history)
 				}
 			}
-			return converge.Unknown(cmp.Or(kind, "pool or node"), name, known)
+			return plan.Unknown(cmp.Or(kind, "pool or node"), name, known)
 		},
 	}
 	output.AddFlags(cmd)

@@ -3,10 +3,10 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) destroyCommand() *cobra.Command {
+func destroyCommand(a *app) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "destroy",
@@ -20,7 +20,7 @@ With an external control plane it drains and deletes only its pools' workers.`,
 		Example: "  kubectl pools destroy",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.run(cmd.Context(), &f, converge.Destroy{}, "destroy")
+			return a.run(cmd.Context(), &f, plan.Destroy{}, "destroy")
 		},
 	}
 	a.addRunFlags(cmd, &f)

@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/render"
 )
 
 // The exit codes of kubectl diff.
@@ -14,7 +15,7 @@ const (
 	exitDiffFailed = 2
 )
 
-func (a *app) diffCommand() *cobra.Command {
+func diffCommand(a *app) *cobra.Command {
 	var f planFlags
 	cmd := &cobra.Command{
 		Use:   "diff",
@@ -25,7 +26,7 @@ it fails or apply would refuse.`,
 		Example: "  kubectl pools diff",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			differs, err := a.diff(cmd.Context(), f.command())
+			differs, err := showDiff(cmd.Context(), a, f.command())
 			switch {
 			case err != nil:
 				return exitError{exitDiffFailed, err}
@@ -39,24 +40,20 @@ it fails or apply would refuse.`,
 	return cmd
 }
 
-func (a *app) diff(ctx context.Context, command converge.Command) (differs bool, err error) {
-	w, err := a.open(ctx)
+func showDiff(ctx context.Context, a *app, command plan.Command) (differs bool, err error) {
+	p, err := a.preview(ctx, command)
 	if err != nil {
 		return false, err
 	}
-	draft, err := w.Plan(ctx, command)
-	if err != nil {
-		return false, err
-	}
-	diffs, err := w.Diff(draft)
+	diffs, err := render.Diff(p.Directory, p.Plan)
 	if err != nil {
 		return false, err
 	}
 	for _, diff := range diffs {
 		a.console.Result(diff)
 	}
-	for _, warning := range a.console.Fold(draft.Warnings) {
+	for _, warning := range a.console.Fold(p.Warnings) {
 		a.console.Warn(warning)
 	}
-	return len(diffs) > 0, draft.Refused()
+	return len(diffs) > 0, p.Refused()
 }

@@ -8,8 +8,12 @@ import (
 	"path/filepath"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/engine"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports/live"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
 
 const directoryVariable = "KUBECTL_POOLS_DIR"
@@ -22,24 +26,24 @@ func (a *app) kubeconfig() kube.Kubeconfig {
 	}
 }
 
-func (a *app) envAt(dir string) (converge.Env, error) {
+func (a *app) envAt(dir string) (store.Store, error) {
 	dir, err := filepath.Abs(dir)
-	return converge.Env{Dir: dir, Kubeconfig: a.kubeconfig(), Report: a.console, Version: currentVersion(), Offline: a.offline, DiscardsFile: a.discardsFile, LockTimeout: a.lockTimeout}, err
+	return store.Store{Dir: dir, Ports: live.Ports(a.kubeconfig()), Report: a.console, Version: currentVersion(), Offline: a.offline, LockTimeout: a.lockTimeout}, err
 }
 
 func (a *app) namedDirectory() string { return cmp.Or(a.directory, os.Getenv(directoryVariable)) }
 
 // env finds the cluster directory: by flag, by variable, upward from here, and last by the kubeconfig context.
-func (a *app) env() (converge.Env, error) {
+func (a *app) env() (store.Store, error) {
 	if dir := a.namedDirectory(); dir != "" {
 		if !holdsCluster(dir) {
-			return converge.Env{}, fmt.Errorf("there is no %s in %s\nhint: name the cluster directory, or make one with kubectl pools init", config.FileName, dir)
+			return store.Store{}, fmt.Errorf("there is no %s in %s\nhint: name the cluster directory, or make one with kubectl pools init", config.FileName, dir)
 		}
 		return a.envAt(dir)
 	}
 	here, err := os.Getwd()
 	if err != nil {
-		return converge.Env{}, err
+		return store.Store{}, err
 	}
 	for dir, below := here, ""; dir != below; dir, below = filepath.Dir(dir), dir {
 		if holdsCluster(dir) {
@@ -49,7 +53,7 @@ func (a *app) env() (converge.Env, error) {
 	if dir := a.kubeconfig().Directory(); dir != "" && holdsCluster(dir) {
 		return a.envAt(dir)
 	}
-	return converge.Env{}, fmt.Errorf("there is no %s here or above, and the kubeconfig context notes none\nhint: name the cluster directory with -C, or make one with kubectl pools init", config.FileName)
+	return store.Store{}, fmt.Errorf("there is no %s here or above, and the kubeconfig context notes none\nhint: name the cluster directory with -C, or make one with kubectl pools init", config.FileName)
 }
 
 func holdsCluster(dir string) bool {
@@ -57,18 +61,31 @@ func holdsCluster(dir string) bool {
 	return err == nil
 }
 
-func (a *app) open(ctx context.Context) (*converge.Workspace, error) {
-	env, err := a.env()
-	if err != nil {
-		return nil, err
-	}
-	return converge.Open(ctx, env)
+func (a *app) open(ctx context.Context) (load.Directory, error) {
+	return a.openFor(ctx, plan.Command{})
 }
 
-func (a *app) decrypted(ctx context.Context) (*converge.Workspace, error) {
-	w, err := a.open(ctx)
+func (a *app) openFor(ctx context.Context, command plan.Command) (load.Directory, error) {
+	env, err := a.env()
 	if err != nil {
-		return nil, err
+		return load.Directory{}, err
 	}
-	return w, w.Decrypt()
+	return load.Open(ctx, env, command)
+}
+
+func (a *app) decrypted(ctx context.Context) (load.Directory, error) {
+	d, err := a.open(ctx)
+	if err != nil {
+		return d, err
+	}
+	return d.Decrypt()
+}
+
+// preview returns what a run of the command would do.
+func (a *app) preview(ctx context.Context, command plan.Command) (engine.Planned, error) {
+	d, err := a.openFor(ctx, command)
+	if err != nil {
+		return engine.Planned{}, err
+	}
+	return engine.Plan(ctx, d, command)
 }

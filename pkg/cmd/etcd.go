@@ -5,10 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/etcd"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) etcdCommand() *cobra.Command {
+func etcdCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "etcd",
 		Short:   "Back up etcd, or rebuild a lost control plane from a backup",
@@ -16,11 +17,11 @@ func (a *app) etcdCommand() *cobra.Command {
 		Args:    takes(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.backupCommand(), a.restoreCommand())
+	cmd.AddCommand(backupCommand(a), restoreCommand(a))
 	return cmd
 }
 
-func (a *app) backupCommand() *cobra.Command {
+func backupCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup [FILE|DIR|s3://BUCKET/PREFIX]",
 		Short: "Save an encrypted snapshot of etcd",
@@ -37,16 +38,16 @@ pushed: copy the file elsewhere.`,
 			if place == "-" {
 				return usageError("%q is no place for a backup\nhint: name a file or a folder", place)
 			}
-			w, err := a.decrypted(cmd.Context())
+			d, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}
-			backup, err := w.Backup(cmd.Context(), place)
+			backup, err := etcd.Backup(cmd.Context(), d, place)
 			if err != nil {
 				return err
 			}
 			a.console.Result(backup.File)
-			if place == "" && w.BackupDestination() == "" {
+			if place == "" && etcd.Destination(d) == "" {
 				a.console.Note("The backup is only in this clone, and is never pushed. Copy it elsewhere.")
 			}
 			return nil
@@ -54,9 +55,9 @@ pushed: copy the file elsewhere.`,
 	}
 }
 
-func (a *app) restoreCommand() *cobra.Command {
+func restoreCommand(a *app) *cobra.Command {
 	var f runFlags
-	var request converge.Restore
+	var request plan.Restore
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Rebuild the control planes from a backup, when etcd is lost",

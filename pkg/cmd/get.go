@@ -8,11 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/status"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
-func (a *app) getCommand() *cobra.Command {
+func getCommand(a *app) *cobra.Command {
 	var output ui.Output
 	cmd := &cobra.Command{
 		Use:   "get [pools|nodes] [NAME...]",
@@ -50,17 +52,17 @@ func (a *app) getCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) inspect(ctx context.Context) (*converge.Workspace, *converge.Report, error) {
-	w, err := a.open(ctx)
+func (a *app) inspect(ctx context.Context) (load.Directory, *status.Report, error) {
+	d, err := a.open(ctx)
 	if err != nil {
-		return nil, nil, err
+		return d, nil, err
 	}
-	report, err := w.Inspect(ctx)
-	return w, report, err
+	report, err := status.Inspect(ctx, d)
+	return d, report, err
 }
 
 // selectNamed returns the named pools and nodes, with the nodes of those pools; or all, if there are no names.
-func selectNamed(report *converge.Report, kind string, names []string) ([]api.PoolStatus, []api.NodeStatus, error) {
+func selectNamed(report *status.Report, kind string, names []string) ([]api.PoolStatus, []api.NodeStatus, error) {
 	if len(names) == 0 {
 		return report.Pools, report.Nodes, nil
 	}
@@ -83,7 +85,7 @@ func selectNamed(report *converge.Report, kind string, names []string) ([]api.Po
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return nil, nil, converge.Unknown(strings.TrimSuffix(kind, "s"), name, known)
+			return nil, nil, plan.Unknown(strings.TrimSuffix(kind, "s"), name, known)
 		}
 	}
 	return pools, nodes, nil

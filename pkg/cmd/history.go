@@ -9,10 +9,10 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
 
-func (a *app) historyCommand() *cobra.Command {
+func historyCommand(a *app) *cobra.Command {
 	var limit uint
 	var output string
 	cmd := &cobra.Command{
@@ -31,18 +31,18 @@ func (a *app) historyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			r, err := converge.OpenRepo(cmd.Context(), env)
+			r, err := env.Open(cmd.Context())
 			if err != nil {
 				return err
 			}
-			entries, err := converge.History(cmd.Context(), r, name, strings.Join(plainNames(args), ""), int(limit))
+			entries, err := store.History(cmd.Context(), r, name, strings.Join(plainNames(args), ""), int(limit))
 			if err != nil {
 				return err
 			}
 			if output == "json" {
 				return printJSON(a.console.Out, entries)
 			}
-			return a.printHistory(name, entries)
+			return printHistory(a, name, entries)
 		},
 	}
 	cmd.Flags().UintVarP(&limit, "limit", "n", 0, "Show only the newest N entries")
@@ -50,7 +50,7 @@ func (a *app) historyCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) printHistory(name string, entries []api.HistoryEntry) error {
+func printHistory(a *app, name string, entries []api.HistoryEntry) error {
 	if len(entries) == 0 {
 		a.console.Note("No history found.")
 		return nil

@@ -15,7 +15,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/state"
 )
 
-func (a *app) importCommand() *cobra.Command {
+func importCommand(a *app) *cobra.Command {
 	var options importer.Options
 	var into string
 	cmd := &cobra.Command{

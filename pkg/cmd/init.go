@@ -14,14 +14,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 	"github.com/kubectl-pools/kubectl-pools/state"
 )
 
-func (a *app) initCommand() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	var options importer.Options
 	var identityFile, from string
 	cmd := &cobra.Command{
@@ -63,13 +64,13 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 				return err
 			}
 			if from != "" {
-				return a.initFrom(cmd.Context(), env, from, options, identity)
+				return initFrom(cmd.Context(), a, env, from, options, identity)
 			}
 			starter, err := state.Starter(options.Provider, options.Name)
 			if err != nil {
 				return usageError("%w", err)
 			}
-			if err := converge.Init(cmd.Context(), env, options.Name, fmt.Sprintf("init %s --provider %s", options.Name, options.Provider), starter, identity); err != nil {
+			if err := edit.Init(cmd.Context(), env, options.Name, fmt.Sprintf("init %s --provider %s", options.Name, options.Provider), starter, identity); err != nil {
 				return err
 			}
 			a.console.Note(state.NextSteps(options.Provider))
@@ -83,7 +84,7 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 	return cmd
 }
 
-func (a *app) initFrom(ctx context.Context, env converge.Env, from string, options importer.Options, identity []byte) error {
+func initFrom(ctx context.Context, a *app, env store.Store, from string, options importer.Options, identity []byte) error {
 	if _, err := os.Lstat(filepath.Join(env.Dir, config.FileName)); err == nil {
 		return fmt.Errorf("%s already has a %s, which is not overwritten\nhint: name a new directory with -C", env.Dir, config.FileName)
 	}
@@ -105,11 +106,11 @@ func (a *app) initFrom(ctx context.Context, env converge.Env, from string, optio
 		}
 	}
 	text := append([]byte(state.SchemaLine), result.Text...)
-	if err := converge.Init(ctx, env, result.Name, fmt.Sprintf("init %s --from %s", result.Name, filepath.Base(from)), text, identity); err != nil {
+	if err := edit.Init(ctx, env, result.Name, fmt.Sprintf("init %s --from %s", result.Name, filepath.Base(from)), text, identity); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(result.Secrets)) {
-		if err := converge.ChangeSecrets(ctx, env, "secrets set "+key, func(store secrets.Store) (secrets.Change, error) {
+		if err := edit.Secrets(ctx, env, "secrets set "+key, func(store secrets.Store) (secrets.Change, error) {
 			return changeCredentials(store.SetCredential(key, result.Secrets[key]))
 		}); err != nil {
 			a.noteSecrets(result)

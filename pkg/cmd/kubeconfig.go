@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/access"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 )
 
@@ -23,7 +24,7 @@ func accessArgs(ttl *time.Duration) cobra.PositionalArgs {
 	}
 }
 
-func (a *app) kubeconfigCommand() *cobra.Command {
+func kubeconfigCommand(a *app) *cobra.Command {
 	var ttl time.Duration
 	cmd := &cobra.Command{
 		Use:   "kubeconfig [-]",
@@ -34,11 +35,11 @@ The context becomes the current one only if there is none.`,
   kubectl pools kubeconfig --ttl 1h - > prod.kubeconfig`,
 		Args: accessArgs(&ttl),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.decrypted(cmd.Context())
+			d, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}
-			target, err := w.FindKubernetes(cmd.Context())
+			target, err := access.FindKubernetes(cmd.Context(), d)
 			if err != nil {
 				return err
 			}
@@ -49,7 +50,7 @@ The context becomes the current one only if there is none.`,
 				}
 				return err
 			}
-			name, _, err := w.Kubeconfig.Merge(target, w.Dir, ttl)
+			name, _, err := a.kubeconfig().Merge(target, d.Dir, ttl)
 			if err == nil {
 				a.console.Result(fmt.Sprintf("Saved context %s, valid until %s", name, expiry(ttl)))
 			}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/klog/v2"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
@@ -77,8 +77,8 @@ func Main(args []string, streams genericiooptions.IOStreams) int {
 		exit.code = exitFailed
 	}
 	text := "error: " + err.Error()
-	if refused, ok := errors.AsType[*converge.RefusedError](err); ok {
-		folded := &converge.RefusedError{Refusals: a.console.Fold(refused.Refusals)}
+	if refused, ok := errors.AsType[*plan.RefusedError](err); ok {
+		folded := &plan.RefusedError{Refusals: a.console.Fold(refused.Refusals)}
 		text = strings.Replace(text, refused.Error(), folded.Error(), 1)
 	}
 	if exit.code == exitUsage && !a.started {

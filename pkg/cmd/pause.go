@@ -3,18 +3,18 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
 )
 
-func (a *app) pauseCommand() *cobra.Command {
-	return a.pausingCommand("pause", "Have every command leave pools alone", true)
+func pauseCommand(a *app) *cobra.Command {
+	return pausingCommand(a, "pause", "Have every command leave pools alone", true)
 }
 
-func (a *app) resumeCommand() *cobra.Command {
-	return a.pausingCommand("resume", "Undo pause; the next apply makes the changes that are pending", false)
+func resumeCommand(a *app) *cobra.Command {
+	return pausingCommand(a, "resume", "Undo pause; the next apply makes the changes that are pending", false)
 }
 
-func (a *app) pausingCommand(verb, short string, paused bool) *cobra.Command {
+func pausingCommand(a *app, verb, short string, paused bool) *cobra.Command {
 	var message string
 	cmd := &cobra.Command{
 		Use:     verb + " POOL...",
@@ -27,7 +27,7 @@ func (a *app) pausingCommand(verb, short string, paused bool) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return converge.SetPaused(cmd.Context(), env, verb, plainNames(args), paused, message)
+			return edit.Pause(cmd.Context(), env, verb, plainNames(args), paused, message)
 		},
 	}
 	a.addCommitFlags(cmd)

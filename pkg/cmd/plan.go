@@ -12,7 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 // longPlan is the number of steps from which a plan is summed up.
@@ -20,7 +20,7 @@ const longPlan = 10
 
 type planOutput struct{ format, file string }
 
-func (a *app) planCommand() *cobra.Command {
+func planCommand(a *app) *cobra.Command {
 	var f planFlags
 	var output planOutput
 	cmd := &cobra.Command{
@@ -41,12 +41,12 @@ func (a *app) planCommand() *cobra.Command {
 
 // planFlags are shared by plan and diff.
 type planFlags struct {
-	request         converge.Apply
+	request         plan.Apply
 	deleteLocalData bool
 }
 
-func (f planFlags) command() converge.Command {
-	return converge.Command{Request: f.request, DeleteLocalData: f.deleteLocalData}
+func (f planFlags) command() plan.Command {
+	return plan.Command{Request: f.request, DeleteLocalData: f.deleteLocalData}
 }
 
 func addPlanFlags(cmd *cobra.Command, f *planFlags) {
@@ -55,26 +55,19 @@ func addPlanFlags(cmd *cobra.Command, f *planFlags) {
 	registerScope(cmd, &f.request)
 }
 
-func (a *app) plan(ctx context.Context, command converge.Command, output planOutput) error {
-	w, err := a.open(ctx)
+func (a *app) plan(ctx context.Context, command plan.Command, output planOutput) error {
+	p, err := a.preview(ctx, command)
 	if err != nil {
 		return err
 	}
-	draft, err := w.Plan(ctx, command)
-	if err != nil {
-		return err
-	}
-	public := draft.Public()
+	public := p.Public()
 	switch output.format {
 	case "json":
 		err = printJSON(a.console.Out, public)
 	case "markdown":
-		_, err = io.WriteString(a.console.Out, a.console.Markdown(public, draft.View.Describe()))
+		_, err = io.WriteString(a.console.Out, a.console.Markdown(public, p.View.Describe()))
 	default:
-		a.console.ShowPlan(public, draft.View.Describe())
-		for _, diff := range draft.Diffs {
-			a.console.Result(diff)
-		}
+		p.Show()
 		if len(public.Steps) >= longPlan && len(public.Refusals) == 0 {
 			a.console.Recap()
 		}
@@ -82,11 +75,11 @@ func (a *app) plan(ctx context.Context, command converge.Command, output planOut
 	if err != nil {
 		return err
 	}
-	if err := draft.Refused(); err != nil || output.file == "" {
+	if err := p.Refused(); err != nil || output.file == "" {
 		return err
 	}
 	var text bytes.Buffer
-	request, _ := command.Request.(converge.Apply)
+	request, _ := command.Request.(plan.Apply)
 	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: request.Reboot, Pools: request.Pools, DeleteLocalData: command.DeleteLocalData}
 	if err := printJSON(a.console.Writer(&text), saved); err != nil {
 		return err
@@ -97,7 +90,7 @@ func (a *app) plan(ctx context.Context, command converge.Command, output planOut
 	return nil
 }
 
-func readSavedPlan(path string, request *converge.Apply, deleteLocalData *bool) error {
+func readSavedPlan(path string, request *plan.Apply, deleteLocalData *bool) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return fmt.Errorf("read the saved plan: %w\nhint: make one with kubectl pools plan --out FILE", err)

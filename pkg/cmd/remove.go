@@ -3,12 +3,12 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) removeCommand() *cobra.Command {
+func removeCommand(a *app) *cobra.Command {
 	var f runFlags
-	var request converge.Remove
+	var request plan.Remove
 	cmd := &cobra.Command{
 		Use:   "remove NODE...",
 		Short: "Drain and delete the named nodes, and lower their pools' counts",

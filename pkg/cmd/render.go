@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/render"
 )
 
-func (a *app) renderCommand() *cobra.Command {
+func renderCommand(a *app) *cobra.Command {
 	var showSecrets bool
 	var outputDir string
 	cmd := &cobra.Command{
@@ -27,18 +27,18 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 			if showSecrets {
 				open = a.decrypted
 			}
-			w, err := open(cmd.Context())
+			d, err := open(cmd.Context())
 			if err != nil {
 				return err
 			}
-			configs, err := w.Render(nodes, showSecrets)
+			configs, err := render.Configs(d, nodes, showSecrets)
 			if err != nil {
 				return err
 			}
 			if outputDir != "" {
-				return a.saveConfigs(configs, outputDir)
+				return saveConfigs(a, configs, outputDir)
 			}
-			return a.printConfigs(configs)
+			return printConfigs(a, configs)
 		},
 	}
 	cmd.Flags().BoolVar(&showSecrets, "show-secrets", false, "Include the cluster's keys")
@@ -46,7 +46,7 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 	return cmd
 }
 
-func (a *app) printConfigs(configs []converge.MachineConfig) error {
+func printConfigs(a *app, configs []render.MachineConfig) error {
 	separator := ""
 	for _, config := range configs {
 		if _, err := fmt.Fprintf(a.console.Raw.Out, "%s# %s\n%s", separator, config.Node, config.Text); err != nil {
@@ -57,7 +57,7 @@ func (a *app) printConfigs(configs []converge.MachineConfig) error {
 	return nil
 }
 
-func (a *app) saveConfigs(configs []converge.MachineConfig, dir string) error {
+func saveConfigs(a *app, configs []render.MachineConfig, dir string) error {
 	var files []atomicfile.File
 	for _, config := range configs {
 		files = append(files, atomicfile.File{Name: filepath.Join(dir, config.Node+".yaml"), Content: config.Text, Access: atomicfile.Fresh})

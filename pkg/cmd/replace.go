@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) replaceCommand() *cobra.Command {
+func replaceCommand(a *app) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:   "replace POOL|NODE...",
@@ -23,7 +23,7 @@ carries out the changes that apply refuses, such as a smaller disk.`,
 		Args: takesNames(1, many),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			names := plainNames(args)
-			return a.run(cmd.Context(), &f, converge.Replace{Names: names}, append([]string{"replace"}, names...)...)
+			return a.run(cmd.Context(), &f, plan.Replace{Names: names}, append([]string{"replace"}, names...)...)
 		},
 	}
 	a.addRunFlags(cmd, &f)

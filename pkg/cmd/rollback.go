@@ -3,12 +3,12 @@ package cmd
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) rollbackCommand() *cobra.Command {
+func rollbackCommand(a *app) *cobra.Command {
 	var f runFlags
-	var request converge.Rollback
+	var request plan.Rollback
 	cmd := &cobra.Command{
 		Use:   "rollback REV",
 		Short: "Apply an earlier cluster.yaml, as a new commit",
@@ -20,7 +20,7 @@ here too.`,
   kubectl pools rollback 4be1c07`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			request.Revision, a.discardsFile = args[0], true
+			request.Revision = args[0]
 			return a.run(cmd.Context(), &f, request, "rollback", args[0])
 		},
 	}

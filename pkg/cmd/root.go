@@ -12,12 +12,11 @@ import (
 
 // An app is what the commands of one command line share.
 type app struct {
-	console      *ui.Console
-	kubeFlags    *genericclioptions.ConfigFlags
-	directory    string
-	offline      bool
-	lockTimeout  time.Duration
-	discardsFile bool
+	console     *ui.Console
+	kubeFlags   *genericclioptions.ConfigFlags
+	directory   string
+	offline     bool
+	lockTimeout time.Duration
 	// started tells a failure from wrong usage.
 	started bool
 }
@@ -63,12 +62,12 @@ before it deletes them, and commits what happened.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up", []*cobra.Command{a.initCommand(), a.importCommand(), a.secretsCommand(), a.adoptCommand(), a.validateCommand()}},
-		{"Change", []*cobra.Command{a.planCommand(), a.diffCommand(), a.applyCommand(), a.scaleCommand(),
-			a.removeCommand(), a.replaceCommand(), a.pauseCommand(), a.resumeCommand(), a.rollbackCommand(), a.watchCommand(), a.destroyCommand(), a.unlockCommand()}},
-		{"Look", []*cobra.Command{a.statusCommand(), a.getCommand(), a.describeCommand(), a.historyCommand(), a.renderCommand()}},
-		{"Connect", []*cobra.Command{a.kubeconfigCommand(), a.talosconfigCommand(), a.talosctlCommand()}},
-		{"Recover", []*cobra.Command{a.etcdCommand()}},
+		{"Set up", []*cobra.Command{initCommand(a), importCommand(a), secretsCommand(a), adoptCommand(a), validateCommand(a)}},
+		{"Change", []*cobra.Command{planCommand(a), diffCommand(a), applyCommand(a), scaleCommand(a),
+			removeCommand(a), replaceCommand(a), pauseCommand(a), resumeCommand(a), rollbackCommand(a), watchCommand(a), destroyCommand(a), unlockCommand(a)}},
+		{"Look", []*cobra.Command{statusCommand(a), getCommand(a), describeCommand(a), historyCommand(a), renderCommand(a)}},
+		{"Connect", []*cobra.Command{kubeconfigCommand(a), talosconfigCommand(a), talosctlCommand(a)}},
+		{"Recover", []*cobra.Command{etcdCommand(a)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
 		for _, command := range group.commands {
@@ -76,8 +75,8 @@ before it deletes them, and commits what happened.`,
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.versionCommand())
-	a.addCompletion(root)
+	root.AddCommand(versionCommand(a))
+	addCompletion(a, root)
 	refuseEmpty(root)
 	return root
 }

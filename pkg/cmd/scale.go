@@ -8,10 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
-func (a *app) scaleCommand() *cobra.Command {
+func scaleCommand(a *app) *cobra.Command {
 	var f runFlags
 	var noApply bool
 	cmd := &cobra.Command{
@@ -30,9 +31,9 @@ Other changes that are pending are listed, and left for apply.`,
 			if err != nil {
 				return err
 			}
-			request := converge.Scale{Resizes: resizes}
+			request := plan.Scale{Resizes: resizes}
 			if noApply {
-				return a.edit(cmd.Context(), request)
+				return editCounts(cmd.Context(), a, request)
 			}
 			return a.run(cmd.Context(), &f, request, append([]string{"scale"}, args...)...)
 		},
@@ -43,29 +44,29 @@ Other changes that are pending are listed, and left for apply.`,
 	return cmd
 }
 
-func (a *app) edit(ctx context.Context, request converge.Scale) error {
-	w, err := a.open(ctx)
+func editCounts(ctx context.Context, a *app, request plan.Scale) error {
+	d, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	change, err := w.Edit(ctx, request)
+	change, err := edit.Scale(d, request)
 	if err == nil {
 		a.console.Result(fmt.Sprintf("Edited %s (%s); nothing is applied or committed", config.FileName, change))
 	}
 	return err
 }
 
-func parseResizes(args []string) ([]converge.Resize, error) {
-	var resizes []converge.Resize
+func parseResizes(args []string) ([]plan.Resize, error) {
+	var resizes []plan.Resize
 	for _, arg := range args {
 		pool, count, relative, err := config.ParseScale(arg)
 		if err != nil {
 			return nil, usageError("%w", err)
 		}
-		if slices.ContainsFunc(resizes, func(r converge.Resize) bool { return r.Pool == pool }) {
+		if slices.ContainsFunc(resizes, func(r plan.Resize) bool { return r.Pool == pool }) {
 			return nil, usageError("pool %s is named twice\nhint: give each pool one count", pool)
 		}
-		resizes = append(resizes, converge.Resize{Pool: pool, Count: count, Relative: relative})
+		resizes = append(resizes, plan.Resize{Pool: pool, Count: count, Relative: relative})
 	}
 	return resizes, nil
 }

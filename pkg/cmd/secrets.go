@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 )
 
-func (a *app) secretsCommand() *cobra.Command {
+func secretsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "secrets",
 		Short:   "Change the encrypted credentials, and who can read them",
@@ -18,7 +18,7 @@ func (a *app) secretsCommand() *cobra.Command {
 		Args:    noPrivateKey(takes(0, 0)),
 		RunE:    needsVerb,
 	}
-	cmd.AddCommand(a.secretsSetCommand(), a.secretsEditCommand(), a.addRecipientCommand(), a.removeRecipientCommand(), a.rotateCommand())
+	cmd.AddCommand(a.secretsSetCommand(), secretsEditCommand(a), addRecipientCommand(a), removeRecipientCommand(a), rotateCommand(a))
 	for _, verb := range cmd.Commands() {
 		a.addCommitFlags(verb)
 		verb.Args = noPrivateKey(verb.Args)
@@ -59,5 +59,5 @@ func (a *app) changeSecrets(cmd *cobra.Command, args []string, change func(secre
 	if err != nil {
 		return err
 	}
-	return converge.ChangeSecrets(cmd.Context(), env, strings.Join(append([]string{"secrets", cmd.Name()}, args...), " "), change)
+	return edit.Secrets(cmd.Context(), env, strings.Join(append([]string{"secrets", cmd.Name()}, args...), " "), change)
 }

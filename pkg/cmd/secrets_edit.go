@@ -15,8 +15,9 @@ import (
 	"github.com/google/shlex"
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
 
 const secretsEdit = "secrets edit"
@@ -24,7 +25,7 @@ const secretsEdit = "secrets edit"
 // editorGrace is how long an interrupted editor gets to restore the terminal.
 const editorGrace = 2 * time.Second
 
-func (a *app) secretsEditCommand() *cobra.Command {
+func secretsEditCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "edit",
 		Short: "Edit the credentials, and commit them",
@@ -34,11 +35,11 @@ The clear text is in a private folder outside the repository, which is removed
 afterwards.`,
 		Example: "  EDITOR='code --wait' kubectl pools secrets edit",
 		Args:    takes(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.editCredentials(cmd.Context()) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return editCredentials(cmd.Context(), a) },
 	}
 }
 
-func (a *app) editCredentials(ctx context.Context) (err error) {
+func editCredentials(ctx context.Context, a *app) (err error) {
 	env, err := a.env()
 	if err != nil {
 		return err
@@ -47,7 +48,7 @@ func (a *app) editCredentials(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	scratch, err := converge.ScratchCredentials(ctx, env, secretsEdit)
+	scratch, err := edit.ScratchCredentials(ctx, env, secretsEdit)
 	if err != nil {
 		return err
 	}
@@ -56,7 +57,7 @@ func (a *app) editCredentials(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, func() { _ = scratch.Close() })()
 
 	for {
-		if err := a.runEditor(ctx, append(editor, scratch.Path)); err != nil {
+		if err := runEditor(ctx, a, append(editor, scratch.Path)); err != nil {
 			return err
 		}
 		err := saveEdit(ctx, env, scratch)
@@ -74,17 +75,17 @@ func (a *app) editCredentials(ctx context.Context) (err error) {
 	}
 }
 
-func saveEdit(ctx context.Context, env converge.Env, scratch *secrets.Scratch) error {
-	edit, err := scratch.Read()
+func saveEdit(ctx context.Context, env store.Store, scratch *secrets.Scratch) error {
+	edited, err := scratch.Read()
 	if err != nil {
 		return err
 	}
-	if edit == nil {
+	if edited == nil {
 		env.Report.Note("The secrets are unchanged")
 		return nil
 	}
-	return converge.ChangeSecrets(ctx, env, secretsEdit, func(store secrets.Store) (secrets.Change, error) {
-		return changeCredentials(store.ApplyEdit(edit))
+	return edit.Secrets(ctx, env, secretsEdit, func(store secrets.Store) (secrets.Change, error) {
+		return changeCredentials(store.ApplyEdit(edited))
 	})
 }
 
@@ -107,7 +108,7 @@ func findEditor() ([]string, error) {
 	return nil, fmt.Errorf("find the editor: %q is not a command\nhint: set SOPS_EDITOR, VISUAL or EDITOR to one that waits until you close the file", setting)
 }
 
-func (a *app) runEditor(ctx context.Context, words []string) error {
+func runEditor(ctx context.Context, a *app, words []string) error {
 	editor := exec.CommandContext(ctx, words[0], words[1:]...)
 	editor.Stdin, editor.Stdout, editor.Stderr = a.console.Raw.In, a.console.Raw.Out, a.console.Raw.ErrOut
 	editor.Cancel = func() error { return editor.Process.Signal(syscall.SIGTERM) }

@@ -8,7 +8,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 )
 
-func (a *app) addRecipientCommand() *cobra.Command {
+func addRecipientCommand(a *app) *cobra.Command {
 	return a.withRecipient(&cobra.Command{
 		Use:   "add-recipient RECIPIENT",
 		Short: "Let an age or SSH public key open the secrets",
@@ -18,7 +18,7 @@ func (a *app) addRecipientCommand() *cobra.Command {
 	}, secrets.Store.AddRecipient)
 }
 
-func (a *app) removeRecipientCommand() *cobra.Command {
+func removeRecipientCommand(a *app) *cobra.Command {
 	var yes bool
 	cmd := a.withRecipient(&cobra.Command{
 		Use:   "remove-recipient RECIPIENT",
@@ -52,7 +52,7 @@ func (a *app) withRecipient(cmd *cobra.Command, change func(secrets.Store, secre
 	return cmd
 }
 
-func (a *app) rotateCommand() *cobra.Command {
+func rotateCommand(a *app) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "rotate",

@@ -8,7 +8,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	var output ui.Output
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -24,11 +24,11 @@ all are healthy. If the provider or Kubernetes does not answer, it is left out.`
 			if err := output.Check(); err != nil {
 				return usageError("%w", err)
 			}
-			w, report, err := a.inspect(cmd.Context())
+			_, report, err := a.inspect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			status, err := w.Status(report)
+			status, err := report.Status(a.kubeconfig())
 			if err != nil {
 				return err
 			}

@@ -6,11 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/access"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
-func (a *app) talosconfigCommand() *cobra.Command {
+func talosconfigCommand(a *app) *cobra.Command {
 	var ttl time.Duration
 	cmd := &cobra.Command{
 		Use:   "talosconfig [-]",
@@ -24,11 +25,11 @@ provider is down, the addresses are those of the snapshot.`,
   talosctl etcd members`,
 		Args: accessArgs(&ttl),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			w, err := a.decrypted(cmd.Context())
+			d, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}
-			minted, err := w.Talosconfig(cmd.Context(), ttl)
+			minted, err := access.Talosconfig(cmd.Context(), d, ttl)
 			if err != nil {
 				return err
 			}
@@ -39,7 +40,7 @@ provider is down, the addresses are those of the snapshot.`,
 				}
 				return err
 			}
-			path, name, err := talos.MergeTalosconfig(minted, w.IdentityHash()[:6])
+			path, name, err := talos.MergeTalosconfig(minted, d.IdentityHash[:6])
 			if err == nil {
 				a.console.Result(fmt.Sprintf("Saved context %s in %s, valid until %s", name, path, expiry(ttl)))
 			}

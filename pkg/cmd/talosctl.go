@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/access"
 )
 
-func (a *app) talosctlCommand() *cobra.Command {
+func talosctlCommand(a *app) *cobra.Command {
 	var ttl time.Duration
 	cmd := &cobra.Command{
 		Use:   "talosctl -- ARG...",
@@ -34,18 +36,18 @@ talosctl talks to the first control plane that runs.`,
 			if err != nil {
 				return fmt.Errorf("%w\nhint: install talosctl from https://github.com/siderolabs/talos/releases, and put it on your PATH", err)
 			}
-			w, err := a.decrypted(cmd.Context())
+			d, err := a.decrypted(cmd.Context())
 			if err != nil {
 				return err
 			}
-			config, resolve, err := w.TalosAccess(cmd.Context(), ttl)
+			config, resolve, err := access.TalosAccess(cmd.Context(), d, ttl)
 			if err != nil {
 				return err
 			}
 			if args, err = resolveNodeFlags(args, resolve); err != nil {
 				return err
 			}
-			return w.Secrets().Lend("talosconfig", config, func(path string) error {
+			return d.Secrets().Lend("talosconfig", config, func(path string) error {
 				child := exec.Command(program, args...)
 				child.Env = append(os.Environ(), "TALOSCONFIG="+path)
 				return a.handOver(child)

@@ -7,11 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
-func (a *app) unlockCommand() *cobra.Command {
+func unlockCommand(a *app) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "unlock",
@@ -28,9 +27,9 @@ alive, unlock asks first, and that run stops at once, and records nothing.`,
 				return err
 			}
 			if yes {
-				return converge.Unlock(cmd.Context(), env, nil)
+				return env.Unlock(cmd.Context(), nil)
 			}
-			return converge.Unlock(cmd.Context(), env, a.confirmUnlock)
+			return env.Unlock(cmd.Context(), a.confirmUnlock)
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "Remove it at once, even if its run is alive")

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func (a *app) validateCommand() *cobra.Command {
+func validateCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "validate",
 		Short:   "Check cluster.yaml and every machine config, offline",
@@ -15,11 +15,11 @@ func (a *app) validateCommand() *cobra.Command {
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.offline = true
-			w, err := a.open(cmd.Context())
+			d, err := a.open(cmd.Context())
 			if err != nil {
 				return err
 			}
-			warnings, err := w.Check()
+			warnings, err := d.Check()
 			for _, warning := range warnings {
 				a.console.Warn(warning)
 			}
@@ -27,10 +27,10 @@ func (a *app) validateCommand() *cobra.Command {
 				return err
 			}
 			nodes := 0
-			for _, pool := range w.Cluster().Pools() {
+			for _, pool := range d.Cluster.Pools() {
 				nodes += pool.Count
 			}
-			a.console.Result(fmt.Sprintf("cluster/%s is valid (pools: %d, nodes: %d)", w.Cluster().Name, len(w.Cluster().Pools()), nodes))
+			a.console.Result(fmt.Sprintf("cluster/%s is valid (pools: %d, nodes: %d)", d.Cluster.Name, len(d.Cluster.Pools()), nodes))
 			return nil
 		},
 	}

@@ -19,7 +19,7 @@ func currentVersion() string {
 	return "v0.0.0-dev"
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version of the plugin",

@@ -14,12 +14,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/deploy"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/watch"
 )
 
-func (a *app) watchCommand() *cobra.Command {
+func watchCommand(a *app) *cobra.Command {
 	w := &watch.Watcher{}
 	service := &watch.Service{Watcher: w}
 	var election watch.Election
@@ -54,7 +53,7 @@ run commands, and it never asks.`,
 				return usageError("%w", err)
 			}
 			if printManifests {
-				return a.printManifests(cmd.Context(), image, carried)
+				return writeManifests(cmd.Context(), a, image, carried)
 			}
 			if elect {
 				service.Election = &election
@@ -67,7 +66,7 @@ run commands, and it never asks.`,
 			if w.Env, err = a.env(); err != nil {
 				return err
 			}
-			if w.Env.Home, err = converge.FindHome(cmd.Context(), w.Env); err != nil {
+			if w.Env.Home, err = w.Env.FindHome(cmd.Context()); err != nil {
 				return err
 			}
 			return service.Run(cmd.Context())
@@ -97,7 +96,7 @@ run commands, and it never asks.`,
 	return cmd
 }
 
-func (a *app) printManifests(ctx context.Context, image string, carried *pflag.FlagSet) error {
+func writeManifests(ctx context.Context, a *app, image string, carried *pflag.FlagSet) error {
 	a.offline = true
 	w, err := a.open(ctx)
 	if err != nil {
@@ -119,7 +118,7 @@ func (a *app) printManifests(ctx context.Context, image string, carried *pflag.F
 			options.Flags = append(options.Flags, "--"+flag.Name+"="+flag.Value.String())
 		}
 	})
-	warnings, err := deploy.Write(a.console.Out, w.Cluster(), options)
+	warnings, err := deploy.Write(a.console.Out, w.Cluster, options)
 	for _, warning := range warnings {
 		a.console.Warn(warning)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/autoscaler/wire"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 // rememberedDeletions is how many machines of a pool can be deleted once more after they are gone, with no error.
@@ -19,9 +19,9 @@ const rememberedDeletions = 1000
 
 // A ledger is one pool as the autoscaler is to see it: what was last found, and the requests that are not on record yet.
 type ledger struct {
-	group converge.Group
+	group plan.Group
 	// A run has sent, and pending waits for the next.
-	sent, pending converge.Autoscale
+	sent, pending plan.Autoscale
 	// awaited stand for the wanted nodes that have no machine, oldest first.
 	awaited []placeholder
 	// refused count towards the target until the autoscaler takes them back, but nothing will come of them.
@@ -36,21 +36,21 @@ type placeholder struct {
 	fault *wire.Fault
 }
 
-func isEmpty(request converge.Autoscale) bool { return request.Grow == 0 && len(request.Remove) == 0 }
+func isEmpty(request plan.Autoscale) bool { return request.Grow == 0 && len(request.Remove) == 0 }
 
-func targetOf(i converge.Instance) api.Target { return api.Target{Name: i.Name, UUID: i.UUID} }
+func targetOf(i plan.Instance) api.Target { return api.Target{Name: i.Name, UUID: i.UUID} }
 
 func (l *ledger) placeholderPrefix() string {
 	return fmt.Sprintf("kubectl-pools://%s/%s/wanted-", l.group.Cluster.Name, l.group.Pool.Name)
 }
 
-func (l *ledger) machine(providerID string) (converge.Instance, bool) {
+func (l *ledger) machine(providerID string) (plan.Instance, bool) {
 	for _, i := range l.group.Instances {
 		if i.UUID != "" && providerID != "" && i.ProviderID == providerID {
 			return i, true
 		}
 	}
-	return converge.Instance{}, false
+	return plan.Instance{}, false
 }
 
 // has also holds for placeholders that are no more, since the autoscaler keeps a list of instances for minutes.
@@ -59,7 +59,7 @@ func (l *ledger) has(providerID string) bool {
 	return found || strings.HasPrefix(providerID, l.placeholderPrefix())
 }
 
-func (l *ledger) isLeaving(i converge.Instance) bool {
+func (l *ledger) isLeaving(i plan.Instance) bool {
 	return i.Leaving || slices.Contains(l.sent.Remove, targetOf(i)) || slices.Contains(l.pending.Remove, targetOf(i))
 }
 
@@ -138,7 +138,7 @@ func (l *ledger) decrease(delta int) error {
 // remove takes all of the nodes or none.
 func (l *ledger) remove(nodes []*wire.Node) error {
 	ids := map[string]bool{}
-	var machines []converge.Instance
+	var machines []plan.Instance
 	for _, node := range nodes {
 		id := node.GetProviderId()
 		if !l.has(id) && !slices.Contains(l.deleted, id) {

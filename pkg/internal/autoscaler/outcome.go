@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/autoscaler/wire"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 // The autoscaler's classes of errors. It backs off from the pool after either.
@@ -28,8 +28,8 @@ func faultOf(message string) *wire.Fault {
 }
 
 // send hands all that is pending to a run.
-func (l *ledger) send() converge.Autoscale {
-	l.sent, l.pending = l.pending, converge.Autoscale{}
+func (l *ledger) send() plan.Autoscale {
+	l.sent, l.pending = l.pending, plan.Autoscale{}
 	l.sent.Pool = l.group.Pool.Name
 	return l.sent
 }
@@ -37,14 +37,14 @@ func (l *ledger) send() converge.Autoscale {
 // takeBack leaves a request that has changed nothing for the next run.
 func (l *ledger) takeBack() {
 	l.pending.Grow, l.pending.Remove = l.pending.Grow+l.sent.Grow, slices.Concat(l.sent.Remove, l.pending.Remove)
-	l.sent = converge.Autoscale{}
+	l.sent = plan.Autoscale{}
 	l.balance()
 }
 
 // refuse gives up on a request that has changed nothing. If it was to add and to remove, the removals get a run of their own.
 func (l *ledger) refuse(fault *wire.Fault) {
 	request := l.sent
-	l.sent = converge.Autoscale{}
+	l.sent = plan.Autoscale{}
 	if request.Grow > 0 {
 		// What was given up meanwhile cancels out.
 		cancelled := min(request.Grow, max(-l.pending.Grow, 0))

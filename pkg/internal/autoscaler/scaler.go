@@ -8,7 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 const (
@@ -21,7 +22,7 @@ const (
 )
 
 // A RunFunc carries a request out, as watch.Watcher.Autoscale does.
-type RunFunc func(ctx context.Context, request converge.Autoscale, seen func([]converge.Group)) error
+type RunFunc func(ctx context.Context, request plan.Autoscale, seen func([]plan.Group)) error
 
 // A Scaler answers the autoscaler from memory, and has its requests carried out afterwards.
 type Scaler struct {
@@ -50,7 +51,7 @@ type pool struct {
 func New(run RunFunc, mask func(string) string) *Scaler { return &Scaler{run: run, mask: mask} }
 
 // Observe takes the pools as a look that began at that time has found them.
-func (s *Scaler) Observe(began time.Time, groups []converge.Group) {
+func (s *Scaler) Observe(began time.Time, groups []plan.Group) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pools == nil {
@@ -74,17 +75,17 @@ func (s *Scaler) Observe(began time.Time, groups []converge.Group) {
 	}
 }
 
-func (p *pool) among(groups []converge.Group) *converge.Group {
-	if i := slices.IndexFunc(groups, func(g converge.Group) bool { return g.Pool.Name == p.group.Pool.Name }); i >= 0 {
+func (p *pool) among(groups []plan.Group) *plan.Group {
+	if i := slices.IndexFunc(groups, func(g plan.Group) bool { return g.Pool.Name == p.group.Pool.Name }); i >= 0 {
 		return &groups[i]
 	}
 	return nil
 }
 
-func (p *pool) take(asOf time.Time, g *converge.Group) {
+func (p *pool) take(asOf time.Time, g *plan.Group) {
 	p.asOf, p.withdrawn = asOf, g == nil
 	if p.withdrawn {
-		p.pending, p.refused = converge.Autoscale{}, nil
+		p.pending, p.refused = plan.Autoscale{}, nil
 	} else {
 		p.group = *g
 	}
@@ -115,15 +116,15 @@ func (s *Scaler) work(ctx context.Context, p *pool) {
 		if !due {
 			return
 		}
-		err := s.run(ctx, request, func(groups []converge.Group) {
+		err := s.run(ctx, request, func(groups []plan.Group) {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			// What it says of other pools may be old.
-			p.sent = converge.Autoscale{}
+			p.sent = plan.Autoscale{}
 			p.take(time.Now(), p.among(groups))
 		})
 		longest := longestRetry
-		if errors.Is(err, converge.ErrBusy) {
+		if errors.Is(err, cluster.ErrBusy) {
 			longest, failingSince = longestBusyRetry, time.Time{}
 		} else if failingSince.IsZero() {
 			failingSince = time.Now()
@@ -141,7 +142,7 @@ func (s *Scaler) work(ctx context.Context, p *pool) {
 	}
 }
 
-func (s *Scaler) next(ctx context.Context, p *pool) (request converge.Autoscale, due bool) {
+func (s *Scaler) next(ctx context.Context, p *pool) (request plan.Autoscale, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isEmpty(p.pending) || ctx.Err() != nil {
@@ -157,10 +158,10 @@ func (s *Scaler) conclude(p *pool, err error, timedOut bool) (again bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p.running = false
-	_, refused := errors.AsType[*converge.RefusedError](err)
+	_, refused := errors.AsType[*plan.RefusedError](err)
 	switch onRecord := isEmpty(p.sent); {
 	case err == nil:
-		p.sent, p.unfinished = converge.Autoscale{}, nil
+		p.sent, p.unfinished = plan.Autoscale{}, nil
 	case onRecord:
 		p.fail(faultOf(s.mask(err.Error())))
 	case refused || timedOut:

@@ -16,7 +16,8 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/autoscaler/wire"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 // A world is the pool gpu, from 1 to 6, whose runs move only when they are told to. It lives in a synctest bubble.
@@ -25,18 +26,18 @@ type world struct {
 	stop func()
 
 	count, made int
-	machines    []converge.Instance
+	machines    []plan.Instance
 	// request is that of the run under way.
-	request  *converge.Autoscale
+	request  *plan.Autoscale
 	recorded bool
-	seen     func([]converge.Group)
+	seen     func([]plan.Group)
 	result   chan error
 }
 
 func newWorld(count int) *world {
 	w := &world{count: count, result: make(chan error)}
 	ctx, cancel := context.WithCancel(context.Background())
-	w.service = &service{serving: ctx, Scaler: New(func(ctx context.Context, request converge.Autoscale, seen func([]converge.Group)) error {
+	w.service = &service{serving: ctx, Scaler: New(func(ctx context.Context, request plan.Autoscale, seen func([]plan.Group)) error {
 		w.request, w.seen, w.recorded = &request, seen, false
 		select {
 		case err := <-w.result:
@@ -51,8 +52,8 @@ func newWorld(count int) *world {
 	return w
 }
 
-func (w *world) groups() []converge.Group {
-	return []converge.Group{{
+func (w *world) groups() []plan.Group {
+	return []plan.Group{{
 		Cluster: &api.Cluster{Name: "lab"}, Instances: slices.Clone(w.machines),
 		Pool: &api.Pool{Name: "gpu", Count: w.count, Autoscaling: &api.Autoscaling{Min: 1, Max: 6}},
 	}}
@@ -82,10 +83,10 @@ func (w *world) write() {
 func (w *world) record() { w.write(); w.seen(w.groups()) }
 
 func (w *world) build() {
-	w.machines = slices.DeleteFunc(w.machines, func(m converge.Instance) bool { return m.Leaving })
+	w.machines = slices.DeleteFunc(w.machines, func(m plan.Instance) bool { return m.Leaving })
 	for len(w.machines) < w.count {
 		w.made++
-		w.machines = append(w.machines, converge.Instance{Name: fmt.Sprint("n", w.made), UUID: fmt.Sprint("u", w.made), ProviderID: fmt.Sprint("p", w.made), Joined: true})
+		w.machines = append(w.machines, plan.Instance{Name: fmt.Sprint("n", w.made), UUID: fmt.Sprint("u", w.made), ProviderID: fmt.Sprint("p", w.made), Joined: true})
 	}
 }
 
@@ -142,7 +143,7 @@ func (w *world) faulty(class int32) (ids []string) {
 }
 
 func TestBookkeeping(t *testing.T) {
-	quota := &converge.RefusedError{Refusals: []string{"the project's quota of cores is 8"}}
+	quota := &plan.RefusedError{Refusals: []string{"the project's quota of cores is 8"}}
 	type expect func(got, want any)
 	for name, c := range map[string]struct {
 		play func(*world, expect)
@@ -180,7 +181,7 @@ func TestBookkeeping(t *testing.T) {
 		"a refused increase spares the removal beside it": {func(w *world, is expect) {
 			w.resize(1)
 			w.remove("p1")
-			w.end(converge.ErrBusy)
+			w.end(cluster.ErrBusy)
 			w.end(quota)
 			is(w.resize(-1), codes.OK)
 		}, "[n2]"},
@@ -195,7 +196,7 @@ func TestBookkeeping(t *testing.T) {
 		}, "[n1 n2]"},
 		"no fault shows a secret": {func(w *world, is expect) {
 			w.resize(1)
-			w.end(&converge.RefusedError{Refusals: []string{"the token hunter2 is denied"}})
+			w.end(&plan.RefusedError{Refusals: []string{"the token hunter2 is denied"}})
 			w.resize(1)
 			w.record()
 			w.end(errors.New("the proxy hunter2 is down"))
@@ -206,7 +207,7 @@ func TestBookkeeping(t *testing.T) {
 		"a lasting failure is given up, and a busy pool is not": {func(w *world, is expect) {
 			w.resize(1)
 			for range 20 {
-				w.end(converge.ErrBusy)
+				w.end(cluster.ErrBusy)
 			}
 			tries := 0
 			for ; w.request != nil; tries++ {
@@ -289,7 +290,7 @@ func TestTargetFollowsTheAutoscalerAlone(t *testing.T) {
 					w.build()
 					w.end(nil)
 				case rapid.Bool().Draw(t, "busy"):
-					w.end(converge.ErrBusy)
+					w.end(cluster.ErrBusy)
 				default:
 					w.write()
 					w.look()()
@@ -305,7 +306,7 @@ func TestTargetFollowsTheAutoscalerAlone(t *testing.T) {
 			}
 			w.settle()
 			w.build()
-			if len(w.machines) != target || w.made-len(deleted) != target || slices.ContainsFunc(w.machines, func(m converge.Instance) bool { return deleted[m.ProviderID] }) {
+			if len(w.machines) != target || w.made-len(deleted) != target || slices.ContainsFunc(w.machines, func(m plan.Instance) bool { return deleted[m.ProviderID] }) {
 				t.Fatalf("machines %v, want %d and none of %v", w.machines, target, deleted)
 			}
 		})

@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/test/autoscalertest"
 )
 
@@ -56,7 +56,7 @@ func TestServesOnlyClientsOfTheCurrentCA(t *testing.T) {
 }
 
 func TestTemplateNode(t *testing.T) {
-	node := templateNode(converge.Group{
+	node := templateNode(plan.Group{
 		Cluster: &api.Cluster{Name: "lab"}, Size: cluster.Size{Cores: 4, Memory: 8, Disk: 50, GPUs: 2}, Zone: "az1",
 		Pool: &api.Pool{Name: "gpu", MaxPods: 30, Tags: map[string]string{"workload": "ml"}, Taints: []api.Taint{{Key: "gpu", Effect: "NoSchedule"}}},
 	})

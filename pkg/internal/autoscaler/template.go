@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 )
 
 // templateNode returns the Node that a new machine of the group would be.
-func templateNode(g converge.Group) *corev1.Node {
+func templateNode(g plan.Group) *corev1.Node {
 	name := g.Cluster.Name + "-" + g.Pool.Name + "-template"
 	wanted := cluster.WantedMetadata(g.Cluster, g.Pool, g.Zone)
 	labels := map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}

@@ -48,3 +48,8 @@ func ControlPlanes(machines []Machine) []Machine {
 	}
 	return found
 }
+
+// EndpointOf is Endpoint for a cluster with those machines.
+func EndpointOf(c *api.Cluster, machines []Machine) string {
+	return Endpoint(c, Addresses(ControlPlanes(machines)))
+}

@@ -15,9 +15,12 @@ type External struct {
 	Problem string
 }
 
-// Complete returns a copy of c with the settings of the external cluster. The versions stay, as the workers' own.
-func Complete(c *api.Cluster, live *api.ExternalCluster) *api.Cluster {
-	completed := *c
+// Complete returns what a file wants, with what it leaves to an external control plane. The versions stay, as the workers' own.
+func (e External) Complete(c *api.Cluster) *api.Cluster {
+	if !c.ControlPlane.External || e.Cluster == nil {
+		return c
+	}
+	completed, live := *c, e.Cluster
 	k := &completed.Kubernetes
 	k.Endpoint, k.DNSDomain = live.Endpoint, live.DNSDomain
 	k.PodCIDR, k.ServiceCIDR = firstIPv4(live.PodCIDRs), firstIPv4(live.ServiceCIDRs)

@@ -7,6 +7,15 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
+// IsListed reports whether the machine was not made for the cluster, and outlives its time in it.
+func (m Mark) IsListed() bool { return m.Pool != "" && m.Number == 0 }
+
+// IsListed is that of the machine's mark.
+func (m Machine) IsListed() bool { return m.Mark.IsListed() }
+
+// WasListed is IsListed for a machine in the snapshot.
+func WasListed(m api.SnapshotMachine) bool { return Mark{Pool: m.Pool, Number: m.Number}.IsListed() }
+
 // LiveAddresses returns the addresses that a listed machine has once it is configured. The first is its Node's:
 // one in the cluster's network if it has one, and otherwise the one that it is listed with.
 func LiveAddresses(network netip.Prefix, m *api.Machine) []netip.Addr {

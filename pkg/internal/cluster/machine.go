@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -69,6 +70,11 @@ type Size struct {
 	GPUs int
 }
 
+// SizeOf returns the size that a pool states.
+func SizeOf(pool *api.Pool) Size {
+	return Size{Flavor: cmp.Or(pool.Flavor, pool.InstanceType), Cores: pool.Cores, Memory: pool.Memory, Disk: pool.Disk}
+}
+
 // A Machine is a marked machine as its provider reports it.
 type Machine struct {
 	Ref
@@ -100,9 +106,6 @@ func DiskName(name string, size api.GiB) string {
 	}
 	return fmt.Sprintf("%s (%d GiB)", name, size)
 }
-
-// IsListed reports whether the machine was not made for the cluster, and outlives its time in it.
-func (m Machine) IsListed() bool { return m.Mark.Pool != "" && m.Mark.Number == 0 }
 
 // An Inventory is all that one provider holds of a cluster.
 type Inventory struct {

@@ -20,6 +20,10 @@ type Observed struct {
 	Etcd       Etcd
 	Kubernetes Kubernetes
 	Addons     Addons
+	// Unmarked names the machines that have their mark only once they are adopted.
+	Unmarked []string
+	// Backup is the one that a restore names, with no control plane given up yet.
+	Backup api.Restore
 	// External counts only if cluster.yaml says that the control plane is.
 	External External
 }

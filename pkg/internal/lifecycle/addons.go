@@ -11,10 +11,10 @@ import (
 
 const controlPlaneRecheck = 10 * time.Second
 
-func (l *Lifecycle) changeAddon(ctx context.Context, step plan.Step) error {
+func changeAddon(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	if !l.Observed.Kubernetes.Known {
 		l.Progress(step.Node, "waiting for Kubernetes")
-		if err := l.awaitFirstControlPlane(ctx); err != nil {
+		if err := awaitFirstControlPlane(ctx, l); err != nil {
 			return err
 		}
 	}
@@ -34,7 +34,7 @@ func (l *Lifecycle) changeAddon(ctx context.Context, step plan.Step) error {
 }
 
 // awaitFirstControlPlane returns once the first control plane of a new cluster has a Node, Ready or not.
-func (l *Lifecycle) awaitFirstControlPlane(ctx context.Context) error {
+func awaitFirstControlPlane(ctx context.Context, l *Lifecycle) error {
 	// That machine has one timeout to be made, one to boot and one to register.
 	ctx, cancel := context.WithTimeoutCause(ctx, 3*l.ReadyTimeout, errors.New("the Kubernetes API has not come up"))
 	defer cancel()

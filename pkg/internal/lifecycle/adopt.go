@@ -9,7 +9,7 @@ import (
 )
 
 // adopt marks a machine first, so that whatever a kill leaves is an ordinary difference for apply.
-func (l *Lifecycle) adopt(ctx context.Context, step plan.Step) error {
+func adopt(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	if m, _ := l.Fleet.get(step.Node); step.Mark {
 		l.Progress(m.Name, "marking the machine")
 		if err := provider.Adopt(ctx, l.Provider, m); err != nil {

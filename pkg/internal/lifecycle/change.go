@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -68,8 +69,8 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 		}
 	}
 	if step.Rejoin {
-		err = l.rejoin(ctx, step, m)
-	} else if m, err = l.reboot(ctx, step, m); err == nil {
+		err = rejoin(ctx, l, step, m)
+	} else if m, err = reboot(ctx, l, step, m); err == nil {
 		err = blameChange(l.returnToService(ctx, step, m))
 	}
 	// After an interrupt the node may be on its way down, and our cordon tells the next run to wait for it.
@@ -79,7 +80,7 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 	return err
 }
 
-func isUp(ctx context.Context, client Kubernetes) bool {
+func isUp(ctx context.Context, client ports.Kubernetes) bool {
 	state, _ := client.Observe(ctx)
 	return state.Known
 }
@@ -102,9 +103,9 @@ func (l *Lifecycle) checkRestart(ctx context.Context, step plan.Step) error {
 }
 
 // reboot upgrades first, since the new config may be beyond the old Talos.
-func (l *Lifecycle) reboot(ctx context.Context, step plan.Step, m cluster.Machine) (cluster.Machine, error) {
+func reboot(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) (cluster.Machine, error) {
 	if step.Install {
-		if err := l.install(ctx, step, m); err != nil {
+		if err := install(ctx, l, step, m); err != nil {
 			return m, err
 		}
 	}
@@ -127,7 +128,7 @@ func (l *Lifecycle) reboot(ctx context.Context, step plan.Step, m cluster.Machin
 		}
 	}
 	if step.PowerCycle {
-		return l.powerCycle(ctx, step, m)
+		return powerCycle(ctx, l, step, m)
 	}
 	return m, l.rebootTalos(ctx, m)
 }
@@ -156,7 +157,7 @@ func (l *Lifecycle) rebootTalos(ctx context.Context, m cluster.Machine) error {
 }
 
 // powerCycle goes through the provider, since a reboot from inside keeps the old hardware.
-func (l *Lifecycle) powerCycle(ctx context.Context, step plan.Step, m cluster.Machine) (cluster.Machine, error) {
+func powerCycle(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) (cluster.Machine, error) {
 	l.Progress(m.Name, "power-cycling")
 	if err := l.Provider.Stop(ctx, m.Ref); err != nil {
 		return m, fmt.Errorf("stop the machine: %w", err)
@@ -168,7 +169,7 @@ func (l *Lifecycle) powerCycle(ctx context.Context, step plan.Step, m cluster.Ma
 	return started, nil
 }
 
-func (l *Lifecycle) install(ctx context.Context, step plan.Step, m cluster.Machine) error {
+func install(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) error {
 	image := step.Want.Image
 	installed := func(running cluster.Talos) bool {
 		return running.Version == image.Version && running.Schematic == image.Schematic

@@ -92,7 +92,7 @@ func (l *Lifecycle) awaitTakeUp(ctx context.Context, m cluster.Machine, needsHea
 }
 
 // hearWitnesses makes up for the wait that an earlier run may not have finished.
-func (l *Lifecycle) hearWitnesses(ctx context.Context, step plan.Step) error {
+func hearWitnesses(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	ctx, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)

@@ -15,7 +15,7 @@ import (
 const settleTimeout = 2 * time.Minute
 
 // bootstrap starts etcd on m, but only when every control plane answers that it has none.
-func (l *Lifecycle) bootstrap(ctx context.Context, m cluster.Machine) error {
+func bootstrap(ctx context.Context, l *Lifecycle, m cluster.Machine) error {
 	l.Progress(m.Name, "bootstrapping etcd")
 	err := poll(ctx, func() error {
 		for _, name := range l.InitialControlPlanes {
@@ -142,7 +142,7 @@ func (l *Lifecycle) leaveEtcd(ctx context.Context, name string, deadOnly bool) e
 }
 
 // rejoin reboots a drained control plane that has left etcd. Leaving has erased its copy, so it comes back as a new member.
-func (l *Lifecycle) rejoin(ctx context.Context, step plan.Step, m cluster.Machine) error {
+func rejoin(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) error {
 	if err := l.checkRestart(ctx, step); err != nil {
 		return err
 	}

@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
 // unattendedFinalizing is short because watch tries again by itself, and has other nodes to look after.
 const unattendedFinalizing = 15 * time.Second
 
 // deleteNode returns once the Node is gone. A new kubelet would take over one that is only being deleted, and lose it later.
-func (l *Lifecycle) deleteNode(ctx context.Context, client Kubernetes, m cluster.Ref) error {
+func (l *Lifecycle) deleteNode(ctx context.Context, client ports.Kubernetes, m cluster.Ref) error {
 	if err := client.DeleteNode(ctx, m); err != nil {
 		return err
 	}

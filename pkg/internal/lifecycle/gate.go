@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -14,7 +15,7 @@ import (
 const steadyFor = 3 * time.Second
 
 // passGate waits until all of a pool's wait_for conditions hold at once.
-func (l *Lifecycle) passGate(ctx context.Context, client Kubernetes, node string, conditions []api.WaitFor) error {
+func passGate(ctx context.Context, l *Lifecycle, client ports.Kubernetes, node string, conditions []api.WaitFor) error {
 	var checks []func(context.Context) error
 	for _, condition := range conditions {
 		check, err := client.Checker(ctx, condition)

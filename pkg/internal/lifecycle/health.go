@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -22,7 +23,7 @@ const revertHint = "hint: correct or revert the change, and run kubectl pools ap
 
 // awaitHealth returns once Talos has finished its boot, and its services, volumes and static pods run the config.
 // With no client, it goes by Talos alone.
-func (l *Lifecycle) awaitHealth(ctx context.Context, client Kubernetes, m cluster.Machine) error {
+func (l *Lifecycle) awaitHealth(ctx context.Context, client ports.Kubernetes, m cluster.Machine) error {
 	var reported string
 	return poll(ctx, func() error {
 		problem, err := l.problem(ctx, client, m)
@@ -37,7 +38,7 @@ func (l *Lifecycle) awaitHealth(ctx context.Context, client Kubernetes, m cluste
 	})
 }
 
-func (l *Lifecycle) problem(ctx context.Context, client Kubernetes, m cluster.Machine) (string, error) {
+func (l *Lifecycle) problem(ctx context.Context, client ports.Kubernetes, m cluster.Machine) (string, error) {
 	running, err := l.Talos.Node(m).Observe(ctx)
 	if err != nil {
 		return "", fmt.Errorf("the Talos API does not answer: %w", err)

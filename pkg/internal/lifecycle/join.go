@@ -10,14 +10,15 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
 // shortestStartup leaves a provider the time to make a machine.
 const shortestStartup = 30 * time.Second
 
 // join creates, finishes or starts a machine, and returns once its node is in service.
-func (l *Lifecycle) join(ctx context.Context, step plan.Step) error {
-	if err := l.clearName(ctx, step.Node); err != nil {
+func join(ctx context.Context, l *Lifecycle, step plan.Step) error {
+	if err := clearName(ctx, l, step.Node); err != nil {
 		return err
 	}
 	_, exists := l.Fleet.get(step.Node)
@@ -43,12 +44,12 @@ func (l *Lifecycle) join(ctx context.Context, step plan.Step) error {
 		err = l.bringUp(ctx, step, m)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) && !hasHint(err) {
-		return fmt.Errorf("%w\nhint: %s", err, l.joinRemedy(step))
+		return fmt.Errorf("%w\nhint: %s", err, joinRemedy(l, step))
 	}
 	return err
 }
 
-func (l *Lifecycle) joinRemedy(step plan.Step) string {
+func joinRemedy(l *Lifecycle, step plan.Step) string {
 	resume := "the same command"
 	if l.Replacing {
 		// That command may be the one that starts afresh.
@@ -61,7 +62,7 @@ func (l *Lifecycle) joinRemedy(step plan.Step) string {
 }
 
 // clearName deletes the Node that a machine of the same name has left behind.
-func (l *Lifecycle) clearName(ctx context.Context, name string) error {
+func clearName(ctx context.Context, l *Lifecycle, name string) error {
 	node, registered := l.Observed.Kubernetes.Nodes[name]
 	if m, _ := l.Fleet.get(name); !registered || node.UUID == m.UUID {
 		return nil
@@ -128,7 +129,7 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 			return err
 		}
 		if needsReboot && !running.Booted() {
-			if err := l.rebootUnjoined(waiting, step, m); err != nil {
+			if err := rebootUnjoined(waiting, l, step, m); err != nil {
 				return err
 			}
 		}
@@ -137,12 +138,12 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 		return err
 	}
 	if step.Bootstrap {
-		if err := l.bootstrap(waiting, m); err != nil {
+		if err := bootstrap(waiting, l, m); err != nil {
 			return fmt.Errorf("bootstrap etcd: %w", err)
 		}
 	}
 	if len(l.Manifests) > 0 && m.Name == l.InitialControlPlanes[0] {
-		if err := l.createManifests(waiting, m); err != nil {
+		if err := createManifests(waiting, l, m); err != nil {
 			return err
 		}
 	}
@@ -150,7 +151,7 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 		return err
 	}
 	if step.StartupTaint {
-		if err := l.leaveStockImage(ctx, step, m, running); err != nil {
+		if err := leaveStockImage(ctx, l, step, m, running); err != nil {
 			return err
 		}
 	}
@@ -164,8 +165,8 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 
 // rebootUnjoined gives a corrected config to a machine that an earlier run left stuck in its first boot. One that may
 // have an etcd or pods by now waits for apply --reboot like any other.
-func (l *Lifecycle) rebootUnjoined(ctx context.Context, step plan.Step, m cluster.Machine) error {
-	if _, answered := l.Observed.Talos[m.Name]; !answered || !l.isIdle(ctx, step, m) {
+func rebootUnjoined(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) error {
+	if _, answered := l.Observed.Talos[m.Name]; !answered || !isIdle(ctx, l, step, m) {
 		return nil
 	}
 	if err := l.Guard(ctx); err != nil {
@@ -178,7 +179,7 @@ func (l *Lifecycle) rebootUnjoined(ctx context.Context, step plan.Step, m cluste
 }
 
 // isIdle asks again, since the machine may have joined since the plan was made. What does not answer counts against it.
-func (l *Lifecycle) isIdle(ctx context.Context, step plan.Step, m cluster.Machine) bool {
+func isIdle(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) bool {
 	if step.Settings.IsControlPlane() {
 		if active, err := l.Talos.Node(m).RunsEtcd(ctx); err != nil || active {
 			return false
@@ -197,7 +198,7 @@ func (l *Lifecycle) isIdle(ctx context.Context, step plan.Step, m cluster.Machin
 }
 
 // leaveStockImage upgrades a new node to its pool's image, and only then lets pods come to it.
-func (l *Lifecycle) leaveStockImage(ctx context.Context, step plan.Step, m cluster.Machine, running cluster.Talos) error {
+func leaveStockImage(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine, running cluster.Talos) error {
 	image := step.Want.Image
 	step.StartupTaint = false
 	var err error
@@ -219,7 +220,7 @@ func (l *Lifecycle) leaveStockImage(ctx context.Context, step plan.Step, m clust
 	return client.RemoveTaint(ctx, m.Ref, cluster.StartupTaint)
 }
 
-func (l *Lifecycle) createManifests(ctx context.Context, m cluster.Machine) error {
+func createManifests(ctx context.Context, l *Lifecycle, m cluster.Machine) error {
 	l.Progress(m.Name, "creating the objects of kubernetes.manifests")
 	client, err := l.Kube(ctx)
 	if err != nil {
@@ -291,7 +292,7 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 }
 
 // open gives a Node its labels and taints before it lifts our cordon.
-func (l *Lifecycle) open(ctx context.Context, client Kubernetes, step plan.Step, m cluster.Machine) error {
+func (l *Lifecycle) open(ctx context.Context, client ports.Kubernetes, step plan.Step, m cluster.Machine) error {
 	if err := client.SetMetadata(ctx, m.Ref, cluster.WantedMetadata(l.Cluster, step.Settings, m.Zone)); err != nil {
 		return fmt.Errorf("set labels and taints: %w", err)
 	}

@@ -8,10 +8,11 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
 // leave removes a node: drain, leave etcd, delete the machine, delete the Node.
-func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
+func leave(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	m, exists := l.Fleet.get(step.Node)
 	if !l.Bootstrapped.Load() {
 		// Nothing runs there, unless a killed run has bootstrapped it a moment ago.
@@ -38,23 +39,23 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 	}
 
 	if exists {
-		if err := l.checkLocalData(ctx, client, &step); err != nil {
+		if err := checkLocalData(ctx, l, client, &step); err != nil {
 			return err
 		}
 	}
 	if step.PowerOff && m.Power == cluster.Running {
-		if m.Power, err = l.powerOffIfDown(ctx, client, m); err != nil {
+		if m.Power, err = powerOffIfDown(ctx, l, client, m); err != nil {
 			return err
 		}
 	}
 	off := !exists || fenced
 	if m.Power == cluster.Stopped {
-		if off, err = l.isStillOff(ctx, m); err != nil {
+		if off, err = isStillOff(ctx, l, m); err != nil {
 			return err
 		}
 	}
 	if off {
-		err = l.release(ctx, client, m)
+		err = release(ctx, l, client, m)
 	} else {
 		err = l.takeOutOfService(ctx, client, step, m)
 	}
@@ -64,7 +65,7 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 
 	// A drain may take hours.
 	if exists {
-		if err := l.checkLocalData(ctx, client, &step); err != nil {
+		if err := checkLocalData(ctx, l, client, &step); err != nil {
 			return l.putBack(ctx, client, m, err)
 		}
 	}
@@ -83,7 +84,7 @@ func (l *Lifecycle) leave(ctx context.Context, step plan.Step) error {
 }
 
 // powerOffIfDown leaves a node that has come back to be drained like any other.
-func (l *Lifecycle) powerOffIfDown(ctx context.Context, client Kubernetes, m cluster.Machine) (cluster.Power, error) {
+func powerOffIfDown(ctx context.Context, l *Lifecycle, client ports.Kubernetes, m cluster.Machine) (cluster.Power, error) {
 	node, err := client.Node(ctx, m.Name)
 	if err != nil || node != nil && node.Ready {
 		return m.Power, err
@@ -103,7 +104,7 @@ func (l *Lifecycle) powerOffIfDown(ctx context.Context, client Kubernetes, m clu
 }
 
 // isStillOff asks again, since the plan may have waited for an answer or for other steps.
-func (l *Lifecycle) isStillOff(ctx context.Context, m cluster.Machine) (bool, error) {
+func isStillOff(ctx context.Context, l *Lifecycle, m cluster.Machine) (bool, error) {
 	inventory, err := l.Provider.Observe(ctx, []cluster.Ref{m.Ref})
 	if err != nil {
 		return false, err
@@ -113,7 +114,7 @@ func (l *Lifecycle) isStillOff(ctx context.Context, m cluster.Machine) (bool, er
 	}), nil
 }
 
-func (l *Lifecycle) release(ctx context.Context, client Kubernetes, m cluster.Machine) error {
+func release(ctx context.Context, l *Lifecycle, client ports.Kubernetes, m cluster.Machine) error {
 	if err := l.Guard(ctx); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -22,13 +23,13 @@ import (
 type Lifecycle struct {
 	Cluster  *api.Cluster
 	Provider provider.Provider
-	Talos    Talos
+	Talos    ports.Talos
 	Renderer *talos.Renderer
 	// Observed is the state that the plan was made from.
 	Observed *cluster.Observed
 	Fleet    *Fleet
 	// Kube returns the client, which a new cluster may have only once its control plane runs.
-	Kube func(ctx context.Context) (Kubernetes, error)
+	Kube func(ctx context.Context) (ports.Kubernetes, error)
 	// Guard returns why nothing more may be disrupted.
 	Guard    func(ctx context.Context) error
 	Progress func(node, text string)
@@ -53,7 +54,7 @@ type Lifecycle struct {
 
 // Run carries out a step.
 func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
-	if err := l.hearWitnesses(ctx, step); err != nil {
+	if err := hearWitnesses(ctx, l, step); err != nil {
 		return err
 	}
 	return l.explain(ctx, step.Node, l.run(ctx, step))
@@ -65,11 +66,11 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 	}
 	switch step.Work {
 	case plan.Join:
-		return l.join(ctx, step)
+		return join(ctx, l, step)
 	case plan.Adjust:
 		return l.adjust(ctx, step)
-	case plan.Adopt:
-		return l.adopt(ctx, step)
+	case plan.TakeOver:
+		return adopt(ctx, l, step)
 	case plan.Uncordon:
 		client, err := l.Kube(ctx)
 		if err != nil {
@@ -79,7 +80,7 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 	case plan.Restart:
 		return l.restart(ctx, step)
 	case plan.Leave:
-		return l.leave(ctx, step)
+		return leave(ctx, l, step)
 	case plan.Discard:
 		if step.Fenced {
 			l.Fleet.drop(step.Node)
@@ -87,21 +88,21 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 		m, exists := l.Fleet.get(step.Node)
 		return l.deleteMachine(ctx, m, exists)
 	case plan.Rebuild:
-		if err := l.leave(ctx, step); err != nil {
+		if err := leave(ctx, l, step); err != nil {
 			return err
 		}
-		return l.join(ctx, step)
+		return join(ctx, l, step)
 	case plan.Recover:
-		return l.recoverFirst(ctx, step)
+		return recoverFirst(ctx, l, step)
 	case plan.Reconnect:
-		return l.reconnect(ctx, step)
+		return reconnect(ctx, l, step)
 	case plan.Share:
 		l.Progress(step.Node, "changing")
 		return l.Provider.Prepare(ctx, nil)
 	case plan.ApplyAddon, plan.RemoveAddon:
-		return l.changeAddon(ctx, step)
+		return changeAddon(ctx, l, step)
 	case plan.SyncManifests:
-		return l.syncManifests(ctx, step)
+		return syncManifests(ctx, l, step)
 	}
 	return fmt.Errorf("unknown work %d", step.Work)
 }

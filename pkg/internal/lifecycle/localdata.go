@@ -8,10 +8,11 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
 // checkLocalData fails if a volume that the plan did not name would go with the machine.
-func (l *Lifecycle) checkLocalData(ctx context.Context, client Kubernetes, step *plan.Step) error {
+func checkLocalData(ctx context.Context, l *Lifecycle, client ports.Kubernetes, step *plan.Step) error {
 	volumes, err := client.LocalVolumes(ctx, step.Node)
 	if err != nil {
 		return kube.Explain(fmt.Errorf("look for its local volumes: %w", err), "ask for the right to list persistentvolumes")

@@ -8,26 +8,27 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
 // syncManifests does what Talos leaves out: it creates its objects, and never updates or deletes one.
-func (l *Lifecycle) syncManifests(ctx context.Context, step plan.Step) error {
+func syncManifests(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	m, _ := l.Fleet.get(step.Node)
 	client, err := l.Kube(ctx)
 	if err != nil {
 		return err
 	}
-	manifests, err := l.readManifests(ctx, m)
+	manifests, err := readManifests(ctx, l, m)
 	if err != nil {
 		return err
 	}
 	// A setting that was taken out leaves nothing to know late manifests by, so they are read until they stay the same.
 	for applied := (cluster.Manifests{}); !reflect.DeepEqual(applied.Talos, manifests.Talos); {
-		if err := l.rollOut(ctx, client, m, manifests); err != nil {
+		if err := rollOut(ctx, l, client, m, manifests); err != nil {
 			return err
 		}
 		applied = manifests
-		if manifests, err = l.readManifests(ctx, m); err != nil {
+		if manifests, err = readManifests(ctx, l, m); err != nil {
 			return err
 		}
 	}
@@ -47,7 +48,7 @@ func (l *Lifecycle) syncManifests(ctx context.Context, step plan.Step) error {
 	return nil
 }
 
-func (l *Lifecycle) readManifests(ctx context.Context, m cluster.Machine) (manifests cluster.Manifests, err error) {
+func readManifests(ctx context.Context, l *Lifecycle, m cluster.Machine) (manifests cluster.Manifests, err error) {
 	ctx, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	err = poll(ctx, func() (err error) {
@@ -60,7 +61,7 @@ func (l *Lifecycle) readManifests(ctx context.Context, m cluster.Machine) (manif
 	return manifests, nil
 }
 
-func (l *Lifecycle) rollOut(ctx context.Context, client Kubernetes, m cluster.Machine, manifests cluster.Manifests) error {
+func rollOut(ctx context.Context, l *Lifecycle, client ports.Kubernetes, m cluster.Machine, manifests cluster.Manifests) error {
 	l.Progress(m.Name, "applying the bootstrap manifests")
 	workloads, kept, err := client.ApplyManifests(ctx, manifests.Talos)
 	if err != nil {
@@ -71,7 +72,7 @@ func (l *Lifecycle) rollOut(ctx context.Context, client Kubernetes, m cluster.Ma
 	}
 	for _, workload := range workloads {
 		l.Progress(m.Name, fmt.Sprintf("waiting for %s to roll out", workload.Name))
-		if err := l.awaitRollout(ctx, client, workload); err != nil {
+		if err := awaitRollout(ctx, l, client, workload); err != nil {
 			return kube.ExplainOr(fmt.Errorf("roll out %s: %w", workload, err), kube.NeedsAdmin, "remove that cause or take the change back, then run kubectl pools apply")
 		}
 	}
@@ -79,7 +80,7 @@ func (l *Lifecycle) rollOut(ctx context.Context, client Kubernetes, m cluster.Ma
 }
 
 // awaitRollout gives each pod the ready timeout, since a DaemonSet takes one node at a time.
-func (l *Lifecycle) awaitRollout(ctx context.Context, client Kubernetes, workload kube.Workload) error {
+func awaitRollout(ctx context.Context, l *Lifecycle, client ports.Kubernetes, workload kube.Workload) error {
 	for ready := 0; ; {
 		var rollout kube.Rollout
 		waiting, cancel := l.withReadyTimeout(ctx)

@@ -14,26 +14,26 @@ import (
 
 // recoverFirst makes the first control plane of a restored cluster. Its kubelet takes over the backup's Node of its
 // name, which is not deleted: a kubelet registers only once.
-func (l *Lifecycle) recoverFirst(ctx context.Context, step plan.Step) error {
+func recoverFirst(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	l.Progress(step.Node, "creating")
 	m, err := l.ensure(ctx, step)
 	if err != nil {
 		return err
 	}
-	if err := l.recoverEtcd(ctx, m); err != nil {
+	if err := recoverEtcd(ctx, l, m); err != nil {
 		return fmt.Errorf("recover etcd: %w", err)
 	}
 	l.Bootstrapped.Store(true)
 	if err := l.bringUp(ctx, step, m); err != nil {
 		return err
 	}
-	if err := l.clearLostNodes(ctx, m.Name); err != nil {
+	if err := clearLostNodes(ctx, l, m.Name); err != nil {
 		return fmt.Errorf("delete the Nodes of lost machines: %w", err)
 	}
 	return nil
 }
 
-func (l *Lifecycle) recoverEtcd(ctx context.Context, m cluster.Machine) error {
+func recoverEtcd(ctx context.Context, l *Lifecycle, m cluster.Machine) error {
 	ctx, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	l.Progress(m.Name, "waiting for Talos at "+m.Address.String())
@@ -60,7 +60,7 @@ func (l *Lifecycle) recoverEtcd(ctx context.Context, m cluster.Machine) error {
 }
 
 // clearLostNodes deletes our Nodes whose machines are gone, or are control planes that were fenced.
-func (l *Lifecycle) clearLostNodes(ctx context.Context, reporter string) error {
+func clearLostNodes(ctx context.Context, l *Lifecycle, reporter string) error {
 	client, err := l.Kube(ctx)
 	if err != nil {
 		return err
@@ -99,7 +99,7 @@ func (l *Lifecycle) clearLostNodes(ctx context.Context, reporter string) error {
 
 // reconnect brings a worker into a restored cluster. Its kubelet must forget what it has seen since the
 // backup, and register again if it is newer than that.
-func (l *Lifecycle) reconnect(ctx context.Context, step plan.Step) error {
+func reconnect(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	m, _ := l.Fleet.get(step.Node)
 	client, err := l.Kube(ctx)
 	if err != nil {

@@ -11,10 +11,11 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
 // takeOutOfService empties a running node. If that fails, the node is back in service.
-func (l *Lifecycle) takeOutOfService(ctx context.Context, client Kubernetes, step plan.Step, m cluster.Machine) error {
+func (l *Lifecycle) takeOutOfService(ctx context.Context, client ports.Kubernetes, step plan.Step, m cluster.Machine) error {
 	if err := l.Guard(ctx); err != nil {
 		return err
 	}
@@ -32,7 +33,7 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client Kubernetes, ste
 	}
 	// A node that is down, or that a killed run has emptied, may itself be why the conditions do not hold.
 	if node.Ready && !node.OurCordon {
-		if err := l.passGate(ctx, client, m.Name, step.Settings.RollingUpdate.WaitFor); err != nil {
+		if err := passGate(ctx, l, client, m.Name, step.Settings.RollingUpdate.WaitFor); err != nil {
 			err = fmt.Errorf("rolling_update.wait_for: %w\n%s is untouched", err, m.Name)
 			return kube.ExplainOr(err, "ask for the right to list what it names", "run the same command again once the condition holds")
 		}
@@ -60,7 +61,7 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client Kubernetes, ste
 }
 
 // putBack lifts our cordon after a failure, also when that is an interrupt, and says what state is left.
-func (l *Lifecycle) putBack(ctx context.Context, client Kubernetes, m cluster.Machine, cause error) error {
+func (l *Lifecycle) putBack(ctx context.Context, client ports.Kubernetes, m cluster.Machine, cause error) error {
 	// The cordon may be another run's by now.
 	if errors.Is(l.Guard(ctx), cluster.ErrLockLost) {
 		return cause

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
@@ -68,8 +69,8 @@ func (w *world) lifecycle() *Lifecycle {
 		observed.Talos[w.step.Node] = cluster.Talos{}
 	}
 	l := &Lifecycle{
-		Provider: providerPort{w: w}, Talos: talosPort{w}, Observed: observed, Fleet: NewFleet(w.machines), ReadyTimeout: time.Minute,
-		Kube:     func(context.Context) (Kubernetes, error) { return kubePort{w: w}, nil },
+		Provider: providerPort{w: w}, Talos: talosPort{w: w}, Observed: observed, Fleet: NewFleet(w.machines), ReadyTimeout: time.Minute,
+		Kube:     func(context.Context) (ports.Kubernetes, error) { return kubePort{w: w}, nil },
 		Progress: func(string, string) {}, Warn: func(string) {},
 		Guard: func(context.Context) error {
 			if w.lockLost {
@@ -101,7 +102,7 @@ func (p providerPort) powerOff(how string) error {
 }
 
 type kubePort struct {
-	Kubernetes
+	ports.Kubernetes
 	w *world
 }
 
@@ -124,13 +125,16 @@ func (kubePort) Checker(context.Context, api.WaitFor) (func(context.Context) err
 	return func(context.Context) error { return errors.New("the storage is degraded") }, nil
 }
 
-type talosPort struct{ w *world }
+type talosPort struct {
+	ports.Talos
+	w *world
+}
 
 func (t talosPort) Etcd(context.Context, []cluster.Machine) cluster.Etcd { return t.w.etcd }
-func (t talosPort) Node(cluster.Machine) TalosNode                       { return talosNodePort{w: t.w} }
+func (t talosPort) Node(cluster.Machine) ports.TalosNode                 { return talosNodePort{w: t.w} }
 
 type talosNodePort struct {
-	TalosNode
+	ports.TalosNode
 	w *world
 }
 

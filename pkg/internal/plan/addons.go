@@ -26,7 +26,7 @@ func addonStep(work Work, addon cluster.Addon, reason string) Step {
 }
 
 // addonSteps returns what it takes to have the wanted add-ons, and takes it as done.
-func (b *builder) addonSteps(wanted []cluster.Addon) []Step {
+func addonSteps(b *builder, wanted []cluster.Addon) []Step {
 	var steps []Step
 	for _, addon := range wanted {
 		applied, exists := b.addons[addon.Name]
@@ -52,39 +52,39 @@ func (b *builder) addonSteps(wanted []cluster.Addon) []Step {
 	return steps
 }
 
-func (b *builder) mayChangeAddons() bool {
+func mayChangeAddons(b *builder) bool {
 	return b.bootstrapped && b.Observed.Addons.Known && !b.Scope.MembershipOnly && len(b.Scope.Pools) == 0
 }
 
 // addonsAwaitUpgrade reports whether the control plane is due for a new minor version, which no add-on may be ahead of.
-func (b *builder) addonsAwaitUpgrade() bool {
+func addonsAwaitUpgrade(b *builder) bool {
 	return b.liveAPI != "" && cluster.Minor(b.liveAPI) < cluster.Minor(b.Cluster.Kubernetes.Version) &&
 		!b.Cluster.ControlPlane.Paused
 }
 
 // prepareAddons comes before any change to nodes, since new ones rely on the add-ons.
-func (b *builder) prepareAddons() {
+func prepareAddons(b *builder) {
 	b.addons = map[string]cluster.AppliedAddon{}
 	if b.bootstrapped {
 		maps.Copy(b.addons, b.Observed.Addons.Applied)
 	}
-	if !b.mayChangeAddons() {
+	if !mayChangeAddons(b) {
 		return
 	}
 	var due []cluster.Addon
 	for _, addon := range b.findings.Addons.Now {
 		_, exists := b.addons[addon.Name]
-		if !exists || !b.addonsAwaitUpgrade() {
+		if !exists || !addonsAwaitUpgrade(b) {
 			due = append(due, addon)
 		}
 		if !exists && addon.InitializesNodes {
-			b.warnOfUninitialized(addon)
+			warnOfUninitialized(b, addon)
 		}
 	}
-	b.wave(b.addonSteps(due)...)
+	b.wave(addonSteps(b, due)...)
 }
 
-func (b *builder) warnOfUninitialized(addon cluster.Addon) {
+func warnOfUninitialized(b *builder, addon cluster.Addon) {
 	var earlier []string
 	for _, desired := range b.membership.Members() {
 		node, registered := b.Observed.Kubernetes.Nodes[desired.Name]
@@ -98,7 +98,7 @@ func (b *builder) warnOfUninitialized(addon cluster.Addon) {
 }
 
 // warnOfDrainsToNowhere covers Nodes that are Ready and yet take no pods.
-func (b *builder) warnOfDrainsToNowhere() {
+func warnOfDrainsToNowhere(b *builder) {
 	var waiting []string
 	for _, node := range b.membership.Members() {
 		if b.Observed.Kubernetes.Nodes[node.Name].AwaitsCloud() {
@@ -111,37 +111,37 @@ func (b *builder) warnOfDrainsToNowhere() {
 }
 
 // finishAddons follows the upgrade of Kubernetes.
-func (b *builder) finishAddons() {
+func finishAddons(b *builder) {
 	wanted := b.findings.Addons.Now
-	if b.addonsAwaitUpgrade() {
+	if addonsAwaitUpgrade(b) {
 		wanted = b.findings.Addons.Upgraded
 	}
 	switch {
 	case !b.bootstrapped:
 		// Beside the first control planes, since a pod network may need initialized Nodes to make them Ready.
 		founding := slices.IndexFunc(b.plan.Waves, func(wave []Step) bool { return wave[0].Bootstrap })
-		if steps := b.addonSteps(b.findings.Addons.Now); founding >= 0 {
+		if steps := addonSteps(b, b.findings.Addons.Now); founding >= 0 {
 			b.plan.Waves[founding] = append(b.plan.Waves[founding], steps...)
 		}
-	case b.mayChangeAddons():
-		b.wave(b.addonSteps(wanted)...)
-		for _, name := range b.unwantedAddons(wanted) {
+	case mayChangeAddons(b):
+		b.wave(addonSteps(b, wanted)...)
+		for _, name := range unwantedAddons(b, wanted) {
 			b.wave(addonStep(RemoveAddon, cluster.Addon{Name: name}, "delete its objects; what relies on it stops working"))
 		}
 	case b.Observed.Addons.Known:
-		b.postponeAddons(wanted)
+		postponeAddons(b, wanted)
 	case len(wanted) > 0 && b.Observed.Addons.Problem != "":
 		b.warn("the add-ons are left as they are, since their records cannot be read: %s", b.Observed.Addons.Problem)
 	}
 }
 
-func (b *builder) unwantedAddons(wanted []cluster.Addon) []string {
+func unwantedAddons(b *builder, wanted []cluster.Addon) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(b.addons)), func(name string) bool {
 		return slices.ContainsFunc(wanted, func(addon cluster.Addon) bool { return addon.Name == name })
 	})
 }
 
-func (b *builder) postponeAddons(wanted []cluster.Addon) {
+func postponeAddons(b *builder, wanted []cluster.Addon) {
 	makesNodes := slices.ContainsFunc(b.plan.Steps(), func(s Step) bool { return s.Action == api.Create || s.Action == api.Replace })
 	var pending []string
 	for _, addon := range wanted {
@@ -153,7 +153,7 @@ func (b *builder) postponeAddons(wanted []cluster.Addon) {
 			pending = append(pending, addon.Name)
 		}
 	}
-	pending = append(pending, b.unwantedAddons(wanted)...)
+	pending = append(pending, unwantedAddons(b, wanted)...)
 	if len(pending) > 0 {
 		b.warn("add-ons pending until kubectl pools apply: %s", Shorten(pending))
 	}

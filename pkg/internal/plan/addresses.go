@@ -81,7 +81,7 @@ func pinBlocks(in *Input, pools Membership) {
 	}
 }
 
-func (b *builder) checkAddresses() {
+func checkAddresses(b *builder) {
 	holders := map[netip.Addr]string{}
 	for _, m := range b.Observed.Machines {
 		holders[cmp.Or(m.Mark.Address, m.Address)] = m.Name
@@ -102,8 +102,8 @@ func (b *builder) checkAddresses() {
 				b.refuse("%s would be renumbered from %s to %s; undo that, or rebuild it with kubectl pools replace %s",
 					node.Name, addressText(m.Mark.Address), addressText(node.Address), r.Pool.Name)
 			case m != nil, !node.Address.IsValid():
-			case !b.fits(node):
-				b.refuseMisfit(node)
+			case !fits(b, node):
+				refuseMisfit(b, node)
 			case holder != "" && holder != node.Name:
 				b.refuse("%s needs the address %s, which %s has; choose addresses that no machine has", node.Name, node.Address, holder)
 			}
@@ -118,7 +118,7 @@ func addressText(a netip.Addr) string {
 	return a.String()
 }
 
-func (b *builder) fits(node DesiredNode) bool {
+func fits(b *builder, node DesiredNode) bool {
 	if b.AddressBlocks {
 		// The last address is the broadcast one.
 		return node.Number < blockSize && b.Cluster.Network.CIDR.Contains(node.Address.Next())
@@ -126,7 +126,7 @@ func (b *builder) fits(node DesiredNode) bool {
 	return node.Address.Compare(node.Pool.Addresses.Last) <= 0
 }
 
-func (b *builder) refuseMisfit(node DesiredNode) {
+func refuseMisfit(b *builder, node DesiredNode) {
 	room, remedy := "its addresses", "widen the range"
 	if b.AddressBlocks {
 		room, remedy = "its block of network.cidr", "lower the count, or use a new pool or a larger network"

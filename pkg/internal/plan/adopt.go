@@ -21,10 +21,10 @@ func MarkFor(c *api.Cluster, name string) (mark cluster.Mark, found bool) {
 	return mark, found
 }
 
-// adopt plans a run that only takes machines over. What needs a reboot or a new machine is left to later runs.
-func (b *builder) adopt() bool {
+// planAdoption plans a run that only takes machines over. What needs a reboot or a new machine is left to later runs.
+func planAdoption(b *builder) bool {
 	for _, node := range b.membership.Members() {
-		if !slices.Contains(b.Scope.Adopt, node.Name) || node.Machine == nil || !b.mayAdopt(node) {
+		if !slices.Contains(b.Scope.Adopt, node.Name) || node.Machine == nil || !mayAdopt(b, node) {
 			continue
 		}
 		d := b.driftOf(node)
@@ -33,12 +33,12 @@ func (b *builder) adopt() bool {
 			changes = append(changes, b.findings.Configs[node.Name].Summary)
 			b.noteManifests(node)
 		}
-		unmarked := slices.Contains(b.Unmarked, node.Name)
+		unmarked := slices.Contains(b.Observed.Unmarked, node.Name)
 		if unmarked {
 			changes = slices.Insert(changes, 0, "mark the machine as this cluster's")
 		}
 		if len(changes) > 0 {
-			step := b.step(node, api.Update, Adopt, strings.Join(changes, "; "))
+			step := b.step(node, api.Update, TakeOver, strings.Join(changes, "; "))
 			step.Configure, step.Mark, step.Want.Changes = d.configure, unmarked, nil
 			b.wave(step)
 		}
@@ -50,7 +50,7 @@ func (b *builder) adopt() bool {
 }
 
 // mayAdopt wants proof that the machine is a node of this cluster, in the role of its pool.
-func (b *builder) mayAdopt(desired DesiredNode) bool {
+func mayAdopt(b *builder, desired DesiredNode) bool {
 	running, answers := b.Observed.Talos[desired.Name]
 	node, config := b.Observed.Kubernetes.Nodes[desired.Name], b.findings.Configs[desired.Name]
 	twin := slices.IndexFunc(b.Observed.Machines, func(m cluster.Machine) bool { return m.UUID == desired.UUID && m.Name != desired.Name })

@@ -34,7 +34,7 @@ func BenchmarkPlan(b *testing.B) {
 				in := w.observe()
 				findings := w.answer(in, plan.NewMembership(in))
 				for b.Loop() {
-					plan.Make(in, plan.NewMembership(in), findings).Review(in, nil)
+					plan.Make(in, plan.NewMembership(in), findings).Review(plan.Checks{})
 				}
 				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*nodes), "ns/node")
 			})

@@ -44,14 +44,14 @@ func (in *Input) lacksAPIServer(name string) bool {
 }
 
 // repairBroken gives broken nodes their config before any other node is changed, since it may be the corrected one.
-func (b *builder) repairBroken() {
+func repairBroken(b *builder) {
 	var controlPlanes, reboots, down, serving []Step
 	for _, node := range b.broken {
 		if _, answers := b.Observed.Talos[node.Name]; !answers || node.Replace || node.Surge || node.Machine.Unfinished {
 			continue
 		}
 		isDown := !b.inService(node)
-		step, ok := b.repairStep(node)
+		step, ok := repairStep(b, node)
 		switch {
 		case !ok:
 			continue
@@ -78,7 +78,7 @@ func (b *builder) repairBroken() {
 	b.provenBatches(serving, max(1, len(serving)))
 }
 
-func (b *builder) repairStep(node DesiredNode) (step Step, ok bool) {
+func repairStep(b *builder, node DesiredNode) (step Step, ok bool) {
 	d, config := b.driftOf(node), b.findings.Configs[node.Name]
 	switch {
 	case config.Endpoint && !node.Pool.IsControlPlane():
@@ -86,14 +86,14 @@ func (b *builder) repairStep(node DesiredNode) (step Step, ok bool) {
 	case d.configure && b.mayChange(node, api.Update) && b.mayConfigure(node):
 		step, ok = b.adjustStep(node, d)
 	case b.restarts(d) && !b.Observed.Kubernetes.Known && b.lacksAPIServer(node.Name) && node.Pool.IsControlPlane():
-		step, ok = b.undrainedRestart(node, d)
+		step, ok = undrainedRestart(b, node, d)
 	}
 	step.Repair = true
 	return step, ok
 }
 
 // undrainedRestart is for a control plane that is itself why Kubernetes is down, and that only a reboot can repair.
-func (b *builder) undrainedRestart(node DesiredNode, d drift) (Step, bool) {
+func undrainedRestart(b *builder, node DesiredNode, d drift) (Step, bool) {
 	step := b.rebootStep(node, d, "skip the drain (Kubernetes is down)")
 	step.Undrained, step.QuorumLost = true, !b.etcd.Known
 	if step.QuorumLost && !b.Observed.Talos[node.Name].Booting() {
@@ -112,7 +112,7 @@ func (b *builder) undrainedRestart(node DesiredNode, d drift) (Step, bool) {
 
 // mayConfigure reports whether a node may take its config now, which it may not while that is suspected of breaking another.
 func (b *builder) mayConfigure(node DesiredNode) bool {
-	if b.bootstrapped && !b.Observed.Kubernetes.Known && !b.kubernetesReturns() && !b.mayConfigureBlind(node) {
+	if b.bootstrapped && !b.Observed.Kubernetes.Known && !b.kubernetesReturns() && !mayConfigureBlind(b, node) {
 		remedy := "correct its config with kubectl pools apply --pool controlplane"
 		if node.Pool.IsControlPlane() {
 			remedy = "revert the change, which has not helped where it was made"
@@ -126,7 +126,7 @@ func (b *builder) mayConfigure(node DesiredNode) bool {
 
 // mayConfigureBlind lets a config reach the control planes while Kubernetes is down for no reason that a node shows,
 // since it may be the cure. That ends once one has it and most do not: it has not helped then, and may be the cause.
-func (b *builder) mayConfigureBlind(node DesiredNode) bool {
+func mayConfigureBlind(b *builder, node DesiredNode) bool {
 	if !node.Pool.IsControlPlane() {
 		return false
 	}
@@ -159,7 +159,7 @@ func (b *builder) mayRestart(node DesiredNode, d drift) bool {
 	want := b.findings.Resolved[node.Name].Image
 	version, _ := b.installed(node)
 	return b.mayFollow(node, api.Reboot, func(other DesiredNode) bool {
-		theirs := b.imageOf(other)
+		theirs := imageOf(b, other)
 		sameImage := theirs.Version == want.Version && (version != want.Version || other.Pool == node.Pool && theirs.Schematic == want.Schematic)
 		sameSize := other.Pool == node.Pool && other.Kept() != nil && b.IsBroken(other) && !b.driftOf(other).powerCycle
 		return b.hasConfigChange(other, node) || d.upgrade != "" && sameImage || d.powerCycle && sameSize
@@ -167,7 +167,7 @@ func (b *builder) mayRestart(node DesiredNode, d drift) bool {
 }
 
 // imageOf returns the Talos that a machine runs or ran last. One that has fallen silent is taken to have the wanted one.
-func (b *builder) imageOf(node DesiredNode) cluster.Image {
+func imageOf(b *builder, node DesiredNode) cluster.Image {
 	if running, answers := b.Observed.Talos[node.Name]; answers {
 		return cluster.Image{Version: running.Version, Schematic: running.Schematic}
 	}
@@ -192,7 +192,7 @@ func (b *builder) mayUpgrade(node DesiredNode, before, after cluster.Components)
 func (b *builder) mayFollow(node DesiredNode, action api.Action, hasChange func(DesiredNode) bool) bool {
 	repair := b.stillBroken(node)
 	// It has nothing left to lose, or no other node is due for the change, as after a revert.
-	if repair && (b.Observed.Kubernetes.Known && !b.inService(node) || b.lacksAPIServer(node.Name) || b.isLastToChange(node)) {
+	if repair && (b.Observed.Kubernetes.Known && !b.inService(node) || b.lacksAPIServer(node.Name) || isLastToChange(b, node)) {
 		return true
 	}
 	for _, other := range b.suspects {
@@ -220,7 +220,7 @@ func (b *builder) mayFollow(node DesiredNode, action api.Action, hasChange func(
 	return true
 }
 
-func (b *builder) isLastToChange(node DesiredNode) bool {
+func isLastToChange(b *builder, node DesiredNode) bool {
 	_, differs := b.findings.Configs[node.Name]
 	return differs && len(b.findings.Configs) == 1
 }
@@ -244,7 +244,7 @@ func (b *builder) checkOtherControlPlanes(node DesiredNode) {
 }
 
 // checkNewControlPlane keeps a config that may have broken one control plane from being given to further ones.
-func (b *builder) checkNewControlPlane(node DesiredNode) {
+func checkNewControlPlane(b *builder, node DesiredNode) {
 	for _, other := range b.broken {
 		_, differs := b.findings.Configs[other.Name]
 		if other.Pool.IsControlPlane() && other.Kept() != nil && !differs && !b.joined[other.Name] && b.Observed.Malfunction(other.Name) != "" && node.UUID == "" {
@@ -256,7 +256,7 @@ func (b *builder) checkNewControlPlane(node DesiredNode) {
 // callWitnesses has the first change of a resumed run wait to hear from the nodes that an earlier run may have changed
 // last. A Node stays Ready for most of a minute after its kubelet was cut off. In a pool where two nodes have a
 // change, the first has proved it.
-func (b *builder) callWitnesses() {
+func callWitnesses(b *builder) {
 	i := slices.IndexFunc(b.plan.Waves, func(wave []Step) bool { return (wave[0].Configure || wave[0].Work == Restart) && !wave[0].Repair })
 	if b.Operation.Command == "" || i < 0 {
 		return

@@ -73,51 +73,63 @@ func newBuilder(in *Input, membership Membership, findings Findings) *builder {
 }
 
 // Make returns the steps that take the cluster to what is wanted. Capacity is added before any is taken away.
-func Make(in *Input, membership Membership, findings Findings) *Plan {
-	b := newBuilder(in, membership, findings)
-	if why := in.handover(); why != "" {
-		return &Plan{Refusals: []string{why}}
+func Make(in *Input, membership Membership, findings Findings) (p *Plan) {
+	switch why := in.handover(); {
+	case why != "":
+		p = &Plan{Refusals: []string{why}}
+	case Is[Destroy](in.Request):
+		p = planDestroy(in, findings.Refusals)
+	default:
+		findings.Refusals = slices.Concat(findings.Refusals, mismatches(in))
+		p = planChanges(in, membership, findings)
 	}
+	p.Input, p.Membership, p.Findings = in, membership, findings
+	p.fitVolumes()
+	return p
+}
+
+func planChanges(in *Input, membership Membership, findings Findings) *Plan {
+	b := newBuilder(in, membership, findings)
 	defer b.plan.guardMachines(in)
-	if b.adopt() || b.restore() {
+	if planAdoption(b) || planRestore(b) {
 		return &b.plan
 	}
-	b.planManifests()
-	b.checkOwnership()
-	b.checkVersions()
-	b.checkClusterWideKeys()
-	b.checkAddresses()
-	b.mendShared()
-	b.repairControlPlane()
-	b.repairBroken()
-	b.prepareAddons()
+	planManifests(b)
+	checkOwnership(b)
+	checkVersions(b)
+	checkClusterWideKeys(b)
+	checkAddresses(b)
+	mendShared(b)
+	repairControlPlane(b)
+	repairBroken(b)
+	prepareAddons(b)
 	// New nodes may rely on a change to the control plane, such as a first virtual address.
-	b.adjust(membership[0])
-	b.grow()
+	planAdjustments(b, membership[0])
+	planGrowth(b)
 	for _, pool := range membership[1:] {
-		b.adjust(pool)
+		planAdjustments(b, pool)
 	}
 	for _, pool := range membership {
-		b.replace(pool)
+		planReplacements(b, pool)
 	}
 	for _, pool := range slices.Backward(membership) {
-		b.shrink(pool)
+		planRemovals(b, pool)
 	}
 	for _, pool := range membership {
-		b.restart(pool)
+		planRestarts(b, pool)
 	}
-	b.upgradeKubernetes()
-	b.finishAddons()
-	b.callWitnesses()
-	b.checkExternal()
-	b.warnOfDrainsToNowhere()
-	b.warnOfProblems()
-	b.warnOfPending()
-	b.noteUpToDate()
+	upgradeKubernetes(b)
+	finishAddons(b)
+	callWitnesses(b)
+	checkExternal(b)
+	warnOfDrainsToNowhere(b)
+	warnOfProblems(b)
+	warnOfPending(b)
+	noteUpToDate(b)
 	return &b.plan
 }
 
-func (b *builder) noteUpToDate() {
+func noteUpToDate(b *builder) {
 	b.plan.UpToDate = map[string]bool{}
 	if len(b.plan.Refusals) > 0 || !b.Observed.Kubernetes.Known {
 		return
@@ -237,7 +249,7 @@ func (b *builder) weakestFirst(nodes []DesiredNode) []DesiredNode {
 	return slices.SortedStableFunc(slices.Values(nodes), func(x, y DesiredNode) int { return rank(x) - rank(y) })
 }
 
-func (b *builder) warnOfProblems() {
+func warnOfProblems(b *builder) {
 	if b.Observed.Kubernetes.AwaitingNetwork {
 		b.warn("kubernetes.cni.name is none, so no Node is Ready until you install a pod network")
 	}
@@ -263,7 +275,7 @@ func (b *builder) warnOfProblems() {
 	}
 }
 
-func (b *builder) warnOfPending() {
+func warnOfPending(b *builder) {
 	for _, name := range slices.Sorted(maps.Keys(b.pending)) {
 		if pool := b.Cluster.Pool(name); pool != nil && pool.Paused {
 			b.warn("pool %s is paused; pending until it is resumed: %s", name, Shorten(b.pending[name]))

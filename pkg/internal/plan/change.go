@@ -87,12 +87,12 @@ func (b *builder) restarts(d drift) bool {
 	return d.upgrade != "" || d.reboot && len(d.restart) > 0
 }
 
-// adjust makes the changes that keep nodes in service, and refuses those that cannot be made at all.
-func (b *builder) adjust(r PoolMembership) {
+// planAdjustments makes the changes that keep nodes in service, and refuses those that cannot be made at all.
+func planAdjustments(b *builder, r PoolMembership) {
 	var steps []Step
 	for _, node := range staying(r) {
 		d := b.driftOf(node)
-		b.refuseImmutable(node, d)
+		refuseImmutable(b, node, d)
 		// Joining makes these changes too.
 		if node.Machine.Unfinished || node.Machine.Power == cluster.Stopped || b.repaired[node.Name] {
 			continue
@@ -136,7 +136,7 @@ func (b *builder) adjustStep(desired DesiredNode, d drift) (Step, bool) {
 	return Step{}, false
 }
 
-func (b *builder) refuseImmutable(node DesiredNode, d drift) {
+func refuseImmutable(b *builder, node DesiredNode, d drift) {
 	if len(d.replacement) > 0 && b.mayChange(node, api.Replace) {
 		b.refuse("%s: %s needs a new machine; undo that, or rebuild it with kubectl pools replace %s",
 			node.Name, strings.Join(d.replacement, "; "), node.Pool.Name)
@@ -147,7 +147,7 @@ func (b *builder) refuseImmutable(node DesiredNode, d drift) {
 }
 
 // checkClusterWideKeys ignores the scope and covers nodes that are being replaced, since new nodes would get these values.
-func (b *builder) checkClusterWideKeys() {
+func checkClusterWideKeys(b *builder) {
 	if b.isExternal() {
 		// Workers follow what its owner changes.
 		return
@@ -167,8 +167,8 @@ func (b *builder) checkClusterWideKeys() {
 	}
 }
 
-// restart reboots and upgrades a pool's nodes within its budget.
-func (b *builder) restart(r PoolMembership) {
+// planRestarts reboots and upgrades a pool's nodes within its budget.
+func planRestarts(b *builder, r PoolMembership) {
 	var steps []Step
 	var waiting []string
 	for _, node := range b.weakestFirst(staying(r)) {
@@ -182,7 +182,7 @@ func (b *builder) restart(r PoolMembership) {
 			}
 			continue
 		}
-		switch step, ok := b.restartStep(node, d); {
+		switch step, ok := restartStep(b, node, d); {
 		case ok && b.inService(node):
 			steps = append(steps, step)
 			b.joined[node.Name] = true
@@ -210,7 +210,7 @@ func (b *builder) restart(r PoolMembership) {
 	}
 }
 
-func (b *builder) restartStep(node DesiredNode, d drift) (Step, bool) {
+func restartStep(b *builder, node DesiredNode, d drift) (Step, bool) {
 	step := b.rebootStep(node, d, b.drainTerms(node))
 	if !b.mayChange(node, step.Action) || !b.mayDisrupt(node) || !b.mayRestart(node, d) {
 		return Step{}, false

@@ -197,8 +197,8 @@ func TestKubernetesUpgrade(t *testing.T) {
 
 // resumeAfterReview leaves the world as a run does that was approved with these obstacles on w-03, and then killed.
 func (w *world) resumeAfterReview(obstacles cluster.Obstacles) {
-	p, in := w.plan()
-	p.Review(in, map[string]cluster.Obstacles{full("w-03"): obstacles})
+	p, _ := w.plan()
+	p.Review(plan.Checks{Obstacles: map[string]cluster.Obstacles{full("w-03"): obstacles}})
 	w.Operation, w.DeleteLocalData = p.Operation, false
 }
 
@@ -236,8 +236,8 @@ func TestReview(t *testing.T) {
 		t.Run(e.name, func(t *testing.T) {
 			w := healthy(1, 3)
 			e.given(w)
-			p, in := w.plan()
-			p.Review(in, map[string]cluster.Obstacles{full("w-03"): e.obstacles})
+			p, _ := w.plan()
+			p.Review(plan.Checks{Obstacles: map[string]cluster.Obstacles{full("w-03"): e.obstacles}})
 			expect(t, "refusals", p.Refusals, e.refusal)
 			expect(t, "warnings", p.Warnings, e.warning)
 		})

@@ -8,12 +8,13 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// Destroy returns the steps that delete every machine, with no drain and no regard for etcd. The control planes
+// DestroysCluster reports whether the command leaves no cluster, as destroy does unless the control plane is external.
+func (in *Input) DestroysCluster() bool { return Is[Destroy](in.Request) && !in.isExternal() }
+
+// planDestroy returns the steps that delete every machine, with no drain and no regard for etcd. The control planes
 // go last, so that until then apply can still call it off. Of the provider's refusals, those about a machine count.
-func Destroy(in *Input, refusals []cluster.Refusal) *Plan {
-	if why := in.handover(); why != "" {
-		return &Plan{Refusals: []string{why}}
-	} else if in.isExternal() {
+func planDestroy(in *Input, refusals []cluster.Refusal) *Plan {
+	if in.isExternal() {
 		return withdraw(in, refusals)
 	}
 	p := &Plan{}

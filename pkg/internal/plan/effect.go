@@ -35,7 +35,7 @@ func (s Step) Effect() Effect {
 			return Irreversible
 		}
 		return Reversible
-	case Recover, Adopt, RemoveAddon:
+	case Recover, TakeOver, RemoveAddon:
 		return Irreversible
 	case Restart:
 		return Restarts

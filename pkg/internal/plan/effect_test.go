@@ -19,7 +19,7 @@ func TestEffects(t *testing.T) {
 		{"a change in place", Step{Work: Adjust}, Reversible, false},
 		{"a Kubernetes upgrade", Step{Work: Adjust, Step: api.Step{Action: api.Upgrade}}, Irreversible, true},
 		{"the end of CoreDNS", Step{Work: SyncManifests, RemoveCoreDNS: true}, Irreversible, true},
-		{"an adoption", Step{Work: Adopt}, Irreversible, true},
+		{"an adoption", Step{Work: TakeOver}, Irreversible, true},
 		{"a reboot", Step{Work: Restart}, Restarts, true},
 		{"a replacement", Step{Work: Rebuild}, Deletes, true},
 		{"a removal", Step{Work: Leave}, Deletes, true},

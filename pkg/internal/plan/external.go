@@ -1,7 +1,14 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/url"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -32,7 +39,7 @@ func (in *Input) externalVersion() api.Version {
 }
 
 // checkExternal comes after the steps, since what must answer depends on them.
-func (b *builder) checkExternal() {
+func checkExternal(b *builder) {
 	if !b.isExternal() {
 		return
 	}
@@ -44,7 +51,7 @@ func (b *builder) checkExternal() {
 		case cluster.Older(b.liveAPI, wanted):
 			b.refuse("Kubernetes %s is newer than the external control plane's %s; upgrade that first, or set the version to at most %[2]s", wanted, b.liveAPI)
 		case len(r.Members) > 0 && !b.Scope.MembershipOnly:
-			b.checkSkew(r.Members[0], wanted, b.liveAPI)
+			checkSkew(b, r.Members[0], wanted, b.liveAPI)
 		}
 	}
 
@@ -61,7 +68,7 @@ func (b *builder) checkExternal() {
 	}
 }
 
-// withdraw is Destroy for a cluster that lives on: every worker of ours leaves in the usual way.
+// withdraw is planDestroy for a cluster that lives on: every worker of ours leaves in the usual way.
 func withdraw(wanted *Input, refusals []cluster.Refusal) *Plan {
 	in, emptied := *wanted, *wanted.Cluster
 	in.Cluster, emptied.Workers = &emptied, nil
@@ -70,10 +77,47 @@ func withdraw(wanted *Input, refusals []cluster.Refusal) *Plan {
 	}
 	refusals = slices.DeleteFunc(slices.Clone(refusals), func(r cluster.Refusal) bool { return r.Node == "" })
 	b := newBuilder(&in, NewMembership(&in), Findings{Refusals: refusals})
-	b.checkOwnership()
+	checkOwnership(b)
 	for _, pool := range slices.Backward(b.membership[1:]) {
-		b.shrink(pool)
+		planRemovals(b, pool)
 	}
 	b.plan.guardMachines(wanted)
 	return &b.plan
+}
+
+// mismatches returns a refusal for each key that cluster.yaml states otherwise than the external cluster has it.
+func mismatches(in *Input) (refusals []cluster.Refusal) {
+	live := in.Observed.External.Cluster
+	if live == nil || !in.isExternal() {
+		return nil
+	}
+	stated := in.File.Cluster
+	refuse := func(want, have any, remedy string, path ...string) {
+		refusals = append(refusals, cluster.Refusal{Reason: fmt.Sprintf("%s: %s is %v, but the cluster has %v; %s",
+			in.File.Position(path...), strings.Join(path, "."), want, have, remedy)})
+	}
+	// Not every name can start a hostname, and machines keep the one that they were marked with.
+	if stated.Name != live.Name && len(in.Observed.Machines) == 0 && len(validation.IsDNS1123Label(live.Name)) == 0 {
+		refuse(stated.Name, live.Name, "use that name", "name")
+	}
+	check := func(key string, same bool, want, have any) {
+		if !same && in.File.States("kubernetes", key) {
+			refuse(want, have, "correct the key, or remove it", "kubernetes", key)
+		}
+	}
+	k, completed := stated.Kubernetes, in.Cluster.Kubernetes
+	check("endpoint", serverOf(k.Endpoint) == serverOf(live.Endpoint), k.Endpoint, live.Endpoint)
+	check("pod_cidr", slices.Contains(live.PodCIDRs, k.PodCIDR), k.PodCIDR, completed.PodCIDR)
+	check("service_cidr", slices.Contains(live.ServiceCIDRs, k.ServiceCIDR), k.ServiceCIDR, completed.ServiceCIDR)
+	check("dns_domain", k.DNSDomain == live.DNSDomain, k.DNSDomain, live.DNSDomain)
+	return refusals
+}
+
+// serverOf returns the host and port of an https URL.
+func serverOf(endpoint string) string {
+	u, err := url.Parse(endpoint)
+	if err != nil {
+		return endpoint
+	}
+	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), "443"))
 }

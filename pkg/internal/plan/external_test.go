@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -65,11 +66,12 @@ func TestExternalControlPlane(t *testing.T) {
 			clear(w.node("cp-01").Metadata.Labels)
 			e.given(state{in, w.pool("w"), live})
 
+			in.File = &config.File{Cluster: in.Cluster}
+			if e.destroy {
+				in.Request = plan.Destroy{}
+			}
 			membership := plan.NewMembership(in)
 			p := plan.Make(in, membership, w.answer(in, membership))
-			if e.destroy {
-				p = plan.Destroy(in, nil)
-			}
 			expect(t, "refusals", p.Refusals, e.refusal)
 			if e.refusal != "" {
 				return

@@ -39,7 +39,7 @@ func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 }
 
 // planManifests has kubernetes.manifests created by the run that bootstraps, or that finishes that run.
-func (b *builder) planManifests() {
+func planManifests(b *builder) {
 	hash := b.Cluster.Kubernetes.ManifestsHash()
 	b.plan.Operation.CreateManifests = hash != "" && (!b.bootstrapped || b.Operation.CreateManifests)
 	if b.Snapshot.Bootstrapped && !b.plan.Operation.CreateManifests && hash != "" && hash != b.Snapshot.Manifests {
@@ -48,7 +48,7 @@ func (b *builder) planManifests() {
 }
 
 // repairControlPlane starts what is off and clears out dead members, which everything else waits for.
-func (b *builder) repairControlPlane() {
+func repairControlPlane(b *builder) {
 	if !b.bootstrapped || b.isExternal() {
 		return
 	}
@@ -89,7 +89,7 @@ func (b *builder) repairControlPlane() {
 		}
 	}
 	for _, node := range r.Members {
-		if b.canRejoin(node) && b.mayResize(node, api.Reboot) {
+		if canRejoin(b, node) && b.mayResize(node, api.Reboot) {
 			step := b.step(node, api.Reboot, Restart, b.drainTerms(node)+" and reboot, since it has left etcd and joins only at boot")
 			step.Rejoin, step.Repair, b.joined[node.Name] = true, true, true
 			b.admit(&step)
@@ -100,12 +100,12 @@ func (b *builder) repairControlPlane() {
 
 // canRejoin reports whether a control plane stays although it has left etcd, as after a removal that was called off,
 // and whether a reboot would bring it back now. One that is still booting is trying already.
-func (b *builder) canRejoin(node DesiredNode) bool {
+func canRejoin(b *builder, node DesiredNode) bool {
 	if _, member := b.etcd.Member(node.Name); member || node.Kept() == nil || node.Machine.Unfinished {
 		return false
 	}
 	rest := b.etcd
-	for _, name := range b.deadMembers() {
+	for _, name := range deadMembers(b) {
 		rest = rest.Without(name)
 	}
 	// A member that is no machine's may be this one under another name.
@@ -118,7 +118,7 @@ func (b *builder) controlPlaneLost() bool {
 }
 
 // deadMembers returns the members of etcd that are down and whose machine is gone or about to go.
-func (b *builder) deadMembers() []string {
+func deadMembers(b *builder) []string {
 	r := b.membership[0]
 	kept := func(s DesiredNode) bool { return s.Kept() != nil }
 	var dead []string
@@ -132,28 +132,28 @@ func (b *builder) deadMembers() []string {
 
 // admit makes room in etcd for the step's node.
 func (b *builder) admit(step *Step) {
-	step.DeadMembers = b.deadMembers()
+	step.DeadMembers = deadMembers(b)
 	for _, name := range step.DeadMembers {
 		if err := b.etcd.CheckLeave(name); err != nil {
 			b.refuse("%s cannot be taken out of etcd: %v; bring a control plane back, or use kubectl pools etcd restore", name, err)
 		}
 		b.etcd = b.etcd.Without(name)
 	}
-	if err := b.etcd.CheckJoin(); err != nil && !b.etcdReturns() {
+	if err := b.etcd.CheckJoin(); err != nil && !etcdReturns(b) {
 		b.refuse("%s cannot join: %v; repair that first, or name all dead control planes in one kubectl pools replace NODE...", step.Node, err)
 	}
 	b.etcd = b.etcd.With(step.Node)
 }
 
 // etcdReturns reports whether etcd is down now but earlier steps start control planes. The steps check for themselves then.
-func (b *builder) etcdReturns() bool { return !b.etcd.Known && len(b.etcd.Members) > 0 }
+func etcdReturns(b *builder) bool { return !b.etcd.Known && len(b.etcd.Members) > 0 }
 
-func (b *builder) grow() {
+func planGrowth(b *builder) {
 	var together []Step
 	if b.bootstrapped {
-		b.growControlPlane()
+		growControlPlane(b)
 	} else {
-		together = b.found()
+		together = planBootstrap(b)
 	}
 	for _, r := range b.membership[1:] {
 		for _, node := range r.Members {
@@ -168,13 +168,13 @@ func (b *builder) grow() {
 	b.wave(together...)
 }
 
-func (b *builder) growControlPlane() {
+func growControlPlane(b *builder) {
 	for _, node := range b.membership[0].Members {
 		if node.Machine != nil || node.Surge {
 			continue
 		}
 		if step, ok := b.joinStep(node); ok {
-			b.checkNewControlPlane(node)
+			checkNewControlPlane(b, node)
 			b.admit(&step)
 			b.wave(step)
 		}
@@ -182,7 +182,7 @@ func (b *builder) growControlPlane() {
 }
 
 // checkRanges stops a new cluster from getting default ranges that clash with its machines, since they are fixed for good.
-func (b *builder) checkRanges() {
+func checkRanges(b *builder) {
 	check := func(key string, inner netip.Prefix) {
 		if machines := b.Cluster.Network.CIDR; inner.Overlaps(machines) {
 			b.refuse("network.cidr %s overlaps %s, the default of kubernetes.%s; set that key to a range that nothing else uses", machines, inner, key)
@@ -192,8 +192,8 @@ func (b *builder) checkRanges() {
 	check("service_cidr", b.Cluster.Kubernetes.ServiceCIDR)
 }
 
-// found returns the control-plane steps of a new cluster that run beside those of the workers.
-func (b *builder) found() []Step {
+// planBootstrap returns the control-plane steps of a new cluster that run beside those of the workers.
+func planBootstrap(b *builder) []Step {
 	r := b.membership[0]
 	if r.Pool.Paused {
 		b.refuse("cluster %s does not exist yet; run kubectl pools resume %s, and then kubectl pools apply", b.Cluster.Name, r.Pool.Name)
@@ -208,7 +208,7 @@ func (b *builder) found() []Step {
 			b.refuse("%s cannot be asked whether the cluster has been bootstrapped: %s; wait until it can", m.Name, m.Problem)
 		}
 	}
-	b.checkRanges()
+	checkRanges(b)
 	// Nothing has joined yet, so half-made control planes can go without regard to etcd.
 	for _, node := range r.Leaving {
 		b.batches(b.leaveSteps(r, node), 1)

@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -25,7 +26,7 @@ func namedNodes(in *Input) map[string]map[string]DesiredNode {
 		}
 	}
 	for _, m := range in.Snapshot.Machines {
-		if m.Number == 0 && !m.Fenced {
+		if cluster.WasListed(m) && !m.Fenced {
 			occupy(m.Pool, DesiredNode{Name: m.Name, UUID: m.UUID})
 		}
 	}
@@ -87,4 +88,55 @@ func fate(m *cluster.Machine) string {
 		return "reset"
 	}
 	return "deleted"
+}
+
+// isListed reports whether a step concerns a listed machine, which is silent while it is installed or reset.
+func (p *Plan) isListed(step Step) bool {
+	recorded, _ := p.Input.Recorded(step.Node)
+	return step.Want.Listed != nil || cluster.WasListed(recorded)
+}
+
+// fitVolumes refuses the listed machines that would not get the volumes of their config, or adds to their step what
+// that costs. A reset keeps their user volumes.
+func (p *Plan) fitVolumes() {
+	for step := range p.eachStep {
+		if step.Want.Listed == nil || step.Want.Existing != nil {
+			continue
+		}
+		loss, err := p.Findings.FitVolumes(&step.Want, func(uuid string, labels []string) bool { return p.consentToLoss(step.Pool, uuid, labels) })
+		if err != nil {
+			p.refuse("%s: %v", step.Node, err)
+		} else if len(loss) > 0 {
+			step.Reason += ", deleting the data on " + strings.Join(loss, ", ")
+			step.LocalData = append(step.LocalData, loss...)
+		}
+	}
+}
+
+// consentToLoss reports whether the volumes may go, and puts that on record, so that a plain apply can finish the
+// replacement. Consent on record covers only the volumes that its plan named.
+func (p *Plan) consentToLoss(pool, uuid string, labels []string) bool {
+	targets := p.Operation.Pools[pool].Replace
+	i := slices.IndexFunc(targets, func(t api.Target) bool { return t.UUID == uuid })
+	switch {
+	case i < 0:
+		return p.Input.DeleteLocalData
+	case p.Input.Cluster.Pool(pool).LocalData == api.LocalDataDiscard:
+		return true
+	case p.Input.DeleteLocalData:
+		targets[i].Volumes = strings.Join(labels, ",")
+	}
+	named := strings.Split(targets[i].Volumes, ",")
+	return !slices.ContainsFunc(labels, func(label string) bool { return !slices.Contains(named, label) })
+}
+
+// NeedsMoreConsent is NeedsConsent for a run's second  It allows for the upgrade of listed machines that have just
+// joined with the Talos that they had, which the first has announced.
+func NeedsMoreConsent(first, next *Plan) bool {
+	announced := map[string]bool{}
+	for _, step := range first.Steps() {
+		announced[step.Node] = announced[step.Node] || step.Want.Listed != nil && step.Want.Erases
+	}
+	rest := slices.DeleteFunc(slices.Clone(next.Steps()), func(s Step) bool { return s.Action == api.Upgrade && announced[s.Node] })
+	return (&Plan{Waves: [][]Step{rest}}).NeedsConsent()
 }

@@ -14,7 +14,7 @@ func (b *builder) noteManifests(node DesiredNode) {
 	}
 }
 
-func (b *builder) syncManifests() {
+func syncManifests(b *builder) {
 	members := b.membership[0].Members
 	for _, node := range members {
 		// A new machine has the new config, and leaves the objects as they are.

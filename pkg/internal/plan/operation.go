@@ -1,91 +1,119 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-// choices are what is on record for one pool, indexed by name.
-type choices struct {
-	api.PoolOperation
-	remove, replace targets
-	surge           map[string]bool
-}
+// The functions in this file take the record of an unfinished run through its life. None changes the one that it is given.
 
-// earlierChoices returns the pool's part of the operation. A new count calls off the removals.
-func (in *Input) earlierChoices(pool *api.Pool) choices {
-	c := choices{PoolOperation: in.Operation.Pools[pool.Name], surge: map[string]bool{}}
-	if c.Count != pool.Count {
-		c.Remove = nil
-	}
-	c.remove, c.replace = byName(c.Remove), byName(c.Replace)
-	for _, name := range c.Surge {
-		c.surge[name] = true
-	}
-	return c
-}
-
-type targets map[string]api.Target
-
-func byName(list []api.Target) targets {
-	t := targets{}
-	for _, target := range list {
-		t[target.Name] = target
-	}
-	return t
-}
-
-// find returns the node's target, unless another machine has taken its name since. A machine on an offline
-// host may show no UUID; it must still count as the chosen one, or a healthy node would go in its place.
-func (t targets) find(node DesiredNode) (api.Target, bool) {
-	target, found := t[node.Name]
-	if !found || node.Machine != nil && node.UUID != "" && target.UUID != "" && node.UUID != target.UUID {
-		return api.Target{}, false
-	}
-	return target, true
-}
-
-// poolOperation keeps finished removals and replacements listed, so that repeating the command does not repeat them.
-func poolOperation(in *Input, r PoolMembership, before choices, from int) api.PoolOperation {
-	after := api.PoolOperation{From: from, Count: r.Pool.Count}
-	if _, resumed := in.Operation.Pools[r.Pool.Name]; resumed && before.Count == after.Count {
-		after.From, after.Command = before.From, before.Command
-	}
-	present := map[string]bool{}
-	for _, node := range slices.Concat(r.Members, r.Leaving) {
-		present[node.Name] = true
-		if node.Surge {
-			after.Surge, after.DeleteSurgeDisks = append(after.Surge, node.Name), before.DeleteSurgeDisks
+// Intent returns what must be on record before the first step. A pool's part stays that of the command which chose its nodes.
+func (p *Plan) Intent() api.Operation {
+	o := p.Operation
+	o.Format, o.Command = api.Format, p.Input.Line()
+	o.Restarts = slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Work == Restart || s.Configure || p.isListed(s) })
+	for name, pool := range p.Operation.Pools {
+		if pool.Command == "" || p.Input.Scope.MembershipOnly && p.Input.Covers(name) {
+			pool.Command = o.Command
+			o.Pools = withPool(o.Pools, name, pool)
 		}
 	}
-	for _, node := range r.Members {
-		if target, listed := before.replace[node.Name]; listed && !node.Surge {
-			after.Replace = append(after.Replace, target)
-		}
-	}
-	for _, node := range r.Leaving {
-		if target, _ := before.remove.find(node); !node.Surge && !in.fenced(node) {
-			after.Remove = append(after.Remove, api.Target{
-				Name: node.Name, UUID: node.UUID, Fenced: node.Fenced,
-				LocalData: target.LocalData, DeleteLocalData: target.DeleteLocalData,
-			})
-		}
-	}
-	for _, target := range before.Remove {
-		if !present[target.Name] {
-			after.Remove = append(after.Remove, target)
-		}
-	}
-	return after
+	return o
 }
 
-func withoutConsent(targets []api.Target) []api.Target {
-	targets = slices.Clone(targets)
-	for i := range targets {
-		if !targets[i].Fenced {
-			targets[i].LocalData, targets[i].DeleteLocalData = "", false
+// Unfinished returns what stays of an intent after a failure. Removals and replacements stay listed when they are done,
+// so that the same command does not do them again. A node that has had its reboot must not get another for a later change.
+func Unfinished(intent api.Operation, done []api.Step, interrupted bool) api.Operation {
+	intent.Restarts = intent.Restarts && interrupted
+	intent.Reboots = slices.DeleteFunc(slices.Clone(intent.Reboots), func(node string) bool {
+		return slices.ContainsFunc(done, func(s api.Step) bool { return s.Node == node && s.Action == api.Reboot })
+	})
+	return intent
+}
+
+// Finished returns what stays of an operation once the plan is done, which is what lay outside its scope.
+func (p *Plan) Finished(o api.Operation) api.Operation {
+	in := p.Input
+	o.Restore, o.Restarts = nil, false
+	if len(in.Scope.Heals) > 0 {
+		o.Pools = withoutHealed(o.Pools, in.Scope.Heals)
+		return o
+	}
+	o.CreateManifests = o.CreateManifests && !in.Covers(api.ControlPlanePool)
+	o.Pools = maps.Clone(o.Pools)
+	maps.DeleteFunc(o.Pools, func(pool string, _ api.PoolOperation) bool { return in.Covers(pool) })
+	for _, pool := range p.Membership {
+		if rest := pool.Operation; pool.Unreplaced && in.Covers(pool.Pool.Name) {
+			// This command is done, and must start anew if it is repeated.
+			rest.Command = "apply"
+			o.Pools = withPool(o.Pools, pool.Pool.Name, rest)
 		}
 	}
-	return targets
+	o.Reboots = slices.DeleteFunc(slices.Clone(o.Reboots), func(node string) bool {
+		m := in.Observed.Machine(node)
+		return m == nil || in.Covers(m.Mark.Pool) && !in.Scope.MembershipOnly
+	})
+	if !in.Scope.MembershipOnly {
+		o.Manifests = o.Manifests && !in.Covers(api.ControlPlanePool)
+		o.RemoveCoreDNS = o.RemoveCoreDNS && o.Manifests
+	}
+	return o
+}
+
+// HasWork reports whether an operation holds anything for a later run.
+func HasWork(o api.Operation) bool { return len(o.Pools) > 0 || len(o.Reboots) > 0 || o.Manifests }
+
+// FinishesOperation reports whether a run of the plan would drop a part of the operation on record.
+func (p *Plan) FinishesOperation() bool {
+	o := p.Input.Operation
+	return len(o.Pools) == 0 && o.Command != "" && !o.Manifests || slices.ContainsFunc(slices.Collect(maps.Keys(o.Pools)), p.Input.Covers)
+}
+
+// MergeOperations returns base, with the named pools as part has them.
+func MergeOperations(base, part api.Operation, pools []string) api.Operation {
+	base.Pools = maps.Clone(base.Pools)
+	for _, pool := range pools {
+		delete(base.Pools, pool)
+		if entry, unfinished := part.Pools[pool]; unfinished {
+			base.Pools = withPool(base.Pools, pool, entry)
+		}
+	}
+	return base
+}
+
+// withoutHealed returns the operation's pools once those nodes are healed. What else is unfinished there stays on record.
+func withoutHealed(pools map[string]api.PoolOperation, nodes []string) map[string]api.PoolOperation {
+	pools = maps.Clone(pools)
+	for name, o := range pools {
+		before := len(o.Replace)
+		o.Replace = slices.DeleteFunc(slices.Clone(o.Replace), func(t api.Target) bool { return slices.Contains(nodes, t.Name) })
+		pools[name] = o
+		if len(o.Replace) < before && o.From == o.Count && len(o.Remove)+len(o.Replace)+len(o.Surge) == 0 {
+			delete(pools, name)
+		}
+	}
+	return pools
+}
+
+// withoutEndedRestore lets other commands go on once there is an etcd again, be it the restored one or the old.
+func withoutEndedRestore(o api.Operation, observed *cluster.Observed) api.Operation {
+	if o.Restore == nil || !observed.Etcd.Known {
+		return o
+	}
+	if !Recovered(o.Restore, observed) {
+		o.Pools = maps.Clone(o.Pools)
+		delete(o.Pools, api.ControlPlanePool)
+	}
+	o.Restore = nil
+	return o
+}
+
+func withPool(pools map[string]api.PoolOperation, name string, o api.PoolOperation) map[string]api.PoolOperation {
+	edited := map[string]api.PoolOperation{}
+	maps.Copy(edited, pools)
+	edited[name] = o
+	return edited
 }

@@ -11,7 +11,7 @@ func TestAClusterThatTheProviderDoesNotShowIsNotCalledDestroyed(t *testing.T) {
 		w := healthy(1, 1)
 		w.node("w-01").Alive = alive
 		in := w.observe()
-		in.Observed.Machines = nil
-		expect(t, "refusals", plan.Destroy(in, nil).Refusals, refusal)
+		in.Observed.Machines, in.Request = nil, plan.Destroy{}
+		expect(t, "refusals", plan.Make(in, nil, plan.Findings{}).Refusals, refusal)
 	}
 }

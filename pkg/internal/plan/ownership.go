@@ -1,11 +1,9 @@
 package plan
 
-import (
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-)
+import "github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 
 // checkOwnership refuses whatever leaves a doubt about which machines and Nodes are ours.
-func (b *builder) checkOwnership() {
+func checkOwnership(b *builder) {
 	if nameConflicts := b.Observed.NameConflicts; len(nameConflicts) > 0 {
 		b.refuse("machine %s belongs to a cluster named %s with another identity; restore that cluster's "+
 			"secrets/talos.sops.yaml from git, or give this cluster another name", nameConflicts[0].Name, b.Cluster.Name)
@@ -21,7 +19,7 @@ func (b *builder) checkOwnership() {
 		seen[m.Name] = m.ProviderID
 	}
 
-	b.checkNames()
+	checkNames(b)
 
 	foreign := map[string]bool{}
 	for _, name := range b.Observed.Foreign {
@@ -38,11 +36,11 @@ func (b *builder) checkOwnership() {
 			if foreign[node.Name] {
 				b.refuse("the name %s is held by a machine without this cluster's mark; rename that machine", node.Name)
 			}
-			b.checkNode(node)
+			checkNode(b, node)
 		}
 		for _, node := range r.Leaving {
 			if b.reaches(node.Name) {
-				b.checkNode(node)
+				checkNode(b, node)
 			}
 		}
 	}
@@ -55,7 +53,7 @@ func (b *builder) checkOwnership() {
 }
 
 // checkNames sees to it that shortening neither renames a node nor gives two the same name.
-func (b *builder) checkNames() {
+func checkNames(b *builder) {
 	nodes := map[string]DesiredNode{}
 	for _, node := range b.membership.Members() {
 		if other, taken := nodes[node.Name]; taken && (other.Listed != nil || node.Listed != nil) {
@@ -70,7 +68,7 @@ func (b *builder) checkNames() {
 	}
 }
 
-func (b *builder) checkNode(desired DesiredNode) {
+func checkNode(b *builder, desired DesiredNode) {
 	node, registered := b.Observed.Kubernetes.Nodes[desired.Name]
 	if desired.Machine == nil && node.Deletion() != "" {
 		b.warn("%s: %s", desired.Name, node.Deletion())

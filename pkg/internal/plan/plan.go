@@ -1,30 +1,33 @@
 // Package plan decides what a run does. It does no I/O and reads no clock.
 //
-// It works in two passes. NewMembership says which machines should exist. The caller has the provider price them and
-// compares their configs, and Make turns all that into steps.
+// Begin and Choose turn a request into counts, a scope and an operation. NewMembership says which machines should
+// exist. Make turns that and the Findings about those machines into steps, and Review adds what the Checks of the steps show.
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 )
 
 // Input is the wanted and the observed state.
 type Input struct {
-	Cluster  *api.Cluster
-	Observed *cluster.Observed
+	Command
+	// File is cluster.yaml with the request's edits. Cluster is what it wants, with the counts of pools with autoscaling settled.
+	File    *config.File
+	Cluster *api.Cluster
+	// RolledBackTo is the commit that a rollback has taken File from.
+	RolledBackTo string
+	Observed     *cluster.Observed
 	// Snapshot is the record of the last run. It may be empty or stale.
 	Snapshot  api.Snapshot
 	Operation api.Operation
-	Scope     Scope
-	// Unmarked names the observed machines that have their mark only once they are adopted.
-	Unmarked []string
-	// Offline means that the repository may lag behind its remote.
-	Offline bool
-	// Reboot and DeleteLocalData are the command's flags.
-	Reboot, DeleteLocalData bool
+	History   cluster.History
+	Choice
 	// AddressBlocks means that each pool has a block of static addresses.
 	AddressBlocks bool
 	// Supports returns why a Talos version cannot run a Kubernetes version.
@@ -32,6 +35,23 @@ type Input struct {
 	// Upgradable returns why one Talos version cannot be installed over another.
 	Upgradable func(from, to api.Version) error
 }
+
+// A Choice is what Begin and Choose have made of a request.
+type Choice struct {
+	Scope Scope
+	// Reboot makes the changes that wait for one.
+	Reboot bool
+	// Subject describes the run in its commits, or is empty if the steps must.
+	Subject  string
+	Warnings []string
+	// fileWarnings are those of cluster.yaml before the request's edits.
+	fileWarnings []string
+	// resized describes each pool that scale has changed.
+	resized []string
+}
+
+// Endpoint returns the URL of the Kubernetes API as the nodes know it.
+func (in *Input) Endpoint() string { return cluster.EndpointOf(in.Cluster, in.Observed.Machines) }
 
 // Scope limits a run. What lies outside is reported as pending.
 type Scope struct {
@@ -96,6 +116,10 @@ type Findings struct {
 	// Unhealthy has the config of each suspect, as far as it is known. A broken one that does not answer is taken to have the wanted one.
 	Unhealthy map[string]cluster.Settings
 	Addons    WantedAddons
+	// Images has each pool's, by name.
+	Images map[string]cluster.Image
+	// FitVolumes is that of the provider of listed machines, for the config that the machine would get.
+	FitVolumes func(m *cluster.Resolved, mayDelete func(uuid string, labels []string) bool) ([]string, error)
 }
 
 // A ConfigChange is the difference between a node's machine config and the wanted one.
@@ -121,6 +145,11 @@ type ConfigChange struct {
 
 // A Plan is what a run does. It is carried out only if it has no refusals.
 type Plan struct {
+	// Input, Membership and Findings are what it was made from.
+	Input      *Input
+	Membership Membership
+	Findings   Findings
+
 	// Waves run one after the other, and the steps of one wave at once.
 	Waves    [][]Step
 	Warnings []string
@@ -144,5 +173,38 @@ func (p *Plan) eachStep(yield func(*Step) bool) {
 				return
 			}
 		}
+	}
+}
+
+// Public returns the plan in the form of the JSON output.
+func (p *Plan) Public() api.Plan {
+	public := api.Plan{
+		Cluster: p.Input.Cluster.Name, Steps: []api.Step{},
+		Warnings: append([]string{}, p.Warnings...), Refusals: append([]string{}, p.Refusals...),
+	}
+	for _, step := range p.Steps() {
+		public.Steps = append(public.Steps, step.Step)
+	}
+	return public
+}
+
+// Refused returns all refusals as one error, or nil.
+func (p *Plan) Refused() error {
+	if len(p.Refusals) == 0 {
+		return nil
+	}
+	return &RefusedError{p.Refusals}
+}
+
+// A RefusedError holds all reasons not to carry a plan out.
+type RefusedError struct{ Refusals []string }
+
+func (e *RefusedError) Error() string {
+	return "refused, and nothing was changed:\n  - " + strings.Join(e.Refusals, "\n  - ")
+}
+
+func (p *Plan) refuse(format string, args ...any) {
+	if reason := fmt.Sprintf(format, args...); !slices.Contains(p.Refusals, reason) {
+		p.Refusals = append(p.Refusals, reason)
 	}
 }

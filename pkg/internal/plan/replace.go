@@ -6,8 +6,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// replace rebuilds a pool's chosen nodes within its budget, with temporary nodes standing in.
-func (b *builder) replace(r PoolMembership) {
+// planReplacements rebuilds a pool's chosen nodes within its budget, with temporary nodes standing in.
+func planReplacements(b *builder, r PoolMembership) {
 	var broken, working, standIns []DesiredNode
 	unavailable := 0
 	for _, node := range r.Members {

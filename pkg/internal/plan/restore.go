@@ -2,7 +2,7 @@ package plan
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -15,6 +15,22 @@ func Recovered(restore *api.Restore, o *cluster.Observed) bool {
 		_, member := o.Etcd.Member(m.Name)
 		return member && slices.Contains(restore.Lost, m.UUID)
 	})
+}
+
+func (r Restore) begin(c *chooser) error {
+	_, err := c.activePool(api.ControlPlanePool)
+	return err
+}
+
+func (r Restore) choose(c *chooser) error {
+	backup := c.Observed.Backup
+	c.Subject = "restore etcd from the backup of " + backup.Taken.Format("2006-01-02 15:04:05 MST")
+	c.Scope = Scope{Pools: []string{api.ControlPlanePool}, MembershipOnly: true, Restore: true}
+	c.Operation = c.WithRestore(backup, r.Fenced)
+	if now := c.Operation.Restore.Kubernetes; cluster.Minor(now) != cluster.Minor(backup.Kubernetes) {
+		c.warn(fmt.Sprintf("the backup is of Kubernetes %s, and the cluster has run %s since; a newer backup is safer", backup.Kubernetes, now))
+	}
+	return nil
 }
 
 // WithRestore returns the operation that restores a backup. It gives up all control planes, unless they are those that an
@@ -44,9 +60,7 @@ func (in *Input) WithRestore(restore api.Restore, fenced bool) api.Operation {
 			pool.Replace = append(pool.Replace, target)
 		}
 	}
-	operation.Restore, operation.Pools = &restore, map[string]api.PoolOperation{}
-	maps.Copy(operation.Pools, in.Operation.Pools)
-	operation.Pools[api.ControlPlanePool] = pool
+	operation.Restore, operation.Pools = &restore, withPool(operation.Pools, api.ControlPlanePool, pool)
 	return operation
 }
 
@@ -74,9 +88,9 @@ func newest(a, b api.Version) api.Version {
 	return a
 }
 
-// restore plans a restore that is on record, and reports whether that is the whole plan. While there is no etcd,
+// planRestore plans a restore that is on record, and reports whether that is the whole plan. While there is no etcd,
 // nothing else may be done, lest an empty one be bootstrapped.
-func (b *builder) restore() bool {
+func planRestore(b *builder) bool {
 	restore := b.Operation.Restore
 	switch {
 	case restore == nil, !b.Scope.Restore && b.Observed.Etcd.Known:
@@ -107,15 +121,15 @@ func (b *builder) restore() bool {
 			}
 		}
 	}
-	b.checkOwnership()
-	b.checkClusterWideKeys()
-	b.discardControlPlanes()
-	b.recoverControlPlanes(restore)
-	b.reconnectWorkers()
+	checkOwnership(b)
+	checkClusterWideKeys(b)
+	discardControlPlanes(b)
+	recoverControlPlanes(b, restore)
+	reconnectWorkers(b)
 	return true
 }
 
-func (b *builder) discardControlPlanes() {
+func discardControlPlanes(b *builder) {
 	var steps []Step
 	var names []string
 	r := b.membership[0]
@@ -144,7 +158,7 @@ func (b *builder) discardControlPlanes() {
 }
 
 // recoverControlPlanes makes the others only once the first has the data, so that there is never a second etcd.
-func (b *builder) recoverControlPlanes(restore *api.Restore) {
+func recoverControlPlanes(b *builder, restore *api.Restore) {
 	nodes := slices.DeleteFunc(slices.Clone(b.membership[0].Members), func(s DesiredNode) bool { return s.Surge })
 	first := max(0, slices.IndexFunc(nodes, func(s DesiredNode) bool { return s.Kept() != nil && (!b.etcd.Known || b.etcd.IsHealthyVoter(s.Name)) }))
 	create := func(node DesiredNode, work Work) Step {
@@ -164,7 +178,7 @@ func (b *builder) recoverControlPlanes(restore *api.Restore) {
 	}
 }
 
-func (b *builder) reconnectWorkers() {
+func reconnectWorkers(b *builder) {
 	var steps []Step
 	for _, r := range b.membership[1:] {
 		if !b.covered[r.Pool.Name] {

@@ -10,7 +10,7 @@ import (
 const sharedSubject = "network"
 
 // mendShared gives the provider's drift a step, so that it shows in the plan and in the history.
-func (b *builder) mendShared() {
+func mendShared(b *builder) {
 	drift := strings.Join(b.Observed.Drift, "; ")
 	switch {
 	case drift == "":

@@ -8,7 +8,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-func (b *builder) shrink(r PoolMembership) {
+func planRemovals(b *builder, r PoolMembership) {
 	var steps []Step
 	for _, node := range b.weakestFirst(r.Leaving) {
 		// Control planes that have no vote went first of all.

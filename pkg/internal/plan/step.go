@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"fmt"
+
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
@@ -35,7 +37,7 @@ type Step struct {
 	Configure bool
 	// PowerOff has a Rebuild cut the power of a node that is still not Ready, in place of a drain.
 	PowerOff bool
-	// Mark has an Adopt mark the machine.
+	// Mark has a TakeOver mark the machine.
 	Mark bool
 	// Fenced is the user's word that the machine is off.
 	Fenced bool
@@ -76,10 +78,13 @@ const (
 	Recover
 	// Reconnect brings a worker into a restored cluster.
 	Reconnect
-	// Adopt takes over a configured machine, and then is Adjust.
-	Adopt
+	// TakeOver adopts a configured machine, and then is Adjust.
+	TakeOver
 	// ApplyAddon installs or changes an add-on.
 	ApplyAddon
 	// RemoveAddon deletes an add-on's objects.
 	RemoveAddon
 )
+
+// Line describes a step in a commit or a diff.
+func Line(step api.Step) string { return fmt.Sprintf("%s %s: %s", step.Action, step.Node, step.Reason) }

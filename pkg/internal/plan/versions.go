@@ -119,7 +119,7 @@ func (in *Input) apiVersion() api.Version {
 	return cluster.Oldest(stated, inferred)
 }
 
-func (b *builder) checkVersions() {
+func checkVersions(b *builder) {
 	for _, r := range b.membership {
 		if r.Dropped {
 			continue
@@ -135,18 +135,18 @@ func (b *builder) checkVersions() {
 			}
 			// Whatever the pool's scope, since the control plane may leave it behind.
 			if b.covered[api.ControlPlanePool] && !b.Scope.MembershipOnly && !b.isExternal() {
-				b.checkSkew(node, cluster.Oldest(running.Kubelet, b.components[node.Name].Kubelet), b.Cluster.Kubernetes.Version)
+				checkSkew(b, node, cluster.Oldest(running.Kubelet, b.components[node.Name].Kubelet), b.Cluster.Kubernetes.Version)
 			}
 			// Also in a run that only adds or replaces nodes, and for the control plane, whose versions are the cluster's.
 			if node.Machine != nil && (b.covered[r.Pool.Name] || r.Pool.IsControlPlane() && b.Scope.MembershipOnly) {
-				b.checkDowngrade(node, talos, kubernetes, running)
+				checkDowngrade(b, node, talos, kubernetes, running)
 			}
 			isNew := node.Kept() == nil || node.Machine.Unfinished
 			if !b.covered[r.Pool.Name] || !isNew && b.Scope.MembershipOnly {
 				continue
 			}
 			if isNew {
-				b.checkSkew(node, b.components[node.Name].Kubelet, b.liveAPI)
+				checkSkew(b, node, b.components[node.Name].Kubelet, b.liveAPI)
 			}
 			if isNew && b.liveAPI == "" && b.bootstrapped && !b.controlPlaneLost() && (node.Kept() == nil || !r.Pool.IsControlPlane()) {
 				b.refuse("new nodes need the control plane's Kubernetes version, and no control plane answers; repair it first, with kubectl pools apply --pool controlplane if it is only off")
@@ -158,20 +158,20 @@ func (b *builder) checkVersions() {
 			// A new worker may start at any version, but a new control plane carries on from the others.
 			inherits := node.Kept() != nil || r.Pool.IsControlPlane()
 			if inherits && (node.Replace || !b.Scope.MembershipOnly) {
-				b.checkPath(node, talos, kubernetes, running)
+				checkPath(b, node, talos, kubernetes, running)
 			}
 		}
 	}
 }
 
-func (b *builder) checkSkew(node DesiredNode, kubelet, server api.Version) {
+func checkSkew(b *builder, node DesiredNode, kubelet, server api.Version) {
 	if cluster.Minor(server)-cluster.Minor(kubelet) > maxKubeletLag {
 		b.refuse("Kubernetes %s would be more than %d minor versions ahead of the kubelets of pool %s (%s); upgrade that pool first",
 			server, maxKubeletLag, node.Pool.Name, kubelet)
 	}
 }
 
-func (b *builder) checkDowngrade(node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
+func checkDowngrade(b *builder, node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
 	// Talos itself goes back from a version that does not finish its boot, but only after 70 minutes.
 	if installed, _ := b.installed(node); cluster.Older(talos, installed) && !b.Observed.Talos[node.Name].Booting() {
 		b.refuse("pool %s runs Talos %s, and a downgrade to %s is refused; set the version back", node.Pool.Name, installed, talos)
@@ -181,14 +181,14 @@ func (b *builder) checkDowngrade(node DesiredNode, talos, kubernetes api.Version
 	}
 }
 
-func (b *builder) checkPath(node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
+func checkPath(b *builder, node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
 	if installed, _ := b.installed(node); installed != "" && cluster.Older(installed, talos) && !node.Replace {
 		if err := b.Upgradable(installed, talos); err != nil {
 			b.refuse("pool %s: %v; upgrade through the versions in between", node.Pool.Name, err)
 		}
 	}
 	if node.Machine == nil {
-		b.checkDowngrade(node, talos, kubernetes, running)
+		checkDowngrade(b, node, talos, kubernetes, running)
 	}
 	if node.Pool.IsControlPlane() && cluster.Minor(kubernetes) > cluster.Minor(running.Kubelet)+1 {
 		b.refuse("Kubernetes moves one minor version at a time, not from %s to %s; apply a v1.%d first",
@@ -197,10 +197,10 @@ func (b *builder) checkPath(node DesiredNode, talos, kubernetes api.Version, run
 }
 
 // upgradeKubernetes takes all API servers first, since nothing else may be newer than one of them.
-func (b *builder) upgradeKubernetes() {
+func upgradeKubernetes(b *builder) {
 	target := b.Cluster.Kubernetes.Version
 	controlPlane := b.membership[0]
-	b.batches(b.upgradeSteps(controlPlane, apiServer, func(c cluster.Components) cluster.Components {
+	b.batches(upgradeSteps(b, controlPlane, apiServer, func(c cluster.Components) cluster.Components {
 		c.APIServer = target
 		return c
 	}), 1)
@@ -215,24 +215,24 @@ func (b *builder) upgradeKubernetes() {
 		target = cluster.Oldest(target, b.liveAPI)
 	}
 	if target == b.Cluster.Kubernetes.Version {
-		b.batches(b.upgradeSteps(controlPlane, "controllers and kubelet", func(cluster.Components) cluster.Components {
+		b.batches(upgradeSteps(b, controlPlane, "controllers and kubelet", func(cluster.Components) cluster.Components {
 			return cluster.ComponentsAt(target, controlPlane.Pool)
 		}), 1)
 	}
-	b.syncManifests()
+	syncManifests(b)
 
 	for _, r := range b.membership[1:] {
 		wanted := KubernetesVersion(b.Cluster, r.Pool)
 		if cluster.Older(target, wanted) {
 			continue
 		}
-		b.provenBatches(b.upgradeSteps(r, "kubelet", func(cluster.Components) cluster.Components {
+		b.provenBatches(upgradeSteps(b, r, "kubelet", func(cluster.Components) cluster.Components {
 			return cluster.Components{Kubelet: wanted}
 		}), budgetOf(r.Pool).inPlace())
 	}
 }
 
-func (b *builder) upgradeSteps(r PoolMembership, what string, next func(cluster.Components) cluster.Components) []Step {
+func upgradeSteps(b *builder, r PoolMembership, what string, next func(cluster.Components) cluster.Components) []Step {
 	var steps []Step
 	for _, node := range r.Members {
 		before := b.components[node.Name]

@@ -18,7 +18,15 @@ const ListedScheme = "metal://"
 type Mixed struct {
 	// Made is nil if cluster.yaml has no provider section.
 	Made   Provider
-	Listed Provider
+	Listed ListedProvider
+}
+
+// A ListedProvider serves the machines that pools list, which keep their user volumes when they are reset.
+type ListedProvider interface {
+	Provider
+	// FitVolumes has a new machine drop the volumes that are in the way of its config, if mayDelete agrees, and
+	// returns their labels. It does no I/O.
+	FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete func(uuid string, labels []string) bool) ([]string, error)
 }
 
 var errNoProvider = errors.New("cluster.yaml has no provider section, and the cluster has machines that a provider made\n" +

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
 // heal gives each pool a run of its own, all at once, so that a node which cannot be healed holds no other back.
@@ -37,17 +37,17 @@ func (w *Watcher) heal(ctx context.Context, due []health.Case) (err error) {
 
 // healPool tells tried what became of each case, unless it is to be taken up again at the next pass.
 func (w *Watcher) healPool(ctx context.Context, cases []health.Case, tried func(health.Case, error)) {
-	var names []string
+	words := []string{"watch", "heal"}
 	for _, c := range cases {
-		names = append(names, c.Name)
+		words = append(words, c.Name)
 	}
-	var last *converge.Draft
+	var last *plan.Plan
 	tell := w.tell(ctx, time.Now())
-	err := w.run(ctx, converge.Command{Line: "watch heal " + strings.Join(names, " "), Request: converge.Heal{Cases: cases}}, w.lastGood(), func(d *converge.Draft) {
+	err := w.run(ctx, plan.Command{Words: words, Request: plan.Heal{Cases: cases}}, w.lastGood(), func(d *plan.Plan) {
 		last = d
 		tell(d)
 	})
-	if ctx.Err() != nil || errors.Is(err, converge.ErrBusy) || errors.Is(err, converge.ErrNotNeeded) {
+	if ctx.Err() != nil || errors.Is(err, cluster.ErrBusy) || errors.Is(err, plan.ErrNotNeeded) {
 		return
 	}
 	for _, c := range cases {
@@ -67,7 +67,7 @@ func healEvent(c health.Case, err error) Event {
 	if err == nil {
 		return Event{Reason: Healed, Node: c.Name, Message: "replaced it: " + c.Reason}
 	}
-	if _, refused := errors.AsType[*converge.RefusedError](err); refused {
+	if _, refused := errors.AsType[*plan.RefusedError](err); refused {
 		// A refusal may name a flag, which watch does not have.
 		err = fmt.Errorf("%w\nhint: see what a person would have to do with kubectl pools replace %s --dry-run", err, c.Name)
 	}

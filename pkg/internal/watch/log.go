@@ -11,7 +11,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
-// A Log is a converge.Reporter and an Observer that writes structured lines, with secrets masked.
+// A Log is a ports.Reporter and an Observer that writes structured lines, with secrets masked.
 type Log struct {
 	*ui.Masker
 	*slog.Logger

@@ -65,17 +65,17 @@ func (m *metrics) Passed(p Pass) {
 	}
 	if p.Held {
 		m.held.Set(1)
-	} else if p.Draft != nil {
+	} else if p.Plan != nil {
 		m.held.Set(0)
 	}
-	if p.Draft == nil || !p.Draft.View.Kubernetes.Known {
+	if p.Plan == nil || !p.Plan.Input.Observed.Kubernetes.Known {
 		m.ready.Reset()
 	}
-	if p.Draft == nil {
+	if p.Plan == nil {
 		return
 	}
 
-	view, ready := p.Draft.View, map[string]int{}
+	view, ready := p.Plan.Input.Observed, map[string]int{}
 	for _, machine := range view.Machines {
 		if view.Unhealthy(&machine) == "" {
 			ready[machine.Mark.Pool]++
@@ -83,7 +83,7 @@ func (m *metrics) Passed(p Pass) {
 	}
 	gone := m.pools
 	m.pools = map[string]bool{}
-	for _, pool := range p.Draft.Cluster().Pools() {
+	for _, pool := range p.Plan.Input.Cluster.Pools() {
 		if pool.External {
 			continue
 		}

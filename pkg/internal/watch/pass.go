@@ -2,37 +2,36 @@ package watch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/engine"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
-
-// An observation is a cluster.yaml and the plan for it.
-type observation struct {
-	*converge.Workspace
-	draft *converge.Draft
-}
 
 // A heldError says why a plan is not carried out.
 type heldError struct{ error }
 
 func (e heldError) Unwrap() error { return e.error }
 
-func (w *Watcher) applyCommand() converge.Command {
-	return converge.Command{Line: "watch", Request: converge.Apply{Reboot: w.Reboot}}
+func (w *Watcher) applyCommand() plan.Command {
+	return plan.Command{Words: []string{"watch"}, Request: plan.Apply{Reboot: w.Reboot}}
 }
 
 // pass outlives a panic, since the next commit may mend what caused it.
 func (w *Watcher) pass(ctx context.Context) Pass {
 	pass := Pass{Began: time.Now()}
 	err := panics.Catch(func() error {
-		w.lookAndAct(ctx, &pass)
+		w.observeAndAct(ctx, &pass)
 		return nil
 	})
 	w.warnOnce(PassFailed, text(err))
@@ -42,31 +41,29 @@ func (w *Watcher) pass(ctx context.Context) Pass {
 	return pass
 }
 
-func (w *Watcher) lookAndAct(ctx context.Context, pass *Pass) {
-	s, held, err := w.look(ctx)
+func (w *Watcher) observeAndAct(ctx context.Context, pass *Pass) {
+	p, held, err := w.planNewest(ctx)
 	if ctx.Err() != nil {
 		return
 	}
-	pass.Draft, pass.Held, pass.Err = s.draft, held != nil || err != nil && s.draft != nil, err
+	pass.Plan, pass.Held, pass.Err = p.Plan, held != nil || err != nil && p.Plan != nil, err
 	if err == nil || held != nil {
 		w.warnOnce(CommitHeld, text(held))
 	}
 	w.warnOnce(LookFailed, text(err))
-	if s.draft == nil {
+	if p.Plan == nil {
 		w.tracker.Due(time.Now(), nil, nil)
 		return
 	}
-	w.tell(ctx, pass.Began)(s.draft)
-
-	observed := &s.draft.View.Observed
-	w.warnOnce(HealingStopped, strings.Join(health.Assess(s.Cluster(), observed).Stopped, "; "))
+	w.tell(ctx, pass.Began)(p.Plan)
+	w.warnOnce(HealingStopped, strings.Join(health.Assess(p.Input.Cluster, p.Input.Observed).Stopped, "; "))
 	// Not the pass's beginning: a wait for the clone would count towards the timeouts.
-	if due := w.tracker.Due(time.Now(), s.Cluster(), observed); len(due) > 0 {
+	if due := w.tracker.Due(time.Now(), p.Input.Cluster, p.Input.Observed); len(due) > 0 {
 		pass.Err = errors.Join(pass.Err, w.heal(ctx, due))
-	} else if !pass.Held && s.NeedsRun(s.draft) {
-		pass.Err = w.follow(ctx, s)
+	} else if !pass.Held && p.NeedsRun() {
+		pass.Err = w.follow(ctx, p)
 	}
-	pass.Err = errors.Join(pass.Err, w.backUp(ctx, s))
+	pass.Err = errors.Join(pass.Err, w.backUp(ctx, p))
 }
 
 func text(err error) string {
@@ -76,103 +73,101 @@ func text(err error) string {
 	return err.Error()
 }
 
-// look plans for the newest commit. If that is held or cannot be planned, it says why, and plans for the last good one.
-// The observation has no draft if nothing could be planned.
-func (w *Watcher) look(ctx context.Context) (s observation, held, err error) {
+// planNewest plans for the newest commit. If that is held or cannot be planned, it says why, and plans for the last
+// good one. The Plan is nil if nothing could be planned.
+func (w *Watcher) planNewest(ctx context.Context) (p engine.Planned, held, err error) {
 	// While a run has the lock, nobody else applies, and the clone is that run's.
-	s.Workspace, err = w.loadCommitted(ctx, converge.Source{}, w.sharedLock.Idle())
-	w.newest = describe(s.Workspace, err)
+	newest, err := loadCommitted(ctx, w.Env, load.Source{}, w.sharedLock.Idle())
+	w.newest = describe(newest, err)
 	if err == nil {
-		s.draft, err = w.plan(ctx, s.Workspace)
+		p, err = w.plan(ctx, newest)
 	}
 	if err == nil {
-		err = panics.Catch(func() error { return w.vet(s.Workspace, s.draft) })
+		err = panics.Catch(func() error { return w.vet(p.Plan) })
 	}
-	_, invalid := errors.AsType[*converge.InvalidError](err)
+	invalid, isInvalid := errors.AsType[*store.InvalidError](err)
 	_, refused := errors.AsType[heldError](err)
 	_, panicked := errors.AsType[*panics.Error](err)
 	switch {
 	case err == nil:
-		w.accept(s.Accepted())
-		return s, nil, nil
-	case !invalid && !refused && !panicked:
-		return w.lookBehind(ctx, s.Workspace), nil, err
-	}
-	// Our own commits change the revision, and not what is wrong with it.
-	if cause, is := errors.AsType[*converge.InvalidError](err); is {
-		err = cause.Err
+		w.accept(newest.Accepted())
+		return p, nil, nil
+	case isInvalid:
+		// Our own commits change the revision, and not what is wrong with it.
+		err = invalid.Err
+	case !refused && !panicked:
+		return w.planOlder(ctx, newest), nil, err
 	}
 	held = fmt.Errorf("the newest commit is not applied: %w", err)
-	s = observation{}
-	if s.Workspace, err = w.loadCommitted(ctx, w.lastGood(), false); err == nil {
-		s.draft, err = w.plan(ctx, s.Workspace)
+	good, err := loadCommitted(ctx, w.Env, w.lastGood(), false)
+	if err != nil {
+		return engine.Planned{}, held, err
 	}
-	return s, held, err
+	p, err = w.plan(ctx, good)
+	return p, held, err
 }
 
-// lookBehind plans for the last good commit if the newest has another cluster.yaml, whose edit may be why it cannot be planned.
-func (w *Watcher) lookBehind(ctx context.Context, newest *converge.Workspace) (s observation) {
-	if newest == nil {
-		return s
+// planOlder plans for the last good commit if the newest has another cluster.yaml, whose edit may be why it cannot be planned.
+func (w *Watcher) planOlder(ctx context.Context, newest load.Directory) (p engine.Planned) {
+	if newest.File == nil {
+		return p
 	}
-	if older, err := w.loadCommitted(ctx, w.lastGood(), false); err == nil && !bytes.Equal(older.File.Source, newest.File.Source) {
+	if older, err := loadCommitted(ctx, w.Env, w.lastGood(), false); err == nil && !bytes.Equal(older.Source, newest.Source) {
 		// Why the newest has failed is what gets reported.
-		s.Workspace = older
-		s.draft, _ = w.plan(ctx, older)
+		p, _ = w.plan(ctx, older)
 	}
-	return s
+	return p
 }
 
 // describe returns a text that changes with each commit that may end a failure.
-func describe(workspace *converge.Workspace, err error) string {
-	if err != nil {
-		return err.Error()
-	}
-	return workspace.Revision()
-}
+func describe(d load.Directory, err error) string { return cmp.Or(text(err), d.Revision) }
 
-func (w *Watcher) loadCommitted(ctx context.Context, source converge.Source, sync bool) (workspace *converge.Workspace, err error) {
-	env := w.Env
-	env.Report = quiet{env.Report}
-	err = panics.Catch(func() (err error) {
-		workspace, err = converge.LoadCommitted(ctx, env, source, sync)
-		return err
-	})
-	return workspace, err
-}
-
-// plan returns no draft with an error.
-func (w *Watcher) plan(ctx context.Context, workspace *converge.Workspace) (d *converge.Draft, err error) {
-	err = panics.Catch(func() (err error) {
-		if err = workspace.Invalid(); err == nil {
-			d, err = workspace.Plan(ctx, w.applyCommand())
+// loadCommitted fetches first if sync is set.
+func loadCommitted(ctx context.Context, s store.Store, source load.Source, sync bool) (d load.Directory, err error) {
+	s.Report = quiet{s.Report}
+	err = panics.Catch(func() error {
+		r, err := s.Follow(ctx, sync)
+		if err == nil {
+			d, err = load.Committed(ctx, s, r, source)
 		}
 		return err
 	})
+	return d, err
+}
+
+// plan returns no Plan with an error.
+func (w *Watcher) plan(ctx context.Context, d load.Directory) (p engine.Planned, err error) {
+	err = panics.Catch(func() (err error) {
+		if _, err := d.Check(); err != nil {
+			return &store.InvalidError{Revision: d.Revision, Err: err}
+		}
+		p, err = engine.Plan(ctx, d, w.applyCommand())
+		return err
+	})
 	if err != nil {
-		return nil, err
+		return engine.Planned{}, err
 	}
-	return d, nil
+	return p, nil
 }
 
 // quiet keeps what every look would say again out of the log.
-type quiet struct{ converge.Reporter }
+type quiet struct{ ports.Reporter }
 
 func (quiet) Note(string) {}
 func (quiet) Warn(string) {}
 
 // vet runs again under the lock, for every kind of run.
-func (w *Watcher) vet(workspace *converge.Workspace, d *converge.Draft) error {
-	if err := d.Refused(); err != nil {
+func (w *Watcher) vet(p *plan.Plan) error {
+	if err := p.Refused(); err != nil {
 		return heldError{err}
 	}
-	if why := workspace.NeedsPerson(d, w.AllowRemovals); why != "" {
+	if why := p.NeedsPerson(w.AllowRemovals); why != "" {
 		return heldError{fmt.Errorf("%s\nhint: it waits for kubectl pools apply by a person", why)}
 	}
 	return nil
 }
 
-func (w *Watcher) run(ctx context.Context, command converge.Command, source converge.Source, seen func(*converge.Draft)) error {
-	options := converge.Options{ReadyTimeout: w.ReadyTimeout, Unattended: &converge.Unattended{SharedLock: &w.sharedLock, Source: source, Vet: w.vet, Seen: seen}}
-	return panics.Catch(func() error { return converge.Run(ctx, w.Env, command, options) })
+func (w *Watcher) run(ctx context.Context, command plan.Command, source load.Source, seen func(*plan.Plan)) error {
+	options := engine.Options{ReadyTimeout: w.ReadyTimeout, Unattended: &engine.Unattended{SharedLock: &w.sharedLock, Source: source, Vet: w.vet, Seen: seen}}
+	return panics.Catch(func() error { return engine.Run(ctx, w.Env, command, options) })
 }

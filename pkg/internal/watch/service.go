@@ -104,7 +104,7 @@ func (s *Service) lead(ctx context.Context) error {
 
 // Passed is the Watcher's to call.
 func (s *Service) Passed(p Pass) {
-	s.blind.Store(p.Draft == nil)
+	s.blind.Store(p.Plan == nil)
 	s.metrics.Passed(p)
 	s.Log.Passed(p)
 }

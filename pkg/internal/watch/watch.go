@@ -6,8 +6,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/converge"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/engine"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // longestBackoff is the most that failures put between two tries, unless the interval is longer.
@@ -16,15 +20,15 @@ const longestBackoff = 15 * time.Minute
 // A Watcher looks after one cluster. Its exported fields are set before Run.
 type Watcher struct {
 	// Env has its Home set.
-	Env                    converge.Env
+	Env                    store.Store
 	Interval, ReadyTimeout time.Duration
 	// AllowRemovals lets a commit remove a whole pool, or most workers. Reboot is apply's --reboot.
 	AllowRemovals, Reboot bool
 	Observer              Observer
 	// Groups, if set, is told of the pools with autoscaling, as a look that began at that time has found them.
-	Groups func(began time.Time, groups []converge.Group)
+	Groups func(began time.Time, groups []plan.Group)
 
-	sharedLock converge.SharedLock
+	sharedLock engine.SharedLock
 	tracker    health.Tracker
 	following  backoff
 	backups    backoff
@@ -34,7 +38,7 @@ type Watcher struct {
 	said map[Reason]string
 
 	mu   sync.Mutex
-	good converge.Source
+	good load.Source
 }
 
 // An Observer is told what a Watcher does. It is safe for concurrent use, and does not block.
@@ -46,8 +50,8 @@ type Observer interface {
 // A Pass is one look at the cluster, and what followed from it.
 type Pass struct {
 	Began time.Time
-	// Draft is nil if the cluster could not be looked at.
-	Draft *converge.Draft
+	// Plan is nil if the cluster could not be looked at.
+	Plan *plan.Plan
 	// Held means that the newest commit is not in force.
 	Held bool
 	Err  error
@@ -85,7 +89,7 @@ const (
 func (w *Watcher) Run(ctx context.Context) {
 	// Whatever was seen before the cluster could not be reached says nothing about how long a node has been unhealthy.
 	w.tracker, w.said = health.Tracker{}, map[Reason]string{}
-	w.accept(converge.Source{LastGood: true})
+	w.accept(load.Source{LastGood: true})
 	var looks backoff
 	for {
 		pass := w.pass(ctx)
@@ -93,7 +97,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			return
 		}
 		w.Observer.Passed(pass)
-		if pass.Draft == nil {
+		if pass.Plan == nil {
 			looks.fail(time.Now(), w.Interval)
 		} else {
 			looks = backoff{}
@@ -106,25 +110,21 @@ func (w *Watcher) Run(ctx context.Context) {
 
 // rest waits an interval, and more of them until that time unless a commit comes. It returns false once ctx has ended.
 func (w *Watcher) rest(ctx context.Context, until time.Time) bool {
-	for {
-		select {
-		case <-time.After(w.Interval):
-		case <-ctx.Done():
-			return false
-		}
-		if !time.Now().Before(until) || describe(w.loadCommitted(ctx, converge.Source{}, w.sharedLock.Idle())) != w.newest {
+	for wait.Pause(ctx, w.Interval) == nil {
+		if !time.Now().Before(until) || describe(loadCommitted(ctx, w.Env, load.Source{}, w.sharedLock.Idle())) != w.newest {
 			return true
 		}
 	}
+	return false
 }
 
-func (w *Watcher) accept(source converge.Source) {
+func (w *Watcher) accept(source load.Source) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.good = source
 }
 
-func (w *Watcher) lastGood() converge.Source {
+func (w *Watcher) lastGood() load.Source {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.good

@@ -11,7 +11,7 @@ import (
 
 // FitVolumes checks a machine that is to be installed against the volumes of its config, which Resolve does not have.
 // If mayDelete agrees, Ensure deletes the old volumes that are in the way, and labels names them.
-func FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete func(uuid string, labels []string) bool) (labels []string, err error) {
+func (*Provider) FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete func(uuid string, labels []string) bool) (labels []string, err error) {
 	t, planned := m.Detail.(target)
 	if !planned {
 		return nil, nil

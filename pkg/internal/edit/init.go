@@ -1,0 +1,108 @@
+package edit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+	"github.com/kubectl-pools/kubectl-pools/state"
+)
+
+// Init makes a cluster directory and commits it. A cluster.yaml that is there already is kept in place of starter.
+// With no identity it makes a new one.
+func Init(ctx context.Context, s store.Store, name, command string, starter, identity []byte) (err error) {
+	generated := identity == nil
+	if generated {
+		identity, err = talos.GenerateIdentity()
+	} else if identity, err = talos.ExtractIdentity(identity); err != nil {
+		err = fmt.Errorf("--talos-secrets is %w", err)
+	}
+	if err != nil {
+		return err
+	}
+	parsed, err := talos.ParseIdentity(identity)
+	if err != nil {
+		return fmt.Errorf("--talos-secrets is %w", err)
+	}
+	s.Report.Hide(parsed.SecretValues()...)
+	if _, err := repo.Init(ctx, s.Dir); err != nil {
+		return err
+	}
+	s.NewName = name
+	lock, err := s.Lock(ctx, command)
+	if err != nil {
+		return err
+	}
+	defer lock.Release(ctx)
+	r := lock.Repo
+	if _, err := os.Stat(filepath.Join(s.Dir, secrets.TalosFile)); err == nil {
+		return fmt.Errorf("%s already holds a cluster\nhint: choose another directory with -C", s.Dir)
+	}
+	stored, err := s.ReadState(ctx, r)
+	if err != nil {
+		return err
+	}
+	if err := refuseLostIdentity(ctx, r, stored.Snapshot, name, parsed, generated); err != nil {
+		return err
+	}
+	c := store.Commit{Cluster: name, Command: command, Subject: "init"}
+	existing, err := config.Load(s.Dir, r.Root())
+	switch {
+	case err == nil && existing.Cluster.Name != name:
+		return fmt.Errorf("%s describes cluster %s, not %s\nhint: use that name, or another directory with -C", config.FileName, existing.Cluster.Name, name)
+	case err == nil && existing.Cluster.ControlPlane.External && generated:
+		return errors.New("the control plane is external, and would refuse a new identity\nhint: give its own with --talos-secrets")
+	case err == nil:
+		starter, c.Include = existing.Source, existing.Included()
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+
+	var newKey string
+	if c.Files, newKey, err = (secrets.Store{Dir: s.Dir, Root: r.Root()}).Init(identity); err != nil {
+		return err
+	}
+	if newKey != "" {
+		s.Report.Note(fmt.Sprintf("Made an age key in %s. Back it up: nothing else opens this cluster's secrets.", newKey))
+	}
+	c.Files[config.FileName] = starter
+	c.Files[state.SchemaFile] = []byte(state.Schema)
+	return s.Record(ctx, r, c)
+}
+
+// refuseLostIdentity stops an identity from taking the place of one that machines may still depend on.
+// The history only vetoes a generated one: the user who brings an identity may be bringing it back.
+func refuseLostIdentity(ctx context.Context, r ports.History, recorded api.Snapshot, name string, identity *talos.Identity, generated bool) error {
+	locksOut := len(recorded.Machines) > 0 && recorded.Identity != identity.Hash()
+	if !locksOut && !generated {
+		return nil
+	}
+	last, err := store.FindRun(ctx, r, name, cluster.Run.Converges)
+	if err != nil {
+		return err
+	}
+	applied := last.Converges() && !last.Destroyed()
+	restore := fmt.Sprintf("find the last commit that has it with `git log -- %s`, and restore it with git checkout", secrets.TalosFile)
+	if applied {
+		restore = fmt.Sprintf("restore the old one with `git checkout %.12s -- %s` in the cluster's directory", last.Hash, secrets.TalosFile)
+	}
+	switch {
+	case locksOut:
+		return fmt.Errorf("%s lists machines, which a new identity would lock you out of\nhint: %s", cluster.SnapshotFile, restore)
+	case applied:
+		return fmt.Errorf("cluster %s was applied and never destroyed, so a new identity would lock you out of its machines\n"+
+			"hint: %s; for a different cluster, choose another name", name, restore)
+	}
+	return nil
+}

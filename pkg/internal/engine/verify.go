@@ -1,0 +1,65 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
+)
+
+// upsetFor is how long our own steps may have upset a neighbour.
+const upsetFor = 20 * time.Second
+
+// observeAgain plans anew, for the snapshot and to see whether the cluster has converged.
+func (r run) observeAgain(ctx context.Context, now progress) (progress, error) {
+	v, err := observe.Cluster(ctx, now.Directory, now.kube, now.Machines)
+	var p Planned
+	if err == nil {
+		p, err = r.compare(ctx, now.Directory, v, *now.Input)
+	}
+	if err != nil {
+		return now, fmt.Errorf("look at the result: %w", err)
+	}
+	now.Planned, now.Outcome = p, snapshot.Outcome{Machines: v.Machines, Bootstrapped: now.Bootstrapped || p.Input.Bootstrapped(), PublicAPI: v.PublicAPI}
+	return now, nil
+}
+
+// verify makes success mean Ready. A command that only adds or removes nodes has seen to those, and watch heals the others.
+func (r run) verify(ctx context.Context, now progress) (_ progress, err error) {
+	if r.Unattended != nil || now.Input.Scope.MembershipOnly || plan.Is[plan.Destroy](now.Input.Request) {
+		return now, nil
+	}
+	for began := time.Now(); err == nil; {
+		unhealthy, allRun := unhealthyNodes(now.Plan)
+		if len(unhealthy) == 0 {
+			break
+		}
+		if !allRun || len(now.steps) == 0 || time.Since(began) > upsetFor {
+			return now, fmt.Errorf("not every node is Ready: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
+		}
+		err = wait.Sleep(ctx, time.Second)
+		if err == nil {
+			now, err = r.observeAgain(ctx, now)
+		}
+	}
+	return now, err
+}
+
+func unhealthyNodes(p *plan.Plan) (unhealthy []string, allRun bool) {
+	allRun = true
+	for _, node := range p.Membership.Members() {
+		if node.Machine == nil || !p.Input.Covers(node.Pool.Name) {
+			continue
+		}
+		if problem := p.Input.Observed.Unhealthy(node.Machine); problem != "" {
+			unhealthy = append(unhealthy, fmt.Sprintf("%s (%s)", node.Name, problem))
+			allRun = allRun && node.Machine.Power == cluster.Running
+		}
+	}
+	return unhealthy, allRun
+}

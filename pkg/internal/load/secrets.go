@@ -1,0 +1,46 @@
+package load
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// Secrets returns the store of the cluster's encrypted files.
+func (d Directory) Secrets() secrets.Store { return secrets.Store{Dir: d.Dir, Root: d.root()} }
+
+// Decrypt returns the directory with its secrets, and has them masked from then on.
+func (d Directory) Decrypt() (Directory, error) {
+	plain, err := d.Secrets().Decrypt(secrets.TalosFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d, fmt.Errorf("%s is missing, and it is the only key to this cluster's machines\nhint: restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one", secrets.TalosFile)
+	} else if err != nil {
+		return d, err
+	}
+	d.Identity, err = talos.ParseIdentity(plain)
+	if err != nil {
+		return d, fmt.Errorf("%s is %w\nhint: restore it with git checkout", secrets.TalosFile, err)
+	}
+	d.Report.Hide(d.Identity.SecretValues()...)
+	d.IdentityHash = d.Identity.Hash()
+	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Identity != d.IdentityHash {
+		return d, fmt.Errorf("%s is not the identity that the machines in %s were made with\nhint: restore the right one from git history", secrets.TalosFile, cluster.SnapshotFile)
+	}
+	d.Credentials, err = d.Secrets().Credentials()
+	if err != nil {
+		return d, err
+	}
+	for key, value := range d.Credentials {
+		// An id only names an account, and errors about rights are of little use without it.
+		if !strings.HasSuffix(key, "_id") {
+			d.Report.Hide(value)
+		}
+	}
+	d.Talos, err = d.Ports.Talos(d.Identity)
+	return d.WithFile(d.File), err
+}

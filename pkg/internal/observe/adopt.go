@@ -1,0 +1,54 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+)
+
+// Adopted returns the cluster as it would be if the named machines had its mark.
+func Adopted(ctx context.Context, d load.Directory, names []string) (*View, error) {
+	inventory, err := takeInventory(ctx, d, nil)
+	if err != nil {
+		return nil, err
+	}
+	supposed := cluster.Observed{Inventory: cluster.Inventory{Machines: slices.Clone(inventory.Machines)}}
+	var unmarked []string
+	for _, name := range names {
+		if supposed.Machine(name) != nil {
+			continue
+		}
+		mark, found := plan.MarkFor(d.Cluster, name)
+		if !found {
+			return nil, fmt.Errorf("%s has no place in cluster.yaml\nhint: a machine of a provider must be named as in %s; list any other under a pool's machines",
+				name, cluster.NodeName(d.Cluster.Name, "POOL", 1))
+		}
+		supposed.Machines, unmarked = append(supposed.Machines, cluster.Machine{Ref: cluster.Ref{Name: name}, Mark: mark}), append(unmarked, name)
+	}
+
+	members := plan.NewMembership(&plan.Input{Cluster: d.Cluster, Observed: &supposed, Snapshot: d.Snapshot, AddressBlocks: d.Renderer.Platform.AddressBlocks}).Members()
+	for _, name := range unmarked {
+		i := slices.IndexFunc(members, func(s plan.DesiredNode) bool { return s.Name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("%s is beyond its pool's count, so the next apply would delete it\nhint: raise the count first", name)
+		}
+		node := members[i]
+		node.Machine = nil
+		m, err := provider.Find(ctx, d.Provider, d.Spec(node, d.Image(node.Pool), d.Contract(inventory.Machines)))
+		if err != nil {
+			return nil, fmt.Errorf("adopt %s: %w", name, err)
+		}
+		inventory.Machines = append(inventory.Machines, m)
+	}
+	v, err := observeGuests(ctx, d, ports.Connection{}, inventory)
+	if err == nil {
+		v.Unmarked = unmarked
+	}
+	return v, err
+}

@@ -1,0 +1,70 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// Resolve has the provider place the members, and price each difference of those that exist. It does no I/O.
+func Resolve(d load.Directory, in *plan.Input, membership plan.Membership) plan.Findings {
+	findings := plan.Findings{Resolved: map[string]cluster.Resolved{}, Configs: map[string]plan.ConfigChange{}, Images: map[string]cluster.Image{}}
+	contract := d.Contract(in.Observed.Machines)
+	var specs []cluster.Spec
+	for _, pool := range membership {
+		findings.Images[pool.Pool.Name] = d.Image(pool.Pool)
+		for _, node := range pool.Members {
+			specs = append(specs, d.Spec(node, findings.Images[pool.Pool.Name], contract))
+		}
+	}
+	var resolved []cluster.Resolved
+	resolved, findings.Refusals = d.Provider.Resolve(specs, in.Observed.Inventory)
+	for _, r := range resolved {
+		findings.Resolved[r.Name] = r
+	}
+	return findings
+}
+
+// Findings returns how the members differ from what is wanted.
+func Findings(ctx context.Context, d load.Directory, v *View, in *plan.Input, membership plan.Membership) (plan.Findings, error) {
+	if plan.Is[plan.Destroy](in.Request) {
+		return Resolve(d, in, nil), nil
+	}
+	findings := Resolve(d, in, membership)
+	if offer := d.Renderer.Platform.Addons; offer != nil {
+		findings.Addons = plan.WantedAddons{Now: offer(in.RunningKubernetes()), Upgraded: offer(d.Cluster.Kubernetes.Version)}
+	}
+	findings.FitVolumes = func(m *cluster.Resolved, mayDelete func(string, []string) bool) ([]string, error) {
+		machineConfig, err := d.Redacted.Render(*m, cluster.ComponentsAt(plan.KubernetesVersion(d.Cluster, m.Pool), m.Pool), in.Endpoint())
+		if err != nil {
+			return nil, err
+		}
+		return d.Provider.Listed.FitVolumes(m, machineConfig, mayDelete)
+	}
+	if v.TalosAPI == nil {
+		snapshot.Compare(d, in, membership, &findings)
+	} else if err := compareConfigs(ctx, d, v, in, membership, &findings); err != nil {
+		return findings, err
+	}
+	return findings, checkNICAddresses(in, membership)
+}
+
+// checkNICAddresses fails for a new node whose number is beyond the range of a further NIC, and which so has no config.
+func checkNICAddresses(in *plan.Input, membership plan.Membership) error {
+	for _, node := range membership.Members() {
+		_, err := talos.NICAddresses(node.Pool, node.Number)
+		switch {
+		case err == nil || node.Kept() != nil || !in.Covers(node.Pool.Name):
+		case node.Surge:
+			return fmt.Errorf("plan the temporary node %s: %w, or set rolling_update to max_surge 0 and max_unavailable 1", node.Name, err)
+		default:
+			return fmt.Errorf("plan %s: %w", node.Name, err)
+		}
+	}
+	return nil
+}

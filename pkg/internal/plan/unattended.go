@@ -1,0 +1,77 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+)
+
+// NeedsPerson returns why a plan must not be carried out with nobody there, or "".
+func (p *Plan) NeedsPerson(allowRemovals bool) string {
+	in, latest := p.Input, p.Input.History.Latest
+	// A pause may have come after the destroy, or a shallow clone may lack it. Neither says that the cluster is wanted again.
+	hasPast := latest.Hash != "" || in.Snapshot.Format != 0
+	uncertain := !in.Bootstrapped() && hasPast && !latest.Converges()
+	switch {
+	case in.History.Destroying || latest.Destroyed() || uncertain:
+		return "the cluster has been destroyed, or is being"
+	case in.Operation.Restore != nil:
+		return "a restore of etcd is unfinished"
+	case allowRemovals:
+		return p.irreversibleStep(true)
+	}
+	return cmp.Or(p.sweepingRemoval(), p.irreversibleStep(false))
+}
+
+// irreversibleStep passes over what a person, healing or the autoscaler has chosen, which is on record.
+// Data that its pool keeps goes only in a person's run.
+func (p *Plan) irreversibleStep(mayDiscard bool) string {
+	for _, step := range p.Steps() {
+		chosen := p.Input.Operation.Pools[step.Pool]
+		removed := chosen.Count == step.Settings.Count && slices.ContainsFunc(chosen.Remove, named(step.Node))
+		switch {
+		case len(step.LocalData) > 0 && !step.Fenced && step.Settings.LocalData != api.LocalDataDiscard:
+			return fmt.Sprintf("it deletes %s with %s", step.Node, Shorten(step.LocalData))
+		case removed, step.Surge, step.Fenced, slices.ContainsFunc(chosen.Replace, named(step.Node)) && step.Work != Leave:
+		case step.Effect() == 0:
+			return "it has a step whose effect is unknown"
+		case step.Work == Leave && step.Settings.IsControlPlane():
+			return "it removes control plane " + step.Node
+		case step.Effect() == Erases && step.Want.Existing == nil:
+			return fmt.Sprintf("it installs Talos on %s %s", step.Node, step.Want.Summary)
+		case len(step.LocalData) > 0 && !mayDiscard:
+			return fmt.Sprintf("it deletes %s with %s", step.Node, Shorten(step.LocalData))
+		}
+	}
+	return ""
+}
+
+// sweepingRemoval judges all that cluster.yaml removes, if the plan does any of it. Runs in single pools would
+// otherwise carry out, share by share, what is held as a whole.
+func (p *Plan) sweepingRemoval() string {
+	doomed, emptied, takesPart := 0, "", false
+	for _, r := range p.Membership[1:] {
+		// What a person or the autoscaler has chosen is on record.
+		chosen := p.Input.Operation.Pools[r.Pool.Name]
+		for _, s := range r.Leaving {
+			if s.Machine == nil || s.Surge || s.Fenced || r.Pool.Paused || chosen.Count == r.Pool.Count && slices.ContainsFunc(chosen.Remove, named(s.Name)) {
+				continue
+			}
+			doomed, takesPart = doomed+1, takesPart || p.Input.Covers(r.Pool.Name)
+			if len(r.Members) == 0 {
+				emptied = cmp.Or(emptied, r.Pool.Name)
+			}
+		}
+	}
+	switch workers := len(p.Input.Observed.Machines) - len(cluster.ControlPlanes(p.Input.Observed.Machines)); {
+	case !takesPart:
+	case emptied != "":
+		return "it removes all of pool " + emptied
+	case 2*doomed > workers:
+		return fmt.Sprintf("it removes %d of the %d workers", doomed, workers)
+	}
+	return ""
+}

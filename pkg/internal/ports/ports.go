@@ -1,0 +1,35 @@
+// Package ports declares what a run needs from outside. Package live has the real ones, and enginetest those in memory.
+package ports
+
+import (
+	"context"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// Ports are all ways out of the process, but for the files of the cluster directory. None does I/O until it is used, except Git.
+type Ports struct {
+	// Git wraps [repo.ErrNoRepository] if the directory is in none.
+	Git func(ctx context.Context, dir string) (Repository, error)
+	// Provider returns the platform of the machines that are made. Client is nil while the secrets are encrypted.
+	Provider   func(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.Credentials, client Talos) (provider.Mixed, provider.Platform)
+	Talos      func(*talos.Identity) (Talos, error)
+	Factory    func(url string) Factory
+	Kubeconfig Kubeconfig
+}
+
+// A Reporter is told what a run does. It is safe for concurrent use.
+type Reporter interface {
+	ShowPlan(p api.Plan, context string)
+	Progress(node, text string)
+	Idle(node string)
+	Result(text string)
+	Note(text string)
+	Warn(text string)
+	// Hide names secret values, which Mask and all output then leave out.
+	Hide(values ...string)
+	Mask(text string) string
+}

@@ -1,0 +1,59 @@
+package ports
+
+import (
+	"context"
+	"io"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// Talos reaches the machines' Talos APIs.
+type Talos interface {
+	Etcd(ctx context.Context, controlPlanes []cluster.Machine) cluster.Etcd
+	Node(m cluster.Machine) TalosNode
+	// Endpoint returns the API of an external control plane.
+	Endpoint(endpoint string) TalosNode
+	// Through returns a Talos that reaches machines with no public address by way of the control planes.
+	Through(controlPlanes func() []cluster.Machine) Talos
+}
+
+// A TalosNode is one machine's Talos API. A [talos.Node] is one.
+type TalosNode interface {
+	EtcdNode
+
+	Observe(ctx context.Context) (cluster.Talos, error)
+	DescribeCluster(ctx context.Context, id *talos.Identity) (*api.ExternalCluster, error)
+	UUID(ctx context.Context) (string, error)
+	BootID(ctx context.Context) (string, error)
+	ConfigFailures(ctx context.Context) ([]talos.Failure, error)
+	Diagnose(ctx context.Context) []string
+	Manifests(ctx context.Context) (cluster.Manifests, error)
+
+	NeedsReboot(ctx context.Context, machineConfig []byte) (bool, error)
+	Apply(ctx context.Context, machineConfig []byte) error
+	Stage(ctx context.Context, machineConfig []byte) error
+	Pull(ctx context.Context, images []talos.Image) error
+	ReachFactory(ctx context.Context, image cluster.Image, running cluster.Talos) error
+	Upgrade(ctx context.Context, installer string, options talos.UpgradeOptions) error
+	Reboot(ctx context.Context) error
+	RestartKubelet(ctx context.Context) error
+}
+
+// An EtcdNode is the part of a control plane's Talos API that concerns etcd.
+type EtcdNode interface {
+	RunsEtcd(ctx context.Context) (bool, error)
+	IsHealthyVoter(ctx context.Context) bool
+	Snapshot(ctx context.Context, w io.Writer) error
+	Bootstrap(ctx context.Context, restore bool) error
+	UploadSnapshot(ctx context.Context, snapshot io.Reader) error
+	LeaveEtcd(ctx context.Context) error
+	RemoveMember(ctx context.Context, id uint64) error
+}
+
+// A Factory is an Image Factory. A [talos.Factory] is one.
+type Factory interface {
+	Extensions(ctx context.Context, version api.Version) ([]string, error)
+	Register(ctx context.Context, s talos.Schematic) error
+}
