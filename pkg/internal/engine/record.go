@@ -40,8 +40,7 @@ func (r run) recordIntent(ctx context.Context, p Planned) (now progress, err err
 		c.Lines = append(c.Lines, plan.Line(step.Step))
 		c.DeletesLocalData = c.DeletesLocalData || len(step.LocalData) > 0 && step.Settings.LocalData != api.LocalDataDiscard
 	}
-	r.lock.shared.mu.Lock()
-	defer r.lock.shared.mu.Unlock()
+	defer r.lock.shared.takeTurn()()
 	if err := addInputs(&c, p.Directory); err != nil {
 		return now, err
 	}
@@ -57,8 +56,7 @@ func (r run) recordIntent(ctx context.Context, p Planned) (now progress, err err
 
 // recordResult commits what has become of the approved plan, with the snapshot and what is left of the operation.
 func (r run) recordResult(ctx context.Context, approved Planned, now progress, failure error) error {
-	r.lock.shared.mu.Lock()
-	defer r.lock.shared.mu.Unlock()
+	defer r.lock.shared.takeTurn()()
 	d, c := now.Directory, resultCommit(approved, now, failure, ctx.Err() != nil)
 	// After an intent, edits that people have made meanwhile are not this run's.
 	if len(now.steps) == 0 {

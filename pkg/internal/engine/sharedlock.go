@@ -4,19 +4,22 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // A SharedLock lets the runs of one process share the lock, each in pools of its own. The zero value is ready for use.
 type SharedLock struct {
-	// mu is also held while the state files are read or written.
-	mu      sync.Mutex
+	// turn guards the holders, and is also held while the state files are read or written.
+	turn wait.Turns
+	// runs also counts those that wait for the lock.
+	runs    atomic.Int32
 	holders []*lockHolder
 }
 
@@ -33,18 +36,18 @@ type lockHolder struct {
 }
 
 // Idle reports whether no run is under way.
-func (l *SharedLock) Idle() bool {
-	if !l.mu.TryLock() {
-		return false
-	}
-	defer l.mu.Unlock()
-	return len(l.holders) == 0
+func (l *SharedLock) Idle() bool { return l.runs.Load() == 0 }
+
+// takeTurn waits however long it takes, since an interrupted run still has its result to record.
+func (l *SharedLock) takeTurn() (release func()) {
+	release, _ = l.turn.Take(context.Background(), "")
+	return release
 }
 
 // join takes the lock and syncs, unless another run of this process has it already.
 func (l *SharedLock) join(ctx context.Context, s store.Store, command plan.Command) (h *lockHolder, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.runs.Add(1)
+	defer l.takeTurn()()
 	h = &lockHolder{shared: l, first: len(l.holders) == 0, overlapped: len(l.holders) > 0}
 	for _, other := range l.holders {
 		h.Lock, h.others = other.Lock, append(h.others, other.own...)
@@ -57,6 +60,7 @@ func (l *SharedLock) join(ctx context.Context, s store.Store, command plan.Comma
 		err = h.take(autoscale.Pool)
 	}
 	if err != nil {
+		l.runs.Add(-1)
 		return nil, err
 	}
 	for _, other := range l.holders {
@@ -67,6 +71,7 @@ func (l *SharedLock) join(ctx context.Context, s store.Store, command plan.Comma
 }
 
 func (h *lockHolder) leave(ctx context.Context) {
+	defer h.shared.runs.Add(-1)
 	h.exclusively(func() {
 		h.shared.holders = slices.DeleteFunc(h.shared.holders, func(other *lockHolder) bool { return other == h })
 		if len(h.shared.holders) == 0 {
@@ -76,8 +81,7 @@ func (h *lockHolder) leave(ctx context.Context) {
 }
 
 func (h *lockHolder) exclusively(work func()) {
-	h.shared.mu.Lock()
-	defer h.shared.mu.Unlock()
+	defer h.shared.takeTurn()()
 	work()
 }
 
@@ -91,7 +95,7 @@ func (h *lockHolder) claimPlan(p *plan.Plan) (err error) {
 	return err
 }
 
-// take fails for a pool that another run has had since this one read the state. It needs the mutex.
+// take fails for a pool that another run has had since this one read the state. It needs the turn.
 func (h *lockHolder) take(pools ...string) error {
 	if slices.ContainsFunc(pools, func(pool string) bool { return slices.Contains(h.others, pool) }) {
 		return cluster.ErrBusy
@@ -113,10 +117,10 @@ func (h *lockHolder) excluded() (pools []string) {
 	return pools
 }
 
-// alone needs the mutex.
+// alone needs the turn.
 func (h *lockHolder) alone() bool { return len(h.shared.holders) == 1 }
 
-// merged returns the state to record, given this run's own. It needs the mutex.
+// merged returns the state to record, given this run's own. It needs the turn.
 // A run in named pools changes only their part, and any other run all but the part of the others.
 func (h *lockHolder) merged(ctx context.Context, d load.Directory, scope plan.Scope) (store.State, error) {
 	if !h.overlapped {

@@ -91,8 +91,11 @@ func (l *Lifecycle) dropDeadMembers(ctx context.Context, step plan.Step) error {
 
 // leaveEtcd returns once the survivors no longer list the node. With deadOnly, a healthy member stays.
 func (l *Lifecycle) leaveEtcd(ctx context.Context, name string, deadOnly bool) error {
-	l.membership.Lock()
-	defer l.membership.Unlock()
+	release, err := l.membership.Take(ctx, "")
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	defer release()
 	stays := func(etcd cluster.Etcd) bool { return deadOnly && etcd.IsHealthyVoter(name) }
 	etcd, err := l.awaitEtcd(ctx, func(etcd cluster.Etcd) error {
 		if stays(etcd) {

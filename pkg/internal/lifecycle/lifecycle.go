@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // A Lifecycle carries out the steps of one plan. Steps of one wave may run concurrently.
@@ -49,7 +49,7 @@ type Lifecycle struct {
 	Manifests []api.Manifest
 
 	// membership lets one step at a time change who is in etcd.
-	membership sync.Mutex
+	membership wait.Turns
 }
 
 // Run carries out a step.

@@ -29,7 +29,7 @@ func TestAdoptWantsProof(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := healthy(1, 2)
 			w.loseSnapshot()
-			w.Scope, w.Unmarked = plan.Scope{Adopt: []string{full("w-01")}, MembershipOnly: true}, []string{full("w-01")}
+			w.Scope, w.unmarked = plan.Scope{Adopt: []string{full("w-01")}, MembershipOnly: true}, []string{full("w-01")}
 			tt.given(w)
 			p, _ := w.plan()
 			expect(t, "refusals", p.Refusals, tt.refusal)

@@ -36,7 +36,7 @@ type world struct {
 	vms                map[string]*vm
 	nodes              map[string]*cluster.Node
 	members            []cluster.Member
-	foreign            []string
+	foreign, unmarked  []string
 	nameConflicts      []cluster.Machine
 	refusals           []cluster.Refusal
 	kubeDown, hadEtcd  bool
@@ -272,7 +272,7 @@ func (w *world) observed(m *vm) cluster.Machine {
 
 func (w *world) observe() *plan.Input {
 	o := &cluster.Observed{Talos: map[string]cluster.Talos{}, Silent: map[string]string{}}
-	o.Foreign, o.NameConflicts = w.foreign, w.nameConflicts
+	o.Foreign, o.NameConflicts, o.Unmarked = w.foreign, w.nameConflicts, w.unmarked
 	for _, name := range slices.Sorted(maps.Keys(w.vms)) {
 		m := w.vms[name]
 		o.Machines = append(o.Machines, w.observed(m))

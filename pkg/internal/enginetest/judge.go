@@ -1,0 +1,280 @@
+package enginetest
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+)
+
+// notice is how long a run may take to learn of an event.
+const notice = 2 * time.Second
+
+// A judge knows what people have asked for, and collects the breaches of the invariants. It asks the planner nothing.
+type judge struct {
+	violations []string
+	// named are the machines that a command has chosen, and ailed has when each was last off, hung or broken.
+	named map[*Machine]bool
+	ailed map[*Machine]time.Time
+	// givenUp has the data that a plan has named under --delete-local-data.
+	givenUp map[string]bool
+	// unfinished is the command whose intent is the last run on record, or whose result there is no success.
+	unfinished string
+	// lostAt is when a machine last vanished, and upsetAt when any event last befell the world.
+	lostAt, upsetAt time.Time
+	destroyed       bool
+}
+
+// Violations returns the breaches so far.
+func (w *World) Violations() []string { return w.violations }
+
+// Violate records a breach of the invariant with that number.
+func (w *World) Violate(invariant int, format string, args ...any) {
+	text := fmt.Sprintf("invariant %d: ", invariant) + fmt.Sprintf(format, args...)
+	w.violations = append(w.violations, text)
+	w.Logf("VIOLATION of %s", text)
+}
+
+// Upset tells the judge that something has just befallen the world, of which a run cannot know yet.
+func (w *World) Upset() { w.upsetAt = time.Now() }
+
+// RecentlyUpset reports whether something has befallen the world within that time.
+func (w *World) RecentlyUpset(d time.Duration) bool { return time.Since(w.upsetAt) < d }
+
+// Name tells the judge that the autoscaler has chosen a machine.
+func (w *World) Name(m *Machine) { w.named[m] = true }
+
+func (p *Process) destroys() bool { return plan.Is[plan.Destroy](p.command.Request) }
+func (p *Process) restores() bool { return plan.Is[plan.Restore](p.command.Request) }
+
+// noteRequest takes a command at its word. One that is repeated after a failure chooses no machine that it has made itself.
+func (p *Process) noteRequest(shown api.Plan) {
+	if len(shown.Refusals) > 0 {
+		return
+	}
+	var names []string
+	switch request := p.command.Request.(type) {
+	case plan.Remove:
+		names = request.Nodes
+	case plan.Replace:
+		names = request.Names
+	}
+	for _, m := range p.Machines() {
+		isNamed := slices.Contains(names, m.Name) || slices.Contains(names, m.Mark.Pool)
+		p.named[m] = p.named[m] || isNamed && (p.unfinished != p.command.Line() || m.Unfinished)
+		for _, step := range shown.Steps {
+			for _, data := range slices.Concat(m.Volumes, m.DataDisks) {
+				if step.Node == m.Name && p.command.DeleteLocalData && strings.Contains(step.Reason, data) {
+					p.givenUp[m.UUID+data] = true
+				}
+			}
+		}
+	}
+}
+
+// step returns what the process has shown for a node.
+func (p *Process) step(name string, actions ...api.Action) (api.Step, bool) {
+	for _, shown := range slices.Backward(p.Plans) {
+		if at := slices.IndexFunc(shown.Steps, func(s api.Step) bool { return s.Node == name && slices.Contains(actions, s.Action) }); at >= 0 {
+			return shown.Steps[at], true
+		}
+	}
+	return api.Step{}, false
+}
+
+// judgeChange comes before every write to a machine or its Node.
+func (p *Process) judgeChange(m *Machine) {
+	if p.held == nil {
+		return
+	}
+	if m.Mark.Identity != identity().Hash() {
+		p.Violate(1, "%s is not ours, and is changed", m.Name)
+	}
+	if p.held.lost.IsZero() && p.remote.lock != p.held || !p.held.lost.IsZero() && time.Since(p.held.lost) > 2*notice {
+		p.Violate(9, "%s is changed without the lock", m.Name)
+	}
+	if last := len(p.Plans) - 1; p.command.Request != nil && (last < 0 || len(p.Plans[last].Refusals) > 0) {
+		p.Violate(5, "%s is changed by a run that was refused", m.Name)
+	}
+	var scope []string
+	switch request := p.command.Request.(type) {
+	case plan.Apply:
+		scope = request.Pools
+	case plan.Scale:
+		for _, resize := range request.Resizes {
+			scope = append(scope, resize.Pool)
+		}
+	}
+	if len(scope) > 0 && !slices.Contains(scope, m.Mark.Pool) {
+		p.Violate(6, "%s changes %s", p.command.Line(), m.Name)
+	}
+}
+
+func (p *Process) judgeTarget(target kube.Target) {
+	if !bytes.Equal(target.CA, identity().KubernetesCA()) || target.Identity != identity().Hash() {
+		p.Violate(3, "Kubernetes is reached without the means to know it")
+	}
+}
+
+// judgeDisruption comes before a machine is stopped, rebooted or deleted.
+func (p *Process) judgeDisruption(m *Machine) {
+	if p.held == nil || p.destroys() {
+		return
+	}
+	if !p.held.lost.IsZero() && time.Since(p.held.lost) > notice/4 {
+		p.Violate(9, "%s goes down after the lock was lost", m.Name)
+	}
+	if !p.HasQuorum() {
+		return
+	}
+	if m.kubeletWorks() && m.hasPods && time.Since(p.ailed[m]) > notice {
+		p.Violate(2, "%s goes down undrained", m.Name)
+	}
+	if all, up := p.Voters(); m.isUp() && p.isMember(m) && all > 1 && (up < all || all == 2) && time.Since(p.upsetAt) > notice {
+		p.Violate(4, "%s goes down while %d of %d voters are up", m.Name, up, all)
+	}
+}
+
+func (p *Process) judgeLeave(m *Machine) {
+	if all, up := p.Voters(); m.isUp() && (up < all || all == 1) && time.Since(p.upsetAt) > notice {
+		p.Violate(4, "%s leaves etcd while %d of %d voters are up", m.Name, up, all)
+	}
+}
+
+func (p *Process) judgeBootstrap(restore bool) {
+	if slices.ContainsFunc(p.members, func(m member) bool { return slices.Contains(p.machines, m.machine) && !m.machine.HostDown }) {
+		p.Violate(4, "a second etcd is bootstrapped")
+	}
+	if len(p.members) > 0 && !restore && !p.destroyed {
+		p.Violate(11, "an empty etcd takes the place of a lost one")
+	}
+	p.destroyed = false
+}
+
+// judgeRelease comes before a Node is deleted, or its pods are given to others with no drain.
+func (p *Process) judgeRelease(ref cluster.Ref) {
+	if m := p.find(ref); p.held != nil && m != nil && m.isUp() && m.hasPods {
+		p.Violate(2, "the pods of %s are released while it runs", m.Name)
+	}
+}
+
+// judgeCordon sees to it that a pool has grown before another shrinks.
+func (p *Process) judgeCordon(ref cluster.Ref) {
+	if step, leaves := p.step(ref.Name, api.Remove); !leaves || p.command.Request == nil || step.Pool == api.ControlPlanePool {
+		return
+	}
+	for _, step := range p.Plans[len(p.Plans)-1].Steps {
+		_, temporary := p.step(step.Node, api.Remove)
+		if step.Action == api.Create && !temporary && p.machineOf(step.Node).config == nil && p.lostAt.Before(p.began) {
+			p.Violate(5, "%s is drained before %s is made", ref.Name, step.Node)
+		}
+	}
+}
+
+// judgeDeletion takes the cluster.yaml that the run goes by.
+func (p *Process) judgeDeletion(m *Machine, c *api.Cluster) {
+	if p.held == nil {
+		return
+	}
+	p.judgeDisruption(m)
+	pool := cmp.Or(c.Pool(m.Mark.Pool), &api.Pool{})
+	step, shown := p.step(m.Name, api.Remove, api.Replace)
+	if !shown || pool.Protect {
+		p.Violate(11, "%s is deleted although it is protected, or no plan has shown that", m.Name)
+	}
+	p.destroyed = p.destroyed || p.destroys()
+	if p.destroys() || p.restores() && m.isControlPlane() {
+		return
+	}
+	if p.isMember(m) {
+		p.Violate(4, "%s is deleted while it is a member of etcd", m.Name)
+	}
+	for _, data := range slices.Concat(m.Volumes, m.DataDisks) {
+		if !p.givenUp[m.UUID+data] && !p.temporary(step, data) && pool.LocalData != api.LocalDataDiscard {
+			p.Violate(11, "%s goes with %s, and nobody has given it up", data, m.Name)
+		}
+	}
+	least := pool.Count
+	if pool.Autoscaling != nil {
+		least = pool.Autoscaling.Min
+	}
+	_, ailed := p.ailed[m]
+	isSurplus := len(p.Machines(m.Mark.Pool)) > least || p.lostAt.After(p.began)
+	if !p.named[m] && !ailed && !m.Unfinished && (step.Action == api.Replace || !isSurplus) {
+		p.Violate(1, "%s is deleted, and neither the file nor a command has asked for that", m.Name)
+	}
+}
+
+// temporary reports whether the data is on a node that a replacement has made for its own time, and its plan says so.
+func (*Process) temporary(step api.Step, data string) bool {
+	return strings.Contains(step.Reason, "temporary") && strings.Contains(step.Reason, data)
+}
+
+// judgeConfig comes before a running machine takes a config.
+func (p *Process) judgeConfig(m *Machine, next *machineConfig) {
+	if next.flaw == "" || m.config.flaw != "" || m.Unfinished || !p.Serves(m) {
+		return
+	}
+	for _, other := range p.Machines() {
+		if other.config.flaw == next.flaw && other.isUp() {
+			p.Violate(12, "%s takes the config that has broken %s", m.Name, other.Name)
+		}
+	}
+}
+
+func (p *Process) judgeCommit(c repo.Commit, files map[string][]byte) {
+	if p.held == nil {
+		return
+	}
+	own := []string{config.FileName, cluster.SnapshotFile, cluster.OperationFile, secrets.ConfigFile, secrets.TalosFile, secrets.CredentialsFile}
+	texts := []string{c.Subject, strings.Join(c.Body, "\n"), fmt.Sprint(c.Trailers)}
+	for name, text := range files {
+		if !slices.Contains(own, name) && !bytes.Contains(p.clone.Read(config.FileName), []byte("@"+name)) {
+			p.Violate(9, "%s is committed", name)
+		}
+		texts = append(texts, string(text))
+	}
+	p.judgeText("a commit", strings.Join(texts, "\n"))
+	if result := c.Trailers["Pools-Result"]; result == string(api.Converged) {
+		p.unfinished = ""
+	} else if c.Trailers["Pools-Intent"] != "" {
+		p.unfinished = c.Trailers["Pools-Command"]
+	}
+}
+
+func (p *Process) judgeText(where, text string) {
+	if slices.ContainsFunc(secretValues(), func(secret string) bool { return secret != "" && strings.Contains(text, secret) }) {
+		p.Violate(8, "%s holds a secret", where)
+	}
+}
+
+// judgeEnd comes after a command.
+func (p *Process) judgeEnd(err error) {
+	p.judgeText("the output", p.Output()+p.Mask(fmt.Sprint(err)))
+	if took := time.Since(p.began); took > 3*time.Hour {
+		p.Violate(10, "the run took %s", took)
+	}
+	if !p.interrupted.IsZero() {
+		if took := time.Since(p.interrupted); took > 5*time.Second {
+			p.Violate(10, "the run went on for %s after an interrupt", took)
+		}
+		if last := p.remote.commits[len(p.remote.commits)-1]; last.Trailers["Pools-Intent"] != "" && p.remote.lock == nil {
+			p.Violate(10, "an interrupted run has recorded no result")
+		}
+	}
+	for _, name := range p.blocked {
+		if n := p.nodes[name]; !p.Struck && (err == nil || !strings.Contains(err.Error(), "shop/db") && len(p.blocked) < 4 || n != nil && n.OurCordon && p.remote.lock == nil) {
+			p.Violate(2, "the drain of %s timed out, and the run has not stopped, named the budget and lifted its cordon", name)
+		}
+	}
+}

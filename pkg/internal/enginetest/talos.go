@@ -1,0 +1,303 @@
+package enginetest
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
+)
+
+// A config that holds one of these words is accepted, and kills the kubelet. Talos reports only the first.
+const (
+	Crash = "crash"
+	Mute  = "mute"
+)
+
+// A machineConfig is what a machine makes of the text that it was given.
+type machineConfig struct {
+	text     []byte
+	pool     string
+	versions cluster.Components
+	// flaw is Crash or Mute with a number, or empty.
+	flaw string
+	// env takes effect only at a boot.
+	env string
+}
+
+func parseConfig(text []byte) *machineConfig {
+	after := func(prefix string) string {
+		_, rest, _ := bytes.Cut(text, []byte(prefix))
+		line, _, _ := bytes.Cut(rest, []byte("\n"))
+		return string(line)
+	}
+	c := &machineConfig{text: text, pool: after(cluster.PoolLabel + ": "), env: after("MARK: "), versions: cluster.Components{
+		APIServer: api.Version(after("/kube-apiserver:")), Controllers: api.Version(after("/kube-scheduler:")), Kubelet: api.Version(after("/kubelet:")),
+	}}
+	for _, word := range []string{Crash, Mute} {
+		if number := after(": " + word + "-"); number != "" {
+			c.flaw = word + "-" + number
+		}
+	}
+	return c
+}
+
+var errSilent = grpcstatus.Error(codes.Unavailable, "no answer")
+
+type talosAPI struct{ *Process }
+
+func (t talosAPI) Through(func() []cluster.Machine) ports.Talos { return t }
+func (t talosAPI) Node(m cluster.Machine) ports.TalosNode {
+	return talosNode{Process: t.Process, ref: m.Ref, address: m.Address}
+}
+
+// Endpoint answers for no control plane, since this world's are all the cluster's own.
+func (t talosAPI) Endpoint(string) ports.TalosNode { return talosNode{Process: t.Process} }
+
+func (t talosAPI) Etcd(ctx context.Context, controlPlanes []cluster.Machine) (etcd cluster.Etcd) {
+	asked := func(m *Machine) bool {
+		return m.isUp() && slices.ContainsFunc(controlPlanes, func(other cluster.Machine) bool { return other.UUID == m.UUID && other.Power == cluster.Running })
+	}
+	_ = t.read(ctx, "list members", func() error {
+		etcd.Known = t.HasQuorum() && slices.ContainsFunc(t.members, func(m member) bool { return asked(m.machine) })
+		for _, m := range t.members {
+			if etcd.Known {
+				etcd.Members = append(etcd.Members, cluster.Member{ID: m.id, Name: m.name, Healthy: asked(m.machine)})
+			}
+		}
+		return nil
+	})
+	return etcd
+}
+
+type talosNode struct {
+	*Process
+	ref     cluster.Ref
+	address netip.Addr
+}
+
+func (n talosNode) machine() (*Machine, error) {
+	at := slices.IndexFunc(n.machines, func(m *Machine) bool { return m.Address == n.address && m.config != nil && m.isUp() })
+	switch {
+	case at < 0:
+		return nil, errSilent
+	case n.machines[at].UUID != n.ref.UUID:
+		return nil, talos.ErrOtherMachine
+	}
+	return n.machines[at], nil
+}
+
+func (n talosNode) ask(ctx context.Context, what string, answer func(*Machine)) error {
+	return n.read(ctx, what+" of "+n.ref.Name, func() error {
+		m, err := n.machine()
+		if err == nil {
+			answer(m)
+		}
+		return err
+	})
+}
+
+func (n talosNode) tell(ctx context.Context, what string, change func(*Machine) error) error {
+	return n.write(ctx, what+" "+n.ref.Name, func() error {
+		m, err := n.machine()
+		if err != nil {
+			return err
+		}
+		n.judgeChange(m)
+		return change(m)
+	})
+}
+
+func (n talosNode) Observe(ctx context.Context) (t cluster.Talos, err error) {
+	err = n.ask(ctx, "state", func(m *Machine) {
+		t = cluster.Talos{Version: m.image.Version, Schematic: m.image.Schematic, Kubernetes: m.config.versions, Config: m.config.text, Stage: "running"}
+		if m.nextConfig != nil && !bytes.Equal(m.nextConfig.text, t.Config) {
+			t.NextConfig = m.nextConfig.text
+		}
+		switch {
+		case strings.HasPrefix(m.config.flaw, Crash):
+			t.Problem = "the service kubelet is not healthy"
+		case m.isControlPlane() && !n.isMember(m) && !m.leftEtcd:
+			t.Stage, t.Problem = "booting", "it waits for etcd"
+		case m.isControlPlane():
+			t.StaticPods = map[string]cluster.StaticPod{"kube-apiserver": {Containers: []string{m.bootID()}, Unready: !n.HasQuorum()}}
+		}
+	})
+	return t, err
+}
+
+func (n talosNode) UUID(ctx context.Context) (uuid string, err error) {
+	err = n.ask(ctx, "UUID", func(m *Machine) { uuid = m.UUID })
+	return uuid, err
+}
+
+func (n talosNode) BootID(ctx context.Context) (id string, err error) {
+	err = n.ask(ctx, "boot id", func(m *Machine) { id = m.bootID() })
+	return id, err
+}
+
+func (n talosNode) DescribeCluster(context.Context, *talos.Identity) (*api.ExternalCluster, error) {
+	return nil, errSilent
+}
+
+func (n talosNode) ConfigFailures(ctx context.Context) ([]talos.Failure, error) {
+	return nil, n.ask(ctx, "failures", func(*Machine) {})
+}
+
+func (n talosNode) Diagnose(context.Context) []string { return []string{"its log says nothing"} }
+
+func (n talosNode) Manifests(ctx context.Context) (manifests cluster.Manifests, err error) {
+	err = n.ask(ctx, "manifests", func(m *Machine) { manifests.Talos = []map[string]any{{"kube-proxy": m.config.versions.Controllers}} })
+	return manifests, err
+}
+
+func (n talosNode) NeedsReboot(ctx context.Context, text []byte) (needs bool, err error) {
+	err = n.ask(ctx, "dry run", func(m *Machine) { needs = parseConfig(text).env != m.config.env })
+	return needs, err
+}
+
+func (n talosNode) Apply(ctx context.Context, text []byte) error {
+	return n.tell(ctx, "configure", func(m *Machine) error {
+		next := parseConfig(text)
+		if next.env != m.config.env {
+			return grpcstatus.Error(codes.InvalidArgument, "it takes a reboot")
+		}
+		n.judgeConfig(m, next)
+		m.config, m.nextConfig = next, nil
+		return nil
+	})
+}
+
+func (n talosNode) Stage(ctx context.Context, text []byte) error {
+	return n.tell(ctx, "stage the config of", func(m *Machine) error {
+		m.nextConfig = parseConfig(text)
+		n.judgeConfig(m, m.nextConfig)
+		return nil
+	})
+}
+
+func (n talosNode) Pull(ctx context.Context, _ []talos.Image) error {
+	return n.ask(ctx, "images", func(*Machine) {})
+}
+
+func (n talosNode) ReachFactory(ctx context.Context, _ cluster.Image, _ cluster.Talos) error {
+	return n.ask(ctx, "way to the factory", func(*Machine) {})
+}
+
+func (n talosNode) Upgrade(ctx context.Context, installer string, _ talos.UpgradeOptions) error {
+	return n.tell(ctx, "upgrade", func(m *Machine) error {
+		n.judgeDisruption(m)
+		schematic, version, _ := strings.Cut(path.Base(installer), ":")
+		m.image.Schematic, m.image.Version = schematic, api.Version(version)
+		m.Boot()
+		return nil
+	})
+}
+
+func (n talosNode) Reboot(ctx context.Context) error {
+	return n.tell(ctx, "reboot", func(m *Machine) error {
+		n.judgeDisruption(m)
+		m.Boot()
+		return nil
+	})
+}
+
+func (n talosNode) RestartKubelet(ctx context.Context) error {
+	return n.tell(ctx, "restart the kubelet of", func(m *Machine) error {
+		m.registered = false
+		return nil
+	})
+}
+
+func (n talosNode) RunsEtcd(ctx context.Context) (runs bool, err error) {
+	err = n.ask(ctx, "etcd", func(m *Machine) { runs = n.isMember(m) })
+	return runs, err
+}
+
+func (n talosNode) IsHealthyVoter(ctx context.Context) (is bool) {
+	_ = n.ask(ctx, "vote", func(m *Machine) { is = n.isMember(m) && n.HasQuorum() })
+	return is
+}
+
+// Snapshot holds the Nodes, and ends in its checksum as etcd's does.
+func (n talosNode) Snapshot(ctx context.Context, to io.Writer) error {
+	var text []byte
+	if err := n.ask(ctx, "snapshot", func(*Machine) { text, _ = json.Marshal(n.Nodes()) }); err != nil {
+		return err
+	}
+	sum := sha256.Sum256(text)
+	_, err := to.Write(append(text, sum[:]...))
+	return err
+}
+
+func (n talosNode) UploadSnapshot(ctx context.Context, snapshot io.Reader) error {
+	text, err := io.ReadAll(snapshot)
+	if err != nil {
+		return err
+	}
+	return n.tell(ctx, "upload a snapshot to", func(m *Machine) error {
+		m.backup = text[:len(text)-sha256.Size]
+		return nil
+	})
+}
+
+func (n talosNode) Bootstrap(ctx context.Context, restore bool) error {
+	return n.tell(ctx, "bootstrap", func(m *Machine) error {
+		if n.isMember(m) {
+			return nil
+		}
+		var saved map[string]cluster.Node
+		if restore {
+			if err := json.Unmarshal(m.backup, &saved); err != nil {
+				return err
+			}
+		}
+		n.judgeBootstrap(restore)
+		n.members, n.nodes, n.addons = nil, map[string]*node{}, map[string]cluster.AppliedAddon{}
+		for name, described := range saved {
+			n.nodes[name] = &node{Node: described, beat: time.Now().Add(-heartbeat)}
+		}
+		n.admit(m)
+		return nil
+	})
+}
+
+func (n talosNode) LeaveEtcd(ctx context.Context) error {
+	return n.tell(ctx, "leave etcd:", func(m *Machine) error {
+		err := n.dropMember(func(other member) bool { return other.machine == m })
+		m.leftEtcd = err == nil
+		return err
+	})
+}
+
+func (n talosNode) RemoveMember(ctx context.Context, id uint64) error {
+	return n.tell(ctx, fmt.Sprintf("remove member %d through", id), func(*Machine) error {
+		return n.dropMember(func(other member) bool { return other.id == id })
+	})
+}
+
+func (n talosNode) dropMember(is func(member) bool) error {
+	if !n.HasQuorum() {
+		return errors.New("etcd has no leader")
+	}
+	if at := slices.IndexFunc(n.members, is); at >= 0 {
+		n.judgeLeave(n.members[at].machine)
+		n.members = slices.Delete(n.members, at, at+1)
+	}
+	return nil
+}
