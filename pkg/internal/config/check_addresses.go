@@ -21,7 +21,7 @@ type segment struct {
 }
 
 // checkAddresses checks the pools' static addresses and further NICs.
-func (r *report) checkAddresses(c *api.Cluster, pools []placedPool, top *place) {
+func checkAddresses(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	n, network := c.Network, top.at("network")
 	managed := slices.ContainsFunc(providers, func(p providerRules) bool { return p.managedNetwork != nil && top.at(p.managedNetwork...).present })
 	taken := map[segment][]placedRange{}
@@ -30,9 +30,9 @@ func (r *report) checkAddresses(c *api.Cluster, pools []placedPool, top *place) 
 			if gateway := network.at("gateway"); !gateway.present && !gateway.spoiled() {
 				r.fail(own.place, "nodes without DHCP need a gateway; set network.gateway")
 			}
-			r.checkClearOf(own, n.Gateway, "network.gateway")
-			r.checkClearOf(own, n.KubeAPIVIP, "network.kubeapi_vip")
-			taken[segment{}] = r.checkRange(own, n.CIDR, pool.largest(), taken[segment{}])
+			checkClearOf(r, own, n.Gateway, "network.gateway")
+			checkClearOf(r, own, n.KubeAPIVIP, "network.kubeapi_vip")
+			taken[segment{}] = checkRange(r, own, n.CIDR, pool.largest(), taken[segment{}])
 		}
 		for i, nic := range pool.Networks[:min(len(pool.Networks), mostNetworks)] {
 			at := pool.at("networks").item(i)
@@ -43,19 +43,19 @@ func (r *report) checkAddresses(c *api.Cluster, pools []placedPool, top *place) 
 				continue
 			}
 			if r.require(cidr, "198.51.100.0/24") {
-				r.checkCIDR(nic.CIDR, cidr)
-				r.checkApart(nic.CIDR, cidr, c)
+				checkCIDR(r, nic.CIDR, cidr)
+				checkApart(r, nic.CIDR, cidr, c)
 			}
 			if r.require(addresses, "198.51.100.20-198.51.100.29") && cidr.usable() {
 				on := segment{nic.Bridge + nic.VNet + nic.Network, nic.VLAN}
-				taken[on] = r.checkRange(placedRange{nic.Addresses, addresses}, nic.CIDR, pool.largest(), taken[on])
+				taken[on] = checkRange(r, placedRange{nic.Addresses, addresses}, nic.CIDR, pool.largest(), taken[on])
 			}
 		}
 	}
 }
 
 // checkApart keeps a further NIC from drawing the cluster's own traffic.
-func (r *report) checkApart(cidr netip.Prefix, at *place, c *api.Cluster) {
+func checkApart(r *report, cidr netip.Prefix, at *place, c *api.Cluster) {
 	for _, other := range []struct {
 		key    string
 		prefix netip.Prefix
@@ -66,14 +66,14 @@ func (r *report) checkApart(cidr netip.Prefix, at *place, c *api.Cluster) {
 	}
 }
 
-func (r *report) checkClearOf(own placedRange, address netip.Addr, key string) {
+func checkClearOf(r *report, own placedRange, address netip.Addr, key string) {
 	if address.IsValid() && overlap(own.AddressRange, api.AddressRange{First: address, Last: address}) {
 		r.fail(own.place, "the range includes %s, %s; choose one that does not", key, address)
 	}
 }
 
 // checkRange returns the ranges that are taken once this one is.
-func (r *report) checkRange(own placedRange, cidr netip.Prefix, count int, taken []placedRange) []placedRange {
+func checkRange(r *report, own placedRange, cidr netip.Prefix, count int, taken []placedRange) []placedRange {
 	switch length := int64(numberOf(own.Last)-numberOf(own.First)) + 1; {
 	case !cidr.Contains(own.First) || !cidr.Contains(own.Last):
 		r.fail(own.place, "the range leaves %s; choose one inside it", cidr)

@@ -14,14 +14,14 @@ var talosSuites = []uint16{
 	tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384, tls.TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256,
 }
 
-func (r *report) checkAPIServer(k *api.Kubernetes, kubernetes *place) {
+func checkAPIServer(r *report, k *api.Kubernetes, kubernetes *place) {
 	for i, name := range k.CertSANs {
 		if !isHost(strings.TrimPrefix(name, "*.")) {
 			r.fail(kubernetes.at("cert_sans").item(i), "%s cannot be in a certificate; write a hostname or an IP address, with no scheme or port", quote(name))
 		}
 	}
 	suites := kubernetes.at("api_server_tls_cipher_suites")
-	r.checkCipherSuites(k.APIServerTLSCipherSuites, suites)
+	checkCipherSuites(r, k.APIServerTLSCipherSuites, suites)
 	var unlisted []string
 	for _, id := range talosSuites {
 		if name := tls.CipherSuiteName(id); !slices.Contains(k.APIServerTLSCipherSuites, name) {
@@ -32,15 +32,15 @@ func (r *report) checkAPIServer(k *api.Kubernetes, kubernetes *place) {
 		r.warn(suites, "Talos adds its own suites to this list, so the API server still offers %s; list them too", strings.Join(unlisted, ", "))
 	}
 	if k.AuditLog != nil {
-		r.checkAuditLog(k.AuditLog, kubernetes.at("audit_log"))
+		checkAuditLog(r, k.AuditLog, kubernetes.at("audit_log"))
 	}
 	if k.OIDC != nil {
-		r.checkOIDC(k.OIDC, kubernetes.at("oidc"))
+		checkOIDC(r, k.OIDC, kubernetes.at("oidc"))
 	}
 }
 
 // checkCipherSuites gives each suite its standard name. Kubernetes knows the suites that Go does.
-func (r *report) checkCipherSuites(names []string, list *place) {
+func checkCipherSuites(r *report, names []string, list *place) {
 	var known []string
 	for _, suite := range slices.Concat(tls.CipherSuites(), tls.InsecureCipherSuites()) {
 		known = append(known, suite.Name)
@@ -59,7 +59,7 @@ func (r *report) checkCipherSuites(names []string, list *place) {
 	}
 }
 
-func (r *report) checkAuditLog(log *api.AuditLog, section *place) {
+func checkAuditLog(r *report, log *api.AuditLog, section *place) {
 	defaults := api.DefaultAuditLog()
 	if !section.at("enabled").present {
 		log.Enabled = defaults.Enabled
@@ -75,12 +75,12 @@ func (r *report) checkAuditLog(log *api.AuditLog, section *place) {
 	limit("max_size", &log.MaxSize, defaults.MaxSize)
 }
 
-func (r *report) checkOIDC(oidc *api.OIDC, section *place) {
+func checkOIDC(r *report, oidc *api.OIDC, section *place) {
 	const exampleURL = "https://login.example/realms/staff"
 	// The URL keeps a trailing slash, since tokens must name their issuer exactly.
 	oidc.IssuerURL = strings.TrimSpace(oidc.IssuerURL)
 	if at := section.at("issuer_url"); r.require(at, exampleURL) {
-		r.checkURL(oidc.IssuerURL, at, exampleURL, "https")
+		checkURL(r, oidc.IssuerURL, at, exampleURL, "https")
 	}
 	if at := section.at("client_id"); r.require(at, "kubernetes") && strings.TrimSpace(oidc.ClientID) == "" {
 		r.fail(at, "it is empty; give the id that the issuer knows this cluster by")
@@ -89,10 +89,10 @@ func (r *report) checkOIDC(oidc *api.OIDC, section *place) {
 		oidc.UsernamePrefix = noUsernamePrefix
 	}
 	if at := section.at("username_prefix"); !at.present || oidc.UsernamePrefix != noUsernamePrefix {
-		r.checkPrefix(oidc.UsernamePrefix, at, "any user, such as system:kube-controller-manager")
+		checkPrefix(r, oidc.UsernamePrefix, at, "any user, such as system:kube-controller-manager")
 	}
 	if at := section.at("groups_prefix"); oidc.GroupsClaim != "" {
-		r.checkPrefix(oidc.GroupsPrefix, at, "any group, such as system:masters")
+		checkPrefix(r, oidc.GroupsPrefix, at, "any group, such as system:masters")
 	} else if oidc.GroupsPrefix != "" {
 		r.fail(at, "without groups_claim users have no groups; add it, as in `groups_claim: groups`")
 	}
@@ -102,7 +102,7 @@ func (r *report) checkOIDC(oidc *api.OIDC, section *place) {
 const noUsernamePrefix = "-"
 
 // checkPrefix leaves the choice to the user, since any default would either be unsafe or rename those who have roles.
-func (r *report) checkPrefix(prefix string, at *place, exposed string) {
+func checkPrefix(r *report, prefix string, at *place, exposed string) {
 	const reserved = "system:"
 	switch {
 	case !at.present:

@@ -48,32 +48,32 @@ var awsRules = providerRules{
 	poolKeys:         []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
 	volumeKeys:       []string{"iops", "kms_key"},
 	apiAddressRemedy: "set kubernetes.endpoint to a load balancer in front of them",
-	checkTags:        (*report).checkEC2Tags,
-	check:            (*report).checkOnAWS,
+	checkTags:        checkEC2Tags,
+	check:            checkOnAWS,
 }
 
-func (r *report) checkOnAWS(c *api.Cluster, pools []placedPool, top *place) {
+func checkOnAWS(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	section := top.at("aws")
 	r.require(section.at("region"), "eu-west-1")
-	r.checkSpelling(c.AWS.Region, section.at("region"), awsRegion, "a region", "eu-west-1")
-	r.checkSpelling(c.AWS.Profile, section.at("profile"), awsProfile, "the name of a profile", "default")
-	r.checkEC2ID(c.AWS.AMI, section.at("ami"), "ami", "an image")
+	checkSpelling(r, c.AWS.Region, section.at("region"), awsRegion, "a region", "eu-west-1")
+	checkSpelling(r, c.AWS.Profile, section.at("profile"), awsProfile, "the name of a profile", "default")
+	checkEC2ID(r, c.AWS.AMI, section.at("ami"), "ami", "an image")
 	if at := top.at("network", "kubeapi_vip"); at.present {
 		r.fail(at, "machines in a VPC cannot share an address; remove it, and give a load balancer as kubernetes.endpoint")
 	}
 	for _, pool := range pools {
 		r.require(pool.at("instance_type"), "m6i.large")
-		r.checkSpelling(pool.InstanceType, pool.at("instance_type"), instanceType, "an instance type", "m6i.large")
+		checkSpelling(r, pool.InstanceType, pool.at("instance_type"), instanceType, "an instance type", "m6i.large")
 		r.require(pool.at("subnet_id"), "subnet-0123456789abcdef0")
-		r.checkEC2ID(pool.SubnetID, pool.at("subnet_id"), "subnet", "a subnet")
+		checkEC2ID(r, pool.SubnetID, pool.at("subnet_id"), "subnet", "a subnet")
 		for i, id := range pool.SecurityGroupIDs {
-			r.checkEC2ID(id, pool.at("security_group_ids").item(i), "sg", "a security group")
+			checkEC2ID(r, id, pool.at("security_group_ids").item(i), "sg", "a security group")
 		}
-		r.checkSpelling(pool.KeyName, pool.at("key_name"), keyPairName(), "the name of a key pair", "admin")
-		r.checkSpelling(pool.IAMInstanceProfile, pool.at("iam_instance_profile"), instanceProfile(), "the name or ARN of an instance profile", "nodes")
+		checkSpelling(r, pool.KeyName, pool.at("key_name"), keyPairName(), "the name of a key pair", "admin")
+		checkSpelling(r, pool.IAMInstanceProfile, pool.at("iam_instance_profile"), instanceProfile(), "the name or ARN of an instance profile", "nodes")
 		r.require(pool.at("disk"), "40")
-		r.checkRootVolume(pool)
-		r.checkKMSKey(pool.Volume.KMSKey, pool.at("volume", "kms_key"), c.AWS.Region, section.at("region"))
+		checkRootVolume(r, pool)
+		checkKMSKey(r, pool.Volume.KMSKey, pool.at("volume", "kms_key"), c.AWS.Region, section.at("region"))
 		if at := pool.at("networks"); at.present {
 			r.fail(at, "an instance has one NIC, in subnet_id; remove the key")
 		}
@@ -82,23 +82,23 @@ func (r *report) checkOnAWS(c *api.Cluster, pools []placedPool, top *place) {
 				r.fail(at, "EC2 gives further volumes no name that is known beforehand, and their order may change; remove the key, and raise disk")
 			}
 		}
-		r.checkTagCount(c.CloudTags, pool, top)
+		checkTagCount(r, c.CloudTags, pool, top)
 	}
 }
 
-func (r *report) checkSpelling(value string, at *place, syntax *regexp.Regexp, what, example string) {
+func checkSpelling(r *report, value string, at *place, syntax *regexp.Regexp, what, example string) {
 	if at.usable() && !syntax.MatchString(value) {
 		r.fail(at, "%s is not %s; write it as in %s", quote(value), what, example)
 	}
 }
 
-func (r *report) checkEC2ID(id string, at *place, prefix, what string) {
+func checkEC2ID(r *report, id string, at *place, prefix, what string) {
 	if parts := ec2ID.FindStringSubmatch(id); at.usable() && (parts == nil || parts[1] != prefix) {
 		r.fail(at, "%s is not the id of %s; write it as in %s-0123456789abcdef0", quote(id), what, prefix)
 	}
 }
 
-func (r *report) checkRootVolume(pool placedPool) {
+func checkRootVolume(r *report, pool placedPool) {
 	v, iops, disk := &pool.Volume, pool.at("volume", "iops"), pool.at("disk")
 	v.Type = choice(r, pool.at("volume", "type"), v.Type, "gp3", "gp2", "io1", "io2")
 	limits, known := ebsLimits[v.Type]
@@ -120,14 +120,14 @@ func (r *report) checkRootVolume(pool placedPool) {
 	}
 }
 
-func (r *report) checkKMSKey(key string, at *place, region string, regionAt *place) {
-	r.checkSpelling(key, at, kmsKey, "the id, alias or ARN of a KMS key", "alias/nodes")
+func checkKMSKey(r *report, key string, at *place, region string, regionAt *place) {
+	checkSpelling(r, key, at, kmsKey, "the id, alias or ARN of a KMS key", "alias/nodes")
 	if parts := kmsKey.FindStringSubmatch(key); parts != nil && parts[1] != "" && regionAt.usable() && parts[1] != region {
 		r.fail(at, "the key is in %s, and the volumes are in %s; use a key of their region", parts[1], region)
 	}
 }
 
-func (r *report) checkTagCount(clusterTags map[string]string, pool placedPool, top *place) {
+func checkTagCount(r *report, clusterTags map[string]string, pool placedPool, top *place) {
 	tags, at := map[string]string{}, pool.at("cloud_tags")
 	maps.Copy(tags, clusterTags)
 	if len(tags) > mostEC2Tags {
@@ -140,7 +140,7 @@ func (r *report) checkTagCount(clusterTags map[string]string, pool placedPool, t
 	}
 }
 
-func (r *report) checkEC2Tags(tags map[string]string, mapping *place) {
+func checkEC2Tags(r *report, tags map[string]string, mapping *place) {
 	fits := func(text string, limit int) bool {
 		return utf8.RuneCountInString(text) <= limit && !strings.ContainsFunc(text, unicode.IsControl)
 	}

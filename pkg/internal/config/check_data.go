@@ -3,7 +3,7 @@ package config
 import "github.com/kubectl-pools/kubectl-pools/pkg/api"
 
 // checkLocalData refuses healing and autoscaling where they could never delete a machine.
-func (r *report) checkLocalData(pool placedPool) {
+func checkLocalData(r *report, pool placedPool) {
 	if at := pool.at("local_data"); at.present {
 		pool.LocalData = oneOf(r, at, pool.LocalData, api.LocalDataKeep, api.LocalDataDiscard)
 	} else {

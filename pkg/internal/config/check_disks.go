@@ -20,14 +20,14 @@ var (
 	volumeName   = regexp.MustCompile(`^[A-Za-z0-9-]{1,34}$`)
 )
 
-func (r *report) checkDisks(pool placedPool, encrypted bool) {
+func checkDisks(r *report, pool placedPool, encrypted bool) {
 	if at := pool.at("etcd_volume"); at.usable() {
 		if !pool.IsControlPlane() {
 			r.fail(at, "it is only for the control plane; give workers data_disks")
 		} else if encrypted {
 			r.warn(at, "Talos cannot encrypt this disk, so talos.disk_encryption leaves out etcd's data; encrypt its storage, or remove the key")
 		}
-		r.checkDiskSize(pool.EtcdVolume.Size, at.at("size"))
+		checkDiskSize(r, pool.EtcdVolume.Size, at.at("size"))
 	}
 
 	r.atMost(pool.at("data_disks"), len(pool.DataDisks), mostDataDisks)
@@ -37,24 +37,24 @@ func (r *report) checkDisks(pool placedPool, encrypted bool) {
 		if at := item.at("name"); r.require(at, "ceph") && !serialNumber.MatchString(disk.Name) {
 			r.fail(at, "%s cannot be a disk's serial number; use at most 20 letters, digits, hyphens and underscores", quote(disk.Name))
 		}
-		r.checkDiskName(disk.Name, named, item.at("name"))
-		r.checkDiskSize(disk.Size, item.at("size"))
+		checkDiskName(r, disk.Name, named, item.at("name"))
+		checkDiskSize(r, disk.Size, item.at("size"))
 	}
 	system := pool.at("system_disk_size")
-	user := r.checkPartitions(pool.SystemDiskSize, pool.UserDisks, pool.place, system)
+	user := checkPartitions(r, pool.SystemDiskSize, pool.UserDisks, pool.place, system)
 	if sum := talosPartitions + pool.SystemDiskSize + user; system.usable() && pool.at("disk").usable() && sum > pool.Disk {
 		r.fail(system, "%d GiB, with %d for user_disks and %d for Talos's own partitions, makes %d, and disk is %d; raise disk or lower the sizes",
 			pool.SystemDiskSize, user, talosPartitions, sum, pool.Disk)
 	}
 }
 
-func (r *report) checkDiskSize(size api.GiB, at *place) {
+func checkDiskSize(r *report, size api.GiB, at *place) {
 	if r.require(at, "20") && size < 1 {
 		r.fail(at, "a disk needs a size; use 1 GiB or more")
 	}
 }
 
-func (r *report) checkDiskName(name string, named map[string]bool, at *place) {
+func checkDiskName(r *report, name string, named map[string]bool, at *place) {
 	folded := strings.ToLower(name)
 	if named[folded] {
 		r.fail(at, "%s is listed twice; give each disk its own name", quote(name))
@@ -63,7 +63,7 @@ func (r *report) checkDiskName(name string, named map[string]bool, at *place) {
 }
 
 // checkPartitions checks how a pool or a machine divides the boot disk, and returns the least that its user disks take.
-func (r *report) checkPartitions(systemSize api.GiB, disks []api.UserDisk, owner, poolSystem *place) (user api.GiB) {
+func checkPartitions(r *report, systemSize api.GiB, disks []api.UserDisk, owner, poolSystem *place) (user api.GiB) {
 	system, list := owner.at("system_disk_size"), owner.at("user_disks")
 	if system.usable() && systemSize < smallestEphemeral {
 		r.fail(system, "%d GiB is too small for Talos; use %d or more", systemSize, smallestEphemeral)
@@ -77,7 +77,7 @@ func (r *report) checkPartitions(systemSize api.GiB, disks []api.UserDisk, owner
 		if r.require(name, "data") && !volumeName.MatchString(disk.Name) {
 			r.fail(name, "%s cannot name a volume; use at most 34 letters, digits and hyphens", quote(disk.Name))
 		}
-		r.checkDiskName(disk.Name, named, name)
+		checkDiskName(r, disk.Name, named, name)
 		if r.require(size, "20") && disk.Size == 0 {
 			if restTaken {
 				r.fail(size, "only one disk can take what is left; give this one a size")

@@ -16,7 +16,7 @@ func (p placedPool) isExternal() bool {
 }
 
 // checkExternal comes before the other checks, which then pass over the keys that it refuses.
-func (r *report) checkExternal(pool placedPool, top *place) {
+func checkExternal(r *report, pool placedPool, top *place) {
 	endpoints := pool.at("endpoints")
 	switch {
 	case !pool.IsControlPlane():

@@ -13,12 +13,12 @@ import (
 
 var imagePrefix = regexp.MustCompile(`^[A-Za-z0-9]+([.-]+[A-Za-z0-9]+)*(:[0-9]{1,5})?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*$`)
 
-func (r *report) checkKubernetes(k *api.Kubernetes, kubernetes *place) {
+func checkKubernetes(r *report, k *api.Kubernetes, kubernetes *place) {
 	r.require(kubernetes.at("version"), "v1.34.3")
 	if at := kubernetes.at("endpoint"); at.usable() {
-		k.Endpoint = r.checkEndpoint(k.Endpoint, at)
+		k.Endpoint = checkEndpoint(r, k.Endpoint, at)
 	}
-	r.checkCNI(&k.CNI, kubernetes.at("cni"))
+	checkCNI(r, &k.CNI, kubernetes.at("cni"))
 	if !k.RunsKubeProxy() && kubernetes.at("kube_proxy").usable() && k.CNI.Name == api.CNIFlannel {
 		r.warn(kubernetes.at("kube_proxy"), "Flannel does not replace kube-proxy, so no Service will work; set kubernetes.cni too")
 	}
@@ -33,11 +33,11 @@ func (r *report) checkKubernetes(k *api.Kubernetes, kubernetes *place) {
 	if at := kubernetes.at("image_prefix"); at.present && !imagePrefix.MatchString(k.ImagePrefix) {
 		r.fail(at, "not the start of an image's name; write a registry and a lowercase path, with no scheme or tag, as in registry.example:5000/kubernetes")
 	}
-	r.checkAPIServer(k, kubernetes)
-	r.checkCipherSuites(k.KubeletTLSCipherSuites, kubernetes.at("kubelet_tls_cipher_suites"))
+	checkAPIServer(r, k, kubernetes)
+	checkCipherSuites(r, k.KubeletTLSCipherSuites, kubernetes.at("kubelet_tls_cipher_suites"))
 }
 
-func (r *report) checkCNI(cni *api.CNI, section *place) {
+func checkCNI(r *report, cni *api.CNI, section *place) {
 	name, version, urls := section.at("name"), section.at("version"), section.at("urls")
 	if !name.present && !version.present && !urls.present {
 		cni.Name = api.CNIFlannel
@@ -62,13 +62,13 @@ func (r *report) checkCNI(cni *api.CNI, section *place) {
 	}
 	for i, text := range cni.URLs {
 		cni.URLs[i] = strings.TrimSpace(text)
-		r.checkURL(text, urls.item(i), "https://example.com/cni.yaml", "https", "http")
+		checkURL(r, text, urls.item(i), "https://example.com/cni.yaml", "https", "http")
 	}
 }
 
 // checkEndpoint returns the API's URL with its port. A bare host means the API's usual port; a URL
 // means what it means anywhere else.
-func (r *report) checkEndpoint(endpoint string, at *place) string {
+func checkEndpoint(r *report, endpoint string, at *place) string {
 	const example = "https://api.example:6443"
 	endpoint, port := strings.TrimSpace(endpoint), "443"
 	if address, err := netip.ParseAddr(endpoint); err == nil && address.Is6() {
@@ -77,7 +77,7 @@ func (r *report) checkEndpoint(endpoint string, at *place) string {
 	if !strings.Contains(endpoint, "://") {
 		endpoint, port = "https://"+endpoint, "6443"
 	}
-	u := r.checkURL(endpoint, at, example, "https")
+	u := checkURL(r, endpoint, at, example, "https")
 	if u == nil {
 		return ""
 	}

@@ -14,23 +14,23 @@ import (
 // reservedPrefix starts the keys of the labels and taints that the plugin sets itself.
 const reservedPrefix = "kubectl-pools/"
 
-func (r *report) checkLabels(labels map[string]string, mapping *place) {
+func checkLabels(r *report, labels map[string]string, mapping *place) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		r.checkLabelKey(key, mapping.at(key))
-		r.checkLabelValue(labels[key], mapping.at(key))
+		checkLabelKey(r, key, mapping.at(key))
+		checkLabelValue(r, labels[key], mapping.at(key))
 	}
 }
 
-func (r *report) checkAnnotations(annotations map[string]string, mapping *place) {
+func checkAnnotations(r *report, annotations map[string]string, mapping *place) {
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
-		r.checkLabelKey(key, mapping.at(key))
+		checkLabelKey(r, key, mapping.at(key))
 	}
 	if apivalidation.ValidateAnnotationsSize(annotations) != nil {
 		r.fail(mapping, "they are over the 256 KiB that Kubernetes allows; shorten them")
 	}
 }
 
-func (r *report) checkTaints(taints []api.Taint, list *place) {
+func checkTaints(r *report, taints []api.Taint, list *place) {
 	seen := map[api.Taint]*place{}
 	for i := range taints {
 		taint, item := &taints[i], list.item(i)
@@ -40,8 +40,8 @@ func (r *report) checkTaints(taints []api.Taint, list *place) {
 			r.require(key, "dedicated")
 			r.require(effect, "NoSchedule")
 		}
-		r.checkLabelKey(taint.Key, key)
-		r.checkLabelValue(taint.Value, value)
+		checkLabelKey(r, taint.Key, key)
+		checkLabelValue(r, taint.Value, value)
 		taint.Effect = oneOf(r, effect, taint.Effect, "NoSchedule", "PreferNoSchedule", "NoExecute")
 		if !key.usable() || !effect.usable() {
 			continue
@@ -55,7 +55,7 @@ func (r *report) checkTaints(taints []api.Taint, list *place) {
 	}
 }
 
-func (r *report) checkLabelKey(key string, at *place) {
+func checkLabelKey(r *report, key string, at *place) {
 	switch {
 	case strings.HasPrefix(key, reservedPrefix):
 		r.fail(at, "keys under %s are set by the plugin; use another prefix", reservedPrefix)
@@ -64,7 +64,7 @@ func (r *report) checkLabelKey(key string, at *place) {
 	}
 }
 
-func (r *report) checkLabelValue(value string, at *place) {
+func checkLabelValue(r *report, value string, at *place) {
 	if len(validation.IsValidLabelValue(value)) > 0 {
 		r.fail(at, "%s is not a valid value; use at most 63 letters, digits and inner - _ .", quote(value))
 	}

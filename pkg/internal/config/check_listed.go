@@ -21,7 +21,7 @@ var (
 var makingKeys = []string{"disk", "volume", "data_disks", "etcd_volume", "networks", "cloud_tags", "credentials", "hostname_length_limit"}
 
 // refuseMakingKeys comes before the other checks, which then pass over these keys.
-func (r *report) refuseMakingKeys(pool placedPool) {
+func refuseMakingKeys(r *report, pool placedPool) {
 	if at := pool.at("count"); at.present {
 		r.fail(at, "the pool lists its machines, and has as many as are listed; remove count or machines")
 	}
@@ -36,7 +36,7 @@ func (r *report) refuseMakingKeys(pool placedPool) {
 	}
 }
 
-// A membership holds what no two machines may share, and where each was first seen.
+// uniqueValues holds what no two machines may share, and where each was first seen.
 type uniqueValues struct {
 	names     map[string]*place
 	addresses map[netip.Addr]*place
@@ -65,7 +65,7 @@ func newUniqueValues(c *api.Cluster, pools []placedPool, top *place) *uniqueValu
 }
 
 // checkMachines comes after the provider's checks, which may give the cluster a VIP.
-func (r *report) checkMachines(c *api.Cluster, pools []placedPool, top *place) {
+func checkMachines(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	taken, made := newUniqueValues(c, pools, top), map[string]bool{}
 	for _, pool := range madePools(pools) {
 		made[c.Name+"-"+pool.Name] = true
@@ -73,23 +73,23 @@ func (r *report) checkMachines(c *api.Cluster, pools []placedPool, top *place) {
 	for _, pool := range pools {
 		for i := range pool.Machines {
 			m, item := &pool.Machines[i], pool.at("machines").item(i)
-			r.checkMachineNames(m, item, taken, made)
+			checkMachineNames(r, m, item, taken, made)
 			if at := item.at("address"); r.require(at, "192.0.2.11") {
-				r.claimAddress(m.Address, at, item, taken)
+				claimAddress(r, m.Address, at, item, taken)
 			}
 			if at := item.at("install_disk"); r.require(at, "/dev/sda") && !devicePath.MatchString(m.InstallDisk) {
 				r.fail(at, "%s is not a disk; write its path, as in /dev/sda or /dev/nvme0n1", quote(m.InstallDisk))
 			}
-			r.checkInterfaces(m, item, taken)
+			checkInterfaces(r, m, item, taken)
 			if at := item.at("interfaces"); pool.IsControlPlane() && c.Network.KubeAPIVIP.IsValid() && len(m.Interfaces) == 0 {
 				r.fail(at, "a control plane needs an interface to hold network.kubeapi_vip; add one, as in `interfaces: [{interface: eth0, dhcp: true}]`")
 			}
-			r.checkPartitions(m.SystemDiskSize, m.UserDisks, item, pool.at("system_disk_size"))
+			checkPartitions(r, m.SystemDiskSize, m.UserDisks, item, pool.at("system_disk_size"))
 		}
 	}
 }
 
-func (r *report) checkMachineNames(m *api.Machine, item *place, taken *uniqueValues, made map[string]bool) {
+func checkMachineNames(r *report, m *api.Machine, item *place, taken *uniqueValues, made map[string]bool) {
 	name, node := item.at("name"), item.at("name")
 	if r.require(name, "rack1-a") && (strings.TrimSpace(m.Name) == "" || !showable(m.Name)) {
 		r.fail(name, "%s cannot name a machine; write a few words on one line, as in rack1-a", quote(m.Name))
@@ -119,7 +119,7 @@ func (r *report) checkMachineNames(m *api.Machine, item *place, taken *uniqueVal
 	claim(m.NodeName(), node)
 }
 
-func (r *report) claimAddress(address netip.Addr, at, machine *place, taken *uniqueValues) {
+func claimAddress(r *report, address netip.Addr, at, machine *place, taken *uniqueValues) {
 	if !at.usable() {
 		return
 	}
@@ -138,7 +138,7 @@ func (r *report) claimAddress(address netip.Addr, at, machine *place, taken *uni
 	}
 }
 
-func (r *report) checkInterfaces(m *api.Machine, machine *place, taken *uniqueValues) {
+func checkInterfaces(r *report, m *api.Machine, machine *place, taken *uniqueValues) {
 	named := map[string]bool{}
 	for i, link := range m.Interfaces {
 		item := machine.at("interfaces").item(i)
@@ -154,7 +154,7 @@ func (r *report) checkInterfaces(m *api.Machine, machine *place, taken *uniqueVa
 			r.fail(at, "the interface would have no address; set `dhcp: true`, or list some, as in [192.0.2.11/24]")
 		}
 		for j, address := range link.Addresses {
-			r.claimAddress(address.Addr(), item.at("addresses").item(j), machine, taken)
+			claimAddress(r, address.Addr(), item.at("addresses").item(j), machine, taken)
 		}
 		for j, route := range link.Routes {
 			at := item.at("routes").item(j)

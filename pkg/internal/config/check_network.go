@@ -19,14 +19,14 @@ const (
 	largestMTU  = 65520
 )
 
-func (r *report) checkNetwork(n *api.Network, network *place) {
+func checkNetwork(r *report, n *api.Network, network *place) {
 	cidr, gateway, vip := network.at("cidr"), network.at("gateway"), network.at("kubeapi_vip")
 	if r.require(cidr, "192.0.2.0/24") {
-		r.checkCIDR(n.CIDR, cidr)
+		checkCIDR(r, n.CIDR, cidr)
 	}
 	if cidr.usable() {
-		r.checkHostAddress(n.Gateway, n.CIDR, gateway)
-		r.checkHostAddress(n.KubeAPIVIP, n.CIDR, vip)
+		checkHostAddress(r, n.Gateway, n.CIDR, gateway)
+		checkHostAddress(r, n.KubeAPIVIP, n.CIDR, vip)
 	}
 	if gateway.usable() && vip.usable() && n.Gateway == n.KubeAPIVIP {
 		r.fail(vip, "%s is the gateway; choose an address that nothing else uses", n.KubeAPIVIP)
@@ -40,7 +40,7 @@ func (r *report) checkNetwork(n *api.Network, network *place) {
 	}
 }
 
-func (r *report) checkCIDR(cidr netip.Prefix, at *place) {
+func checkCIDR(r *report, cidr netip.Prefix, at *place) {
 	switch {
 	case !cidr.Addr().Is4():
 		r.fail(at, "%s is not IPv4; give the machines' IPv4 network", cidr)
@@ -49,7 +49,7 @@ func (r *report) checkCIDR(cidr netip.Prefix, at *place) {
 	}
 }
 
-func (r *report) checkHostAddress(address netip.Addr, cidr netip.Prefix, at *place) {
+func checkHostAddress(r *report, address netip.Addr, cidr netip.Prefix, at *place) {
 	switch {
 	case !at.usable():
 	case !cidr.Contains(address):
@@ -62,7 +62,7 @@ func (r *report) checkHostAddress(address netip.Addr, cidr netip.Prefix, at *pla
 }
 
 // checkRanges fills in and checks the networks of pods and services.
-func (r *report) checkRanges(c *api.Cluster, top *place) {
+func checkRanges(r *report, c *api.Cluster, top *place) {
 	k, machines := &c.Kubernetes, top.at("network", "cidr")
 	pods, services := top.at("kubernetes", "pod_cidr"), top.at("kubernetes", "service_cidr")
 	for _, inner := range []struct {

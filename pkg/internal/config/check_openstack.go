@@ -31,17 +31,17 @@ var openStackRules = providerRules{
 	nicKeys:          []string{"network"},
 	defaultsVIP:      true,
 	controlPlaneKeys: []string{"api", "cloud_controller", "cinder_csi", "manila_csi"},
-	checkTags:        (*report).checkMetadata,
-	check:            (*report).checkOnOpenStack,
+	checkTags:        checkMetadata,
+	check:            checkOnOpenStack,
 }
 
-func (r *report) checkOnOpenStack(c *api.Cluster, pools []placedPool, top *place) {
+func checkOnOpenStack(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	const exampleURL = "https://keystone.example:5000/v3"
 	o, section := c.OpenStack, top.at("openstack")
 	if at := section.at("url"); at.usable() {
 		if section.at("cloud").present {
 			r.fail(at, "cloud is set too, and its entry in clouds.yaml has the URL; keep one of the two")
-		} else if u := r.checkURL(o.URL, at, exampleURL, "https", "http"); u != nil {
+		} else if u := checkURL(r, o.URL, at, exampleURL, "https", "http"); u != nil {
 			o.URL = u.String()
 			if address, _ := netip.ParseAddr(u.Hostname()); u.Scheme == "http" && !address.IsLoopback() && u.Hostname() != "localhost" {
 				r.warn(at, "credentials and machine configs travel in clear; use https")
@@ -49,10 +49,10 @@ func (r *report) checkOnOpenStack(c *api.Cluster, pools []placedPool, top *place
 		}
 	}
 	for key, name := range map[string]string{"cloud": o.Cloud, "region": o.Region, "external_net": o.ExternalNet, "network": o.Network} {
-		r.checkOpenStackName(name, section.at(key))
+		checkOpenStackName(r, name, section.at(key))
 	}
 
-	r.checkZone(o.AvailabilityZone, section.at("availability_zone"))
+	checkZone(r, o.AvailabilityZone, section.at("availability_zone"))
 	if o.SpreadZones && section.at("availability_zone").usable() {
 		r.fail(section.at("spread_zones"), "availability_zone puts every pool in one zone; remove one of the two, and pin single pools with their own availability_zone")
 	}
@@ -60,14 +60,14 @@ func (r *report) checkOnOpenStack(c *api.Cluster, pools []placedPool, top *place
 	o.NodeFloatingIPs = choice(r, section.at("node_floating_ips"), o.NodeFloatingIPs, api.FloatingControlPlane, api.FloatingAll, api.FloatingNone)
 	o.API.LoadBalancer = choice(r, section.at("api", "load_balancer"), o.API.LoadBalancer, api.LoadBalancerVIP, api.LoadBalancerOctavia)
 	o.API.FloatingIP = o.API.FloatingIP || !section.at("api", "floating_ip").present
-	r.checkOpenStackVIP(c, top.at("network"), section.at("network"))
-	r.checkAddOns(o, section)
+	checkOpenStackVIP(r, c, top.at("network"), section.at("network"))
+	checkAddOns(r, o, section)
 	for _, pool := range pools {
-		r.checkOpenStackPool(o, pool)
+		checkOpenStackPool(r, o, pool)
 	}
 }
 
-func (r *report) checkOpenStackVIP(c *api.Cluster, network, existing *place) {
+func checkOpenStackVIP(r *report, c *api.Cluster, network, existing *place) {
 	n, vip := &c.Network, network.at("kubeapi_vip")
 	if !network.at("cidr").usable() || existing.spoiled() {
 		return
@@ -104,16 +104,16 @@ func (r *report) checkOpenStackVIP(c *api.Cluster, network, existing *place) {
 	}
 }
 
-func (r *report) checkAddOns(o *api.OpenStack, section *place) {
+func checkAddOns(r *report, o *api.OpenStack, section *place) {
 	if m := o.ManilaCSI; m != nil {
-		r.checkOpenStackName(m.ShareNetworkID, section.at("manila_csi", "share_network_id"))
+		checkOpenStackName(r, m.ShareNetworkID, section.at("manila_csi", "share_network_id"))
 	}
 	controller, at := o.CloudController, section.at("cloud_controller")
 	if controller == nil {
 		return
 	}
 	// Clouds add providers of their own, so the name is not checked against a list.
-	r.checkOpenStackName(controller.OctaviaProvider, at.at("octavia_provider"))
+	checkOpenStackName(r, controller.OctaviaProvider, at.at("octavia_provider"))
 	controller.OctaviaProvider = cmp.Or(controller.OctaviaProvider, "amphora")
 	if known := strings.ToLower(controller.OctaviaProvider); known == "amphora" || known == "ovn" {
 		controller.OctaviaProvider = known
@@ -130,10 +130,10 @@ func (r *report) checkAddOns(o *api.OpenStack, section *place) {
 	controller.OctaviaLBHealthcheck = controller.OctaviaLBHealthcheck || !at.at("octavia_lb_healthcheck").present
 }
 
-func (r *report) checkOpenStackPool(o *api.OpenStack, pool placedPool) {
+func checkOpenStackPool(r *report, o *api.OpenStack, pool placedPool) {
 	r.require(pool.at("flavor"), "m1.medium")
-	r.checkOpenStackName(pool.Flavor, pool.at("flavor"))
-	r.checkZone(pool.AvailabilityZone, pool.at("availability_zone"))
+	checkOpenStackName(r, pool.Flavor, pool.at("flavor"))
+	checkZone(r, pool.AvailabilityZone, pool.at("availability_zone"))
 	if at := pool.at("server_group_policy"); at.present {
 		pool.ServerGroupPolicy = oneOf(r, at, pool.ServerGroupPolicy, serverGroupPolicies...)
 	}
@@ -144,29 +144,29 @@ func (r *report) checkOpenStackPool(o *api.OpenStack, pool placedPool) {
 	if at, disk := pool.at("volume", "type"), pool.at("disk"); at.usable() && !disk.present && !disk.spoiled() {
 		r.fail(at, "the pool boots from its flavor's disk, which has no type; set disk to boot from a volume")
 	}
-	r.checkOpenStackName(pool.Volume.Type, pool.at("volume", "type"))
+	checkOpenStackName(r, pool.Volume.Type, pool.at("volume", "type"))
 	if pool.EtcdVolume != nil {
-		r.checkOpenStackName(pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
+		checkOpenStackName(r, pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
 	}
 	for i, disk := range pool.DataDisks {
-		r.checkOpenStackName(disk.Type, pool.at("data_disks").item(i).at("type"))
+		checkOpenStackName(r, disk.Type, pool.at("data_disks").item(i).at("type"))
 	}
 	r.atMost(pool.at("networks"), len(pool.Networks), mostNetworks)
 	for i, nic := range pool.Networks {
 		at := pool.at("networks").item(i).at("network")
 		r.require(at, "storage")
-		r.checkOpenStackName(nic.Network, at)
+		checkOpenStackName(r, nic.Network, at)
 	}
 }
 
-func (r *report) checkZone(zone string, at *place) {
-	r.checkOpenStackName(zone, at)
+func checkZone(r *report, zone string, at *place) {
+	checkOpenStackName(r, zone, at)
 	if strings.Contains(zone, ":") {
 		r.fail(at, "Nova takes what follows a colon for a host; give only the zone")
 	}
 }
 
-func (r *report) checkOpenStackName(name string, at *place) {
+func checkOpenStackName(r *report, name string, at *place) {
 	if at.usable() && (strings.TrimSpace(name) == "" || !isOpenStackText(name)) {
 		r.fail(at, "%s is not a name in OpenStack; use 1 to %d characters on one line", quote(name), longestOpenStackName)
 	}
@@ -179,7 +179,7 @@ func isOpenStackText(text string) bool {
 }
 
 // checkMetadata checks that each tag can be an item of a server's metadata.
-func (r *report) checkMetadata(tags map[string]string, mapping *place) {
+func checkMetadata(r *report, tags map[string]string, mapping *place) {
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		switch at := mapping.at(key); {
 		case strings.HasPrefix(strings.ToLower(key), "pools"):

@@ -51,7 +51,7 @@ func madePools(pools []placedPool) []placedPool {
 	return slices.DeleteFunc(slices.Clone(pools), func(p placedPool) bool { return p.IsListed() || p.isExternal() })
 }
 
-func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []placedPool, top *place) {
+func checkPools(r *report, provider providerRules, c *api.Cluster, pools []placedPool, top *place) {
 	nodes, workers, external := 0, 0, false
 	for _, pool := range pools {
 		if pool.isExternal() {
@@ -68,13 +68,13 @@ func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []plac
 				r.fail(surge, "no machine can be added to those that are listed; remove the key, and use max_unavailable")
 			}
 		}
-		r.checkHealth(pool)
-		r.checkAutoscaling(pool)
+		checkHealth(r, pool)
+		checkAutoscaling(r, pool)
 		if pool.Autoscaling == nil {
 			r.require(count, "3")
 		}
 		if pool.Pool == c.ControlPlane {
-			r.checkControlPlaneCount(provider, pool, count, top)
+			checkControlPlaneCount(r, provider, pool, count, top)
 		} else {
 			r.within(count, pool.Count, 0, maxNodes)
 		}
@@ -90,24 +90,24 @@ func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []plac
 			}
 			nodes += pool.largest()
 		}
-		r.checkPoolName(c, pool, top)
+		checkPoolName(r, c, pool, top)
 		if at := pool.at("disk"); at.usable() && pool.Disk < smallestDisk {
 			r.fail(at, "%d GiB is too small for Talos; use %d or more", pool.Disk, smallestDisk)
 		}
-		r.checkExtensions(pool.Extensions, pool.at("extensions"))
-		r.checkLabels(pool.Tags, pool.at("tags"))
-		r.checkTaints(pool.Taints, pool.at("taints"))
-		r.checkDrain(&pool.Drain, pool.at("drain"))
-		r.checkAnnotations(pool.Annotations, pool.at("annotations"))
-		r.checkRollingUpdate(&pool.RollingUpdate, len(pool.PCIDevices) > 0 || pool.IsListed(), pool.at("rolling_update"))
-		r.checkDisks(pool, c.Talos.DiskEncryption)
-		r.checkLocalData(pool)
-		r.checkKernelArgs(pool.KernelArgs, pool.at("kernel_args"))
+		checkExtensions(r, pool.Extensions, pool.at("extensions"))
+		checkLabels(r, pool.Tags, pool.at("tags"))
+		checkTaints(r, pool.Taints, pool.at("taints"))
+		checkDrain(r, &pool.Drain, pool.at("drain"))
+		checkAnnotations(r, pool.Annotations, pool.at("annotations"))
+		checkRollingUpdate(r, &pool.RollingUpdate, len(pool.PCIDevices) > 0 || pool.IsListed(), pool.at("rolling_update"))
+		checkDisks(r, pool, c.Talos.DiskEncryption)
+		checkLocalData(r, pool)
+		checkKernelArgs(r, pool.KernelArgs, pool.at("kernel_args"))
 		if at := pool.at("credentials"); at.usable() && !isDNSLabel(pool.Credentials) {
 			r.fail(at, "not the name of an entry in the credentials file; %s", nameRemedy)
 		}
 		r.within(pool.at("hostname_length_limit"), pool.HostnameLengthLimit, shortestHostname, validation.DNS1123LabelMaxLength)
-		r.checkPoolVersions(c, pool, top)
+		checkPoolVersions(r, c, pool, top)
 		r.within(pool.at("max_pods"), pool.MaxPods, 1, mostPods)
 		if pool.MaxPods > podsPerNodeRange && pool.at("max_pods").usable() && c.Kubernetes.CNI.Name == api.CNIFlannel {
 			r.warn(pool.at("max_pods"), "a node has addresses for %d pods; use no more than that", podsPerNodeRange)
@@ -124,7 +124,7 @@ func (r *report) checkPools(provider providerRules, c *api.Cluster, pools []plac
 	}
 }
 
-func (r *report) checkControlPlaneCount(provider providerRules, pool placedPool, at, top *place) {
+func checkControlPlaneCount(r *report, provider providerRules, pool placedPool, at, top *place) {
 	count := pool.Count
 	r.within(at, count, 1, maxNodes)
 	switch {
@@ -148,7 +148,7 @@ func (r *report) checkControlPlaneCount(provider providerRules, pool placedPool,
 	r.fail(at, "%d control planes need one address for the Kubernetes API; %s", count, remedy)
 }
 
-func (r *report) checkPoolName(c *api.Cluster, pool placedPool, top *place) {
+func checkPoolName(r *report, c *api.Cluster, pool placedPool, top *place) {
 	lastNode := fmt.Sprintf("%s-%s-%02d", c.Name, pool.Name, max(0, min(pool.largest(), maxNodes)))
 	switch {
 	case pool.IsControlPlane() && pool.Pool != c.ControlPlane:
@@ -161,7 +161,7 @@ func (r *report) checkPoolName(c *api.Cluster, pool placedPool, top *place) {
 	}
 }
 
-func (r *report) checkPoolVersions(c *api.Cluster, pool placedPool, top *place) {
+func checkPoolVersions(r *report, c *api.Cluster, pool placedPool, top *place) {
 	talos, kubernetes := pool.at("talos_version"), pool.at("kubernetes_version")
 	if pool.Pool == c.ControlPlane {
 		for _, at := range []*place{talos, kubernetes} {
@@ -170,7 +170,7 @@ func (r *report) checkPoolVersions(c *api.Cluster, pool placedPool, top *place) 
 			}
 		}
 	}
-	r.checkTalosVersion(pool.TalosVersion, talos)
+	checkTalosVersion(r, pool.TalosVersion, talos)
 	if !kubernetes.usable() || !top.at("kubernetes", "version").usable() {
 		return
 	}
@@ -183,7 +183,7 @@ func (r *report) checkPoolVersions(c *api.Cluster, pool placedPool, top *place) 
 	}
 }
 
-func (r *report) checkDrain(d *api.Drain, drain *place) {
+func checkDrain(r *report, d *api.Drain, drain *place) {
 	defaults := api.DefaultDrain()
 	if !drain.at("enabled").present {
 		d.Enabled = defaults.Enabled

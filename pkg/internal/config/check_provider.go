@@ -34,7 +34,7 @@ var noProvider = providerRules{title: "existing machines", examplePool: "{extern
 
 // chooseProvider returns the rules of the file's provider section, or records an error unless there is just one
 // or none is needed.
-func (r *report) chooseProvider(needed bool, top *place) (chosen providerRules, ok bool) {
+func chooseProvider(r *report, needed bool, top *place) (chosen providerRules, ok bool) {
 	var given []providerRules
 	var examples []string
 	for _, p := range providers {
@@ -60,7 +60,7 @@ func (r *report) chooseProvider(needed bool, top *place) (chosen providerRules, 
 }
 
 // refuseForeignKeys comes before the other checks, which then pass over these keys.
-func (r *report) refuseForeignKeys(own providerRules, pools []placedPool, top *place) {
+func refuseForeignKeys(r *report, own providerRules, pools []placedPool, top *place) {
 	for _, other := range providers {
 		refuse := func(parent *place, theirs, ours []string) {
 			for _, key := range theirs {
@@ -80,7 +80,7 @@ func (r *report) refuseForeignKeys(own providerRules, pools []placedPool, top *p
 	}
 }
 
-func (r *report) checkProvider(p providerRules, c *api.Cluster, pools []placedPool, top *place) {
+func checkProvider(r *report, p providerRules, c *api.Cluster, pools []placedPool, top *place) {
 	if p.section == noProvider.section {
 		for _, at := range []*place{top.at("cloud_tags"), top.at("security")} {
 			if at.present {

@@ -29,24 +29,24 @@ var proxmoxRules = providerRules{
 	poolKeys:       []string{"cores", "memory", "node", "pci_devices", "addresses"},
 	nicKeys:        []string{"bridge", "vnet", "vlan"},
 	managedNetwork: []string{"proxmox", "network", "sdn"},
-	checkTags:      (*report).checkProxmoxTags,
-	check:          (*report).checkOnProxmox,
+	checkTags:      checkProxmoxTags,
+	check:          checkOnProxmox,
 }
 
-func (r *report) checkOnProxmox(c *api.Cluster, pools []placedPool, top *place) {
+func checkOnProxmox(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	at := top.at("proxmox")
-	r.checkProxmox(c.Proxmox, at)
-	r.checkProxmoxPools(c.Proxmox, pools, at)
+	checkProxmox(r, c.Proxmox, at)
+	checkProxmoxPools(r, c.Proxmox, pools, at)
 	if sdn := at.at("network", "sdn"); sdn.usable() {
-		r.checkSDN(c, sdn, top)
-		r.checkSDNAddresses(c, pools, top)
+		checkSDN(r, c, sdn, top)
+		checkSDNAddresses(r, c, pools, top)
 	}
 }
 
-func (r *report) checkProxmox(p *api.Proxmox, proxmox *place) {
+func checkProxmox(r *report, p *api.Proxmox, proxmox *place) {
 	const exampleURL = "https://pve1.example:8006"
 	if at := proxmox.at("url"); r.require(at, exampleURL) {
-		if u := r.checkURL(p.URL, at, exampleURL, "https"); u != nil {
+		if u := checkURL(r, p.URL, at, exampleURL, "https"); u != nil {
 			u.Path = strings.TrimSuffix(u.Path, "/api2/json")
 			p.URL = u.String()
 		}
@@ -54,26 +54,26 @@ func (r *report) checkProxmox(p *api.Proxmox, proxmox *place) {
 	if p.Insecure && p.CAFile != "" {
 		r.warn(proxmox.at("insecure"), "the certificate is not checked, so ca_file has no effect; remove insecure")
 	}
-	r.checkHosts(p.Nodes, proxmox.at("nodes"))
+	checkHosts(r, p.Nodes, proxmox.at("nodes"))
 
 	r.require(proxmox.at("storage"), "local-lvm")
-	r.checkProxmoxName(p.Storage, proxmox.at("storage"))
+	checkProxmoxName(r, p.Storage, proxmox.at("storage"))
 	r.require(proxmox.at("iso_storage"), "local")
-	r.checkProxmoxName(p.ISOStorage, proxmox.at("iso_storage"))
-	r.checkProxmoxName(p.CIDataStorage, proxmox.at("cidata_storage"))
+	checkProxmoxName(r, p.ISOStorage, proxmox.at("iso_storage"))
+	checkProxmoxName(r, p.CIDataStorage, proxmox.at("cidata_storage"))
 	if p.CIDataStorage == "" {
 		p.CIDataStorage = p.ISOStorage
 	}
 
 	if network := proxmox.at("network"); r.require(network, "{bridge: vmbr0}") {
-		r.exactlyOne(network, "bridge", "vnet", "sdn")
-		r.checkProxmoxName(p.Network.Bridge, network.at("bridge"))
-		r.checkProxmoxName(p.Network.VNet, network.at("vnet"))
+		exactlyOne(r, network, "bridge", "vnet", "sdn")
+		checkProxmoxName(r, p.Network.Bridge, network.at("bridge"))
+		checkProxmoxName(r, p.Network.VNet, network.at("vnet"))
 	}
 }
 
 // exactlyOne records an error unless the file says in one way what a NIC is plugged into.
-func (r *report) exactlyOne(nic *place, keys ...string) {
+func exactlyOne(r *report, nic *place, keys ...string) {
 	var given []*place
 	for _, key := range keys {
 		if at := nic.at(key); at.present || at.faulted {
@@ -87,10 +87,10 @@ func (r *report) exactlyOne(nic *place, keys ...string) {
 	}
 }
 
-func (r *report) checkHosts(hosts []string, list *place) {
+func checkHosts(r *report, hosts []string, list *place) {
 	listed := map[string]bool{}
 	for i, host := range hosts {
-		r.checkProxmoxName(host, list.item(i))
+		checkProxmoxName(r, host, list.item(i))
 		if listed[host] {
 			r.fail(list.item(i), "%s is listed twice; remove one", quote(host))
 		}
@@ -99,7 +99,7 @@ func (r *report) checkHosts(hosts []string, list *place) {
 }
 
 // checkProxmoxPools checks the pool keys whose meaning comes from Proxmox.
-func (r *report) checkProxmoxPools(p *api.Proxmox, pools []placedPool, proxmox *place) {
+func checkProxmoxPools(r *report, p *api.Proxmox, pools []placedPool, proxmox *place) {
 	for _, pool := range pools {
 		if at := pool.at("cores"); r.require(at, "4") && pool.Cores < 1 {
 			r.fail(at, "a machine cannot have %d cores; use 1 or more", pool.Cores)
@@ -111,39 +111,39 @@ func (r *report) checkProxmoxPools(p *api.Proxmox, pools []placedPool, proxmox *
 
 		r.atMost(pool.at("pci_devices"), len(pool.PCIDevices), mostPCIDevices)
 		for i, mapping := range pool.PCIDevices {
-			r.checkProxmoxName(mapping, pool.at("pci_devices").item(i))
+			checkProxmoxName(r, mapping, pool.at("pci_devices").item(i))
 		}
 		r.atMost(pool.at("networks"), len(pool.Networks), mostNetworks)
 		for i, nic := range pool.Networks {
 			at := pool.at("networks").item(i)
-			r.exactlyOne(at, "bridge", "vnet")
-			r.checkProxmoxName(nic.Bridge, at.at("bridge"))
-			r.checkProxmoxName(nic.VNet, at.at("vnet"))
+			exactlyOne(r, at, "bridge", "vnet")
+			checkProxmoxName(r, nic.Bridge, at.at("bridge"))
+			checkProxmoxName(r, nic.VNet, at.at("vnet"))
 		}
-		r.checkProxmoxName(pool.Volume.Type, pool.at("volume", "type"))
+		checkProxmoxName(r, pool.Volume.Type, pool.at("volume", "type"))
 		if pool.EtcdVolume != nil {
-			r.checkProxmoxName(pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
+			checkProxmoxName(r, pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
 		}
 		for i, disk := range pool.DataDisks {
-			r.checkProxmoxName(disk.Type, pool.at("data_disks").item(i).at("type"))
+			checkProxmoxName(r, disk.Type, pool.at("data_disks").item(i).at("type"))
 		}
 
 		at := pool.at("node")
-		r.checkProxmoxName(pool.Node, at)
+		checkProxmoxName(r, pool.Node, at)
 		if at.usable() && len(p.Nodes) > 0 && !slices.Contains(p.Nodes, pool.Node) {
 			r.fail(at, "%s is not in proxmox.nodes; add it on line %d, or choose a host from there", quote(pool.Node), proxmox.at("nodes").position.line)
 		}
 	}
 }
 
-func (r *report) checkProxmoxName(name string, at *place) {
+func checkProxmoxName(r *report, name string, at *place) {
 	if at.usable() && !proxmoxName.MatchString(name) {
 		r.fail(at, "%s is not a name in Proxmox; use letters, digits, dots, hyphens and underscores", quote(name))
 	}
 }
 
 // checkProxmoxTags checks that each can be the VM tag key.value.
-func (r *report) checkProxmoxTags(tags map[string]string, mapping *place) {
+func checkProxmoxTags(r *report, tags map[string]string, mapping *place) {
 	const remedy = "use letters, digits and _, and after the key's first character also - + ."
 	for _, key := range slices.Sorted(maps.Keys(tags)) {
 		switch at := mapping.at(key); {

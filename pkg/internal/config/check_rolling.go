@@ -14,7 +14,7 @@ const defaultWaitTimeout = 30 * time.Minute
 var resourceSyntax = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9.-]*(/[^/%\s]+)?$`)
 
 // checkRollingUpdate lets a pool of scarce hardware go without a surge, for which there may be none to spare.
-func (r *report) checkRollingUpdate(u *api.RollingUpdate, scarce bool, section *place) {
+func checkRollingUpdate(r *report, u *api.RollingUpdate, scarce bool, section *place) {
 	surge, unavailable := section.at("max_surge"), section.at("max_unavailable")
 	if !scarce && !surge.present {
 		u.MaxSurge = api.DefaultRollingUpdate().MaxSurge
@@ -26,11 +26,11 @@ func (r *report) checkRollingUpdate(u *api.RollingUpdate, scarce bool, section *
 		r.fail(surge, "with max_unavailable also 0, no node could ever be replaced; raise one of the two")
 	}
 	for i := range u.WaitFor {
-		r.checkWaitFor(&u.WaitFor[i], section.at("wait_for").item(i))
+		checkWaitFor(r, &u.WaitFor[i], section.at("wait_for").item(i))
 	}
 }
 
-func (r *report) checkWaitFor(w *api.WaitFor, item *place) {
+func checkWaitFor(r *report, w *api.WaitFor, item *place) {
 	resource, namespace, selector, timeout := item, item, item, item
 	if w.For.Text == "" || len(item.children) > 0 { // written as a mapping
 		resource, namespace, selector, timeout = item.at("resource"), item.at("namespace"), item.at("selector"), item.at("timeout")

@@ -25,7 +25,7 @@ var (
 	controllerName = regexp.MustCompile(`^[A-Za-z][\w-]*[A-Za-z0-9]$`)
 )
 
-func (r *report) checkSDN(c *api.Cluster, sdn, top *place) {
+func checkSDN(r *report, c *api.Cluster, sdn, top *place) {
 	const remedy = "2 to 8 letters and digits, a letter first"
 	s := c.Proxmox.Network.SDN
 	if at := sdn.at("name"); !at.present {
@@ -46,7 +46,7 @@ func (r *report) checkSDN(c *api.Cluster, sdn, top *place) {
 	} else if s.ASN < 0 || s.ASN > math.MaxUint32 {
 		r.fail(at, "%d is out of range; use 0 to %d", s.ASN, uint32(math.MaxUint32))
 	}
-	r.checkSDNTags(s, c.Name, sdn)
+	checkSDNTags(r, s, c.Name, sdn)
 
 	r.within(sdn.at("mtu"), s.MTU, smallestMTU, largestMTU)
 	if at, nodes := sdn.at("mtu"), cmp.Or(c.Network.MTU, standardMTU); at.usable() && s.MTU < nodes {
@@ -56,10 +56,10 @@ func (r *report) checkSDN(c *api.Cluster, sdn, top *place) {
 		// The zone then leaves room for VXLAN, and Proxmox 8 does not tell the guest.
 		c.Network.MTU = standardMTU - vxlanOverhead
 	}
-	r.checkSDNHosts(c.Proxmox, sdn, top.at("proxmox", "nodes"))
+	checkSDNHosts(r, c.Proxmox, sdn, top.at("proxmox", "nodes"))
 }
 
-func (r *report) checkSDNTags(s *api.SDN, cluster string, sdn *place) {
+func checkSDNTags(r *report, s *api.SDN, cluster string, sdn *place) {
 	vrf, tag := sdn.at("vrf_tag"), sdn.at("tag")
 	if !vrf.present {
 		// Even, so that no cluster's tag is another's vrf_tag.
@@ -77,10 +77,10 @@ func (r *report) checkSDNTags(s *api.SDN, cluster string, sdn *place) {
 	}
 }
 
-func (r *report) checkSDNHosts(p *api.Proxmox, sdn, proxmoxNodes *place) {
+func checkSDNHosts(r *report, p *api.Proxmox, sdn, proxmoxNodes *place) {
 	s := p.Network.SDN
-	r.checkHosts(s.Nodes, sdn.at("nodes"))
-	r.checkHosts(s.ExitNodes, sdn.at("exit_nodes"))
+	checkHosts(r, s.Nodes, sdn.at("nodes"))
+	checkHosts(r, s.ExitNodes, sdn.at("exit_nodes"))
 	inZone := func(hosts []string, list *place) {
 		for i, host := range hosts {
 			if len(s.Nodes) > 0 && !slices.Contains(s.Nodes, host) {
@@ -92,7 +92,7 @@ func (r *report) checkSDNHosts(p *api.Proxmox, sdn, proxmoxNodes *place) {
 	inZone(s.ExitNodes, sdn.at("exit_nodes"))
 
 	primary := sdn.at("primary_exit_node")
-	r.checkProxmoxName(s.PrimaryExitNode, primary)
+	checkProxmoxName(r, s.PrimaryExitNode, primary)
 	for _, exits := range [][]string{s.ExitNodes, s.Nodes, p.Nodes} {
 		if len(exits) > 0 {
 			if primary.usable() && !slices.Contains(exits, s.PrimaryExitNode) {
@@ -104,7 +104,7 @@ func (r *report) checkSDNHosts(p *api.Proxmox, sdn, proxmoxNodes *place) {
 }
 
 // checkSDNAddresses knows the blocks in file order only. Those that a live cluster has pinned are for the planner.
-func (r *report) checkSDNAddresses(c *api.Cluster, pools []placedPool, top *place) {
+func checkSDNAddresses(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	n, network, zone := &c.Network, top.at("network"), c.Proxmox.Network.SDN.Nodes
 	if at := network.at("vlan"); at.present {
 		r.fail(at, "a managed SDN has no VLAN; remove the key")

@@ -17,25 +17,25 @@ var (
 	extensionName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*/[a-z0-9][a-z0-9._-]*$`)
 )
 
-func (r *report) checkTalos(t *api.Talos, talos *place) {
+func checkTalos(r *report, t *api.Talos, talos *place) {
 	r.require(talos.at("version"), "v1.12.6")
-	r.checkTalosVersion(t.Version, talos.at("version"))
-	r.checkExtensions(t.Extensions, talos.at("extensions"))
+	checkTalosVersion(r, t.Version, talos.at("version"))
+	checkExtensions(r, t.Extensions, talos.at("extensions"))
 
 	if at := talos.at("image_factory"); !at.present {
 		t.ImageFactory = defaultImageFactory
-	} else if u := r.checkURL(t.ImageFactory, at, defaultImageFactory, "https", "http"); u != nil {
+	} else if u := checkURL(r, t.ImageFactory, at, defaultImageFactory, "https", "http"); u != nil {
 		t.ImageFactory = u.String()
 	}
 }
 
-func (r *report) checkTalosVersion(v api.Version, at *place) {
+func checkTalosVersion(r *report, v api.Version, at *place) {
 	if at.usable() && !version.MustParseGeneric(string(v)).AtLeast(oldestTalos) {
 		r.fail(at, "Talos %s is too old; use %s or newer", v, oldestTalos)
 	}
 }
 
-func (r *report) checkExtensions(names []string, list *place) {
+func checkExtensions(r *report, names []string, list *place) {
 	for i, name := range names {
 		if extensionName.MatchString(name) {
 			continue
@@ -48,7 +48,7 @@ func (r *report) checkExtensions(names []string, list *place) {
 	}
 }
 
-func (r *report) checkKernelArgs(args []string, list *place) {
+func checkKernelArgs(r *report, args []string, list *place) {
 	for i, arg := range args {
 		if strings.TrimSpace(arg) == "" || strings.ContainsFunc(arg, unicode.IsControl) {
 			r.fail(list.item(i), "%s is not a kernel argument; write one on one line, as in iommu=pt", quote(arg))

@@ -12,7 +12,7 @@ import (
 
 // checkURL returns the URL without a trailing slash, or nil after recording an error.
 // The error never repeats the URL, which may hold a password.
-func (r *report) checkURL(text string, at *place, example string, schemes ...string) *url.URL {
+func checkURL(r *report, text string, at *place, example string, schemes ...string) *url.URL {
 	u, err := url.Parse(strings.TrimSpace(text))
 	switch {
 	case err != nil || !slices.Contains(schemes, u.Scheme) || !isHost(u.Hostname()):

@@ -32,7 +32,7 @@ func (p placedPool) sizeKey() *place {
 	return p.at("count")
 }
 
-func (r *report) checkHealth(pool placedPool) {
+func checkHealth(r *report, pool placedPool) {
 	h, section := &pool.Health, pool.at("health")
 	if h.AutoHeal && pool.IsListed() {
 		r.fail(section.at("auto_heal"), "listed machines cannot be powered off and made again; remove the key")
@@ -54,7 +54,7 @@ func (r *report) checkHealth(pool placedPool) {
 	}
 }
 
-func (r *report) checkAutoscaling(pool placedPool) {
+func checkAutoscaling(r *report, pool placedPool) {
 	a, section := pool.Autoscaling, pool.at("autoscaling")
 	switch {
 	case a == nil:
@@ -80,7 +80,7 @@ func (r *report) checkAutoscaling(pool placedPool) {
 	}
 }
 
-func (r *report) checkEtcdBackup(c *api.Cluster, section *place) {
+func checkEtcdBackup(r *report, c *api.Cluster, section *place) {
 	b := c.EtcdBackup
 	if b == nil {
 		return

@@ -42,7 +42,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
 	if machines, is := into.Addr().Interface().(*[]api.Machine); is {
 		*machines = []api.Machine{} // a pool whose last machine is taken off the list is still one of listed machines
 	}
-	if !at.isLabel && d.placeholder(n, at) {
+	if !at.isLabel && checkPlaceholder(d.report, n, at) {
 		return
 	}
 	switch target := into.Addr().Interface().(type) {
@@ -130,7 +130,7 @@ func (d *decoder) structure(n *yaml.Node, into reflect.Value, at *place) {
 		}
 	}
 	for _, e := range unknown {
-		d.unknownKey(e, keys, at)
+		failUnknownKey(d.report, e, keys, at)
 	}
 }
 

@@ -60,7 +60,7 @@ func Parse(source []byte, read ReadFile) (*File, error) {
 	r := &report{}
 	d := &decoder{report: r, read: read, patchFiles: f.patchFiles, patchTexts: map[string]string{}}
 	d.decode(document, reflect.ValueOf(f.Cluster).Elem(), f.top)
-	r.checkCluster(f.Cluster, f.top)
+	checkCluster(r, f.Cluster, f.top)
 	if len(r.errors) > 0 {
 		return nil, r.err()
 	}

@@ -66,8 +66,8 @@ func foreignFile(document *yaml.Node) *problem {
 	return nil
 }
 
-// placeholder reports whether n has yet to be filled in, and records that with the comment beside it.
-func (r *report) placeholder(n *yaml.Node, at *place) bool {
+// checkPlaceholder reports whether n has yet to be filled in, and records that with the comment beside it.
+func checkPlaceholder(r *report, n *yaml.Node, at *place) bool {
 	if n.Kind != yaml.ScalarNode || !strings.HasPrefix(n.Value, Placeholder) {
 		return false
 	}

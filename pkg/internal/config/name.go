@@ -35,7 +35,7 @@ func Home(dir string) (name string, git api.Git, err error) {
 		r, top := &report{}, &place{position: positionOf(document), present: true}
 		at := top.add("git", section)
 		(&decoder{report: r}).decode(section, reflect.ValueOf(&git).Elem(), at)
-		r.checkGit(&git, at)
+		checkGit(r, &git, at)
 		if len(r.errors) > 0 {
 			return "", api.Git{}, r.err()
 		}

@@ -49,7 +49,7 @@ func (d *decoder) securityRule(n *yaml.Node, at *place) api.SecurityRule {
 	}
 	rule := api.SecurityRule{Port: written.Port, Protocol: written.Protocol, Hosts: map[string]netip.Prefix{}}
 	for label, network := range written.Hosts {
-		d.checkRuleLabel(label, hosts.at(label))
+		checkRuleLabel(d.report, label, hosts.at(label))
 		rule.Hosts[label] = netip.Prefix(network)
 	}
 	return rule
@@ -66,17 +66,17 @@ func isLongRule(n *yaml.Node) bool {
 	})
 }
 
-func (r *report) checkRuleLabel(label string, at *place) {
+func checkRuleLabel(r *report, label string, at *place) {
 	if strings.TrimSpace(label) == "" || !ruleLabel().MatchString(label) {
 		r.fail(at, "%s cannot be a name; use 1 to 100 characters on one line", quote(label))
 	}
 }
 
-func (r *report) checkSecurity(rules map[string]api.SecurityRule, security *place) {
+func checkSecurity(r *report, rules map[string]api.SecurityRule, security *place) {
 	admitted := map[int]bool{}
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		rule, at := rules[name], security.at(name)
-		r.checkRuleLabel(name, at)
+		checkRuleLabel(r, name, at)
 		switch port := at.at("port"); {
 		case port.present:
 			r.within(port, rule.Port, 1, 65535)

@@ -15,7 +15,7 @@ var synonyms = map[string]string{
 	"root_volume": "volume", "security_groups": "security_group_ids", "kms_key_arn": "kms_key", "ip": "address",
 }
 
-func (r *report) unknownKey(e entry, keys []structKey, parent *place) {
+func failUnknownKey(r *report, e entry, keys []structKey, parent *place) {
 	if name, _, glued := strings.Cut(e.name(), ":"); glued { // {count:3} is one key to YAML
 		r.fail(parent.add(name, e.key), "the key and its value run together; put a plain space after the colon")
 		return
