@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
@@ -90,7 +91,7 @@ func (c *Client) ApplyAddon(ctx context.Context, addon cluster.Addon) error {
 	if err := c.CheckAddon(ctx, addon); err != nil {
 		return err
 	}
-	recorded, err := c.recordedObjects(ctx, addon.Name)
+	recorded, err := recordedObjects(ctx, c.api, addon.Name)
 	if err != nil {
 		return err
 	}
@@ -103,7 +104,7 @@ func (c *Client) ApplyAddon(ctx context.Context, addon cluster.Addon) error {
 		return slices.ContainsFunc(wanted, func(ref objectRef) bool { ref.APIVersion = old.APIVersion; return ref == old })
 	})
 	// On record before they exist, so that a killed run loses none.
-	if err := c.writeRecord(ctx, addon.Name, addon.Summary, "", slices.Concat(wanted, dropped)); err != nil {
+	if err := writeRecord(ctx, c.api, addon.Name, addon.Summary, "", slices.Concat(wanted, dropped)); err != nil {
 		return err
 	}
 	err = c.eachObject(ctx, addon.Objects, func(resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
@@ -115,17 +116,17 @@ func (c *Client) ApplyAddon(ctx context.Context, addon cluster.Addon) error {
 	if err := c.deleteObjects(ctx, addon.Name, dropped); err != nil {
 		return err
 	}
-	return c.writeRecord(ctx, addon.Name, addon.Summary, addon.Hash, wanted)
+	return writeRecord(ctx, c.api, addon.Name, addon.Summary, addon.Hash, wanted)
 }
 
 // RemoveAddon deletes an add-on's objects, and then its record.
 func (c *Client) RemoveAddon(ctx context.Context, name string) error {
-	recorded, err := c.recordedObjects(ctx, name)
+	recorded, err := recordedObjects(ctx, c.api, name)
 	if err != nil {
 		return err
 	}
 	// Should it be wanted again after a kill, it must not pass for whole.
-	if err := c.writeRecord(ctx, name, "", "", recorded); err != nil {
+	if err := writeRecord(ctx, c.api, name, "", "", recorded); err != nil {
 		return err
 	}
 	if err := c.deleteObjects(ctx, name, recorded); err != nil {
@@ -167,10 +168,10 @@ func deleteOurs(ctx context.Context, resource dynamic.ResourceInterface, name, a
 	return ignoreNotFound(err)
 }
 
-func (c *Client) recordedObjects(ctx context.Context, addon string) (refs []objectRef, err error) {
+func recordedObjects(ctx context.Context, client kubernetes.Interface, addon string) (refs []objectRef, err error) {
 	var record *corev1.ConfigMap
 	err = retry(ctx, func() (err error) {
-		record, err = c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordName(addon), metav1.GetOptions{})
+		record, err = client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, recordName(addon), metav1.GetOptions{})
 		return err
 	})
 	if err != nil {
@@ -182,7 +183,7 @@ func (c *Client) recordedObjects(ctx context.Context, addon string) (refs []obje
 	return refs, nil
 }
 
-func (c *Client) writeRecord(ctx context.Context, addon, summary, hash string, refs []objectRef) error {
+func writeRecord(ctx context.Context, client kubernetes.Interface, addon, summary, hash string, refs []objectRef) error {
 	objects, err := json.Marshal(refs)
 	if err != nil {
 		return err
@@ -191,7 +192,7 @@ func (c *Client) writeRecord(ctx context.Context, addon, summary, hash string, r
 		WithLabels(map[string]string{recordLabel: addon}).
 		WithData(map[string]string{"summary": summary, "hash": hash, "objects": string(objects)})
 	return retry(ctx, func() error {
-		_, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, record, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+		_, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, record, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 		return err
 	})
 }

@@ -164,7 +164,7 @@ func tryChosen(ctx context.Context, loader clientcmd.ClientConfig, name string, 
 	if !ours && (err == nil || apierrors.IsForbidden(err)) {
 		namespace, _, _ := loader.Namespace()
 		var readable bool
-		ours, readable = client.publishesCA(ctx, namespace, target.CA)
+		ours, readable = publishesCA(ctx, client.api, namespace, target.CA)
 		if !readable && denied {
 			return nil, state, fmt.Errorf("context %q may not list Nodes, so it cannot be told whether it reaches cluster %s: %w\nhint: ask for the rights, or name another context with --context", name, target.Cluster, err)
 		}
@@ -283,8 +283,8 @@ func hasMachine(state cluster.Kubernetes, uuids []string) bool {
 }
 
 // publishesCA reads the copy of the cluster's CA that Kubernetes keeps in every namespace.
-func (c *Client) publishesCA(ctx context.Context, namespace string, ca []byte) (ours, readable bool) {
-	published, err := c.api.CoreV1().ConfigMaps(cmp.Or(namespace, corev1.NamespaceDefault)).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
+func publishesCA(ctx context.Context, client kubernetes.Interface, namespace string, ca []byte) (ours, readable bool) {
+	published, err := client.CoreV1().ConfigMaps(cmp.Or(namespace, corev1.NamespaceDefault)).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
 	if err != nil {
 		return false, false
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -48,9 +49,9 @@ func isOurRelease(t corev1.Taint) bool {
 	return t.MatchTaint(&outOfService) && t.Value == outOfService.Value
 }
 
-func (c *Client) drainer(ctx context.Context) *drain.Helper {
+func drainer(ctx context.Context, client kubernetes.Interface) *drain.Helper {
 	return &drain.Helper{
-		Ctx: ctx, Client: c.api, Out: io.Discard, ErrOut: io.Discard,
+		Ctx: ctx, Client: client, Out: io.Discard, ErrOut: io.Discard,
 		// The plan has warned of pods with no controller.
 		Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, GracePeriodSeconds: -1,
 	}
@@ -81,7 +82,7 @@ func (c *Client) Drain(ctx context.Context, node string, timeout time.Duration, 
 	for {
 		var blockers []string
 		if err := retry(ctx, func() (err error) {
-			blockers, err = c.drainOnce(ctx, node, original)
+			blockers, err = drainOnce(ctx, c.api, node, original)
 			return err
 		}); err != nil || len(blockers) == 0 {
 			return err
@@ -103,8 +104,8 @@ func (c *Client) Drain(ctx context.Context, node string, timeout time.Duration, 
 
 // drainOnce evicts what it can, and returns what keeps the node from being empty, the lasting causes first.
 // The first call fills original with the pods that are there.
-func (c *Client) drainOnce(ctx context.Context, name string, original map[types.UID]bool) ([]string, error) {
-	node, err := c.api.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+func drainOnce(ctx context.Context, client kubernetes.Interface, name string, original map[types.UID]bool) ([]string, error) {
+	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	registered := err == nil
 	if ignoreNotFound(err) != nil {
 		return nil, err
@@ -112,7 +113,7 @@ func (c *Client) drainOnce(ctx context.Context, name string, original map[types.
 	// No kubelet is there to end a pod or release a volume.
 	unreachable := registered && readiness(node) == corev1.ConditionUnknown
 
-	helper := c.drainer(ctx)
+	helper := drainer(ctx, client)
 	list, errs := helper.GetPodsForDeletion(name)
 	if len(errs) > 0 {
 		return nil, errors.Join(errs...)
@@ -145,7 +146,7 @@ func (c *Client) drainOnce(ctx context.Context, name string, original map[types.
 			ending = append(ending, describeEnding(&pod))
 		case apierrors.IsNotFound(err):
 		case apierrors.IsTooManyRequests(err), apierrors.IsInternalError(err), isWebhookDenial(err):
-			refused = append(refused, c.explainRefusal(ctx, &pod, err))
+			refused = append(refused, explainRefusal(ctx, client, &pod, err))
 			if owner != nil {
 				held[owner.UID] = true
 			}
@@ -156,7 +157,7 @@ func (c *Client) drainOnce(ctx context.Context, name string, original map[types.
 	if blockers := slices.Concat(refused, ending); len(blockers) > 0 || unreachable || !registered {
 		return blockers, nil
 	}
-	return c.attachedVolumes(ctx, node)
+	return attachedVolumes(ctx, client, node)
 }
 
 func describeEnding(pod *corev1.Pod) string {
@@ -183,13 +184,13 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-func (c *Client) explainRefusal(ctx context.Context, pod *corev1.Pod, refusal error) string {
+func explainRefusal(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, refusal error) string {
 	cause, byBudget := apierrors.StatusCause(refusal, policyv1.DisruptionBudgetCause)
 	if !byBudget {
 		return fmt.Sprintf("pod %s/%s cannot be evicted: %v", pod.Namespace, pod.Name, refusal)
 	}
 	name := "a disruption budget"
-	if budgets, err := c.api.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{}); err == nil {
+	if budgets, err := client.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{}); err == nil {
 		if i := slices.IndexFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return covers(&b, pod) }); i >= 0 {
 			name = "disruption budget " + pod.Namespace + "/" + budgets.Items[i].Name
 		}
@@ -209,7 +210,7 @@ func (c *Client) Release(ctx context.Context, m cluster.Ref) error {
 		return ignoreNotFound(err)
 	}
 	return retry(ctx, func() error {
-		helper := c.drainer(ctx)
+		helper := drainer(ctx, c.api)
 		helper.GracePeriodSeconds = 0
 		list, errs := helper.GetPodsForDeletion(m.Name)
 		if len(errs) > 0 {

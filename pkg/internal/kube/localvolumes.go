@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 )
 
 // LocalVolumes describes the claimed volumes whose data is on a node.
@@ -17,11 +18,11 @@ func (c *Client) LocalVolumes(ctx context.Context, node string) ([]string, error
 	if err != nil {
 		return nil, err
 	}
-	return c.localAmong(ctx, volumes.Items, node)
+	return localAmong(ctx, c.api, volumes.Items, node)
 }
 
-func (c *Client) localAmong(ctx context.Context, volumes []corev1.PersistentVolume, name string) ([]string, error) {
-	search := volumeSearch{Client: c, name: name, alone: map[string]bool{}}
+func localAmong(ctx context.Context, client kubernetes.Interface, volumes []corev1.PersistentVolume, name string) ([]string, error) {
+	search := volumeSearch{client: client, name: name, alone: map[string]bool{}}
 	var local []string
 	for _, volume := range volumes {
 		claim := volume.Spec.ClaimRef
@@ -41,9 +42,9 @@ func (c *Client) localAmong(ctx context.Context, volumes []corev1.PersistentVolu
 
 // A volumeSearch tells which volumes are on one node, and asks Kubernetes each thing once.
 type volumeSearch struct {
-	*Client
-	name string
-	node *corev1.Node
+	client kubernetes.Interface
+	name   string
+	node   *corev1.Node
 	// alone says, by key, whether no other Node has this one's value of a label.
 	alone map[string]bool
 }
@@ -96,7 +97,7 @@ func isZonal(key string) bool {
 
 func (s *volumeSearch) labels(ctx context.Context) (map[string]string, error) {
 	if s.node == nil {
-		node, err := s.api.CoreV1().Nodes().Get(ctx, s.name, metav1.GetOptions{})
+		node, err := s.client.CoreV1().Nodes().Get(ctx, s.name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			node = &corev1.Node{}
 		} else if err != nil {
@@ -109,7 +110,7 @@ func (s *volumeSearch) labels(ctx context.Context) (map[string]string, error) {
 
 func (s *volumeSearch) isAlone(ctx context.Context, key, value string) (bool, error) {
 	if _, asked := s.alone[key]; !asked {
-		nodes, err := s.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: key + "=" + value, Limit: 2})
+		nodes, err := s.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: key + "=" + value, Limit: 2})
 		if err != nil {
 			return false, err
 		}
@@ -120,7 +121,7 @@ func (s *volumeSearch) isAlone(ctx context.Context, key, value string) (bool, er
 
 // mayHaveUsed says yes for a claim that no pod uses now, since its data could be on any node.
 func (s *volumeSearch) mayHaveUsed(ctx context.Context, claim *corev1.ObjectReference) (bool, error) {
-	pods, err := s.api.CoreV1().Pods(claim.Namespace).List(ctx, metav1.ListOptions{})
+	pods, err := s.client.CoreV1().Pods(claim.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return false, err
 	}

@@ -152,7 +152,7 @@ func (c *Client) change(ctx context.Context, m cluster.Ref, edit func(*corev1.No
 		if equality.Semantic.DeepEqual(before, after) {
 			return nil
 		}
-		return c.patchNode(ctx, before, after)
+		return patchNode(ctx, c.api, before, after)
 	})
 }
 

@@ -31,13 +31,13 @@ func (c *Client) Obstacles(ctx context.Context, nodes []string) (map[string]clus
 	group.SetLimit(16)
 	for _, node := range nodes {
 		group.Go(func() error {
-			pods, errs := c.drainer(ctx).GetPodsForDeletion(node)
+			pods, errs := drainer(ctx, c.api).GetPodsForDeletion(node)
 			if len(errs) > 0 {
 				return errs[0]
 			}
 			found := podObstacles(pods.Pods(), budgets.Items)
 			var err error
-			if found.LocalVolumes, err = c.localAmong(ctx, volumes.Items, node); err != nil {
+			if found.LocalVolumes, err = localAmong(ctx, c.api, volumes.Items, node); err != nil {
 				return err
 			}
 			mu.Lock()

@@ -8,13 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes"
 )
 
 const fieldManager = "kubectl-pools"
 
 // patchNode needs only the right to patch, as kubectl drain does, and keeps fields that are newer than the library.
 // It fails with a conflict if the Node has changed since it was read.
-func (c *Client) patchNode(ctx context.Context, before, after *corev1.Node) error {
+func patchNode(ctx context.Context, client kubernetes.Interface, before, after *corev1.Node) error {
 	before = before.DeepCopy()
 	before.ResourceVersion = ""
 	from, err := json.Marshal(before)
@@ -29,6 +30,6 @@ func (c *Client) patchNode(ctx context.Context, before, after *corev1.Node) erro
 	if err != nil {
 		return err
 	}
-	_, err = c.api.CoreV1().Nodes().Patch(ctx, after.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	_, err = client.CoreV1().Nodes().Patch(ctx, after.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }

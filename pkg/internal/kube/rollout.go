@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
 )
 
 const (
@@ -45,17 +46,17 @@ type Rollout struct {
 // DaemonSet may have unavailable and so halts it, in which case this replaces the next pod.
 func (c *Client) AdvanceRollout(ctx context.Context, w Workload) (Rollout, error) {
 	if w.Kind == deployment {
-		return c.deploymentRollout(ctx, w)
+		return deploymentRollout(ctx, c.api, w)
 	}
-	rollout, err := c.daemonSetRollout(ctx, w)
+	rollout, err := daemonSetRollout(ctx, c.api, w)
 	if pod := rollout.next; err == nil && pod != nil {
 		err = ignoreNotFound(c.api.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID))))
 	}
 	return rollout, err
 }
 
-func (c *Client) daemonSetRollout(ctx context.Context, w Workload) (Rollout, error) {
-	set, err := c.api.AppsV1().DaemonSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+func daemonSetRollout(ctx context.Context, client kubernetes.Interface, w Workload) (Rollout, error) {
+	set, err := client.AppsV1().DaemonSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
 	if err != nil {
 		return Rollout{}, err
 	}
@@ -66,7 +67,7 @@ func (c *Client) daemonSetRollout(ctx context.Context, w Workload) (Rollout, err
 		return Rollout{Unmet: errUnobserved}, nil
 	}
 	selected := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)}
-	history, err := c.api.AppsV1().ControllerRevisions(w.Namespace).List(ctx, selected)
+	history, err := client.AppsV1().ControllerRevisions(w.Namespace).List(ctx, selected)
 	if err != nil {
 		return Rollout{}, err
 	}
@@ -76,7 +77,7 @@ func (c *Client) daemonSetRollout(ctx context.Context, w Workload) (Rollout, err
 			latest = revision
 		}
 	}
-	pods, nodes, down, err := c.podsAndNodes(ctx, w.Namespace, selected)
+	pods, nodes, down, err := podsAndNodes(ctx, client, w.Namespace, selected)
 	if err != nil {
 		return Rollout{}, err
 	}
@@ -141,8 +142,8 @@ func nodeOf(pod *corev1.Pod) string {
 	return ""
 }
 
-func (c *Client) deploymentRollout(ctx context.Context, w Workload) (Rollout, error) {
-	d, err := c.api.AppsV1().Deployments(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+func deploymentRollout(ctx context.Context, client kubernetes.Interface, w Workload) (Rollout, error) {
+	d, err := client.AppsV1().Deployments(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
 	if err != nil {
 		return Rollout{}, err
 	}
@@ -150,7 +151,7 @@ func (c *Client) deploymentRollout(ctx context.Context, w Workload) (Rollout, er
 		return Rollout{Waiting: "it is paused, so its pods change only when you resume it"}, nil
 	}
 	selected := metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(d.Spec.Selector)}
-	replicaSets, err := c.api.AppsV1().ReplicaSets(w.Namespace).List(ctx, selected)
+	replicaSets, err := client.AppsV1().ReplicaSets(w.Namespace).List(ctx, selected)
 	if err != nil {
 		return Rollout{}, err
 	}
@@ -161,7 +162,7 @@ func (c *Client) deploymentRollout(ctx context.Context, w Workload) (Rollout, er
 	if d.Status.ObservedGeneration < d.Generation || i < 0 {
 		return Rollout{Unmet: errUnobserved}, nil
 	}
-	pods, _, down, err := c.podsAndNodes(ctx, w.Namespace, selected)
+	pods, _, down, err := podsAndNodes(ctx, client, w.Namespace, selected)
 	if err != nil {
 		return Rollout{}, err
 	}
@@ -212,12 +213,12 @@ func judgeDeployment(replicas int, latest *appsv1.ReplicaSet, pods []corev1.Pod,
 }
 
 // podsAndNodes leaves out the pods of Nodes that are gone. Down are the Nodes that are not Ready.
-func (c *Client) podsAndNodes(ctx context.Context, namespace string, selected metav1.ListOptions) (_ []corev1.Pod, all, down sets.Set[string], _ error) {
-	pods, err := c.api.CoreV1().Pods(namespace).List(ctx, selected)
+func podsAndNodes(ctx context.Context, client kubernetes.Interface, namespace string, selected metav1.ListOptions) (_ []corev1.Pod, all, down sets.Set[string], _ error) {
+	pods, err := client.CoreV1().Pods(namespace).List(ctx, selected)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	nodes, err := c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, nil, nil, err
 	}

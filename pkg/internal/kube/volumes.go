@@ -7,12 +7,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 )
 
 // attachedVolumes describes the volumes that are yet to leave a drained node. Those of the pods that stay, such
 // as a DaemonSet's, never will.
-func (c *Client) attachedVolumes(ctx context.Context, node *corev1.Node) ([]string, error) {
-	attachments, err := c.api.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
+func attachedVolumes(ctx context.Context, client kubernetes.Interface, node *corev1.Node) ([]string, error) {
+	attachments, err := client.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func (c *Client) attachedVolumes(ctx context.Context, node *corev1.Node) ([]stri
 		return nil, nil
 	}
 
-	staying, err := c.volumesOfPods(ctx, node.Name)
+	staying, err := volumesOfPods(ctx, client, node.Name)
 	var blockers []string
 	for _, name := range attached {
 		if !slices.Contains(staying, name) {
@@ -40,8 +41,8 @@ func (c *Client) attachedVolumes(ctx context.Context, node *corev1.Node) ([]stri
 }
 
 // volumesOfPods returns the volumes of a node's pods, by their own names and by those in a Node's status.
-func (c *Client) volumesOfPods(ctx context.Context, node string) ([]string, error) {
-	pods, err := c.api.CoreV1().Pods("").List(ctx, podsOn(node))
+func volumesOfPods(ctx context.Context, client kubernetes.Interface, node string) ([]string, error) {
+	pods, err := client.CoreV1().Pods("").List(ctx, podsOn(node))
 	if err != nil {
 		return nil, err
 	}
@@ -54,12 +55,12 @@ func (c *Client) volumesOfPods(ctx context.Context, node string) ([]string, erro
 			} else if source.Ephemeral == nil {
 				continue
 			}
-			claim, err := c.api.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, claimName, metav1.GetOptions{})
+			claim, err := client.CoreV1().PersistentVolumeClaims(pod.Namespace).Get(ctx, claimName, metav1.GetOptions{})
 			if err != nil || claim.Spec.VolumeName == "" {
 				continue
 			}
 			names = append(names, claim.Spec.VolumeName)
-			volume, err := c.api.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+			volume, err := client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 			if err == nil && volume.Spec.CSI != nil {
 				names = append(names, "kubernetes.io/csi/"+volume.Spec.CSI.Driver+"^"+volume.Spec.CSI.VolumeHandle)
 			}
