@@ -19,8 +19,8 @@ func newCommit(author, committer object.Signature, tree plumbing.Hash, parent, m
 }
 
 // storeCommit returns the commit's hash. If the user signs commits, git makes it, whatever the kind of key.
-func (r *Repo) storeCommit(ctx context.Context, objects storer.EncodedObjectStorer, c *object.Commit) (string, error) {
-	sign, err := r.git(ctx, "config", "--type=bool", "--default=false", "commit.gpgSign")
+func (g database) storeCommit(ctx context.Context, objects storer.EncodedObjectStorer, c *object.Commit) (string, error) {
+	sign, err := g.run(ctx, "config", "--type=bool", "--default=false", "commit.gpgSign")
 	if err != nil {
 		return "", err
 	}
@@ -31,7 +31,7 @@ func (r *Repo) storeCommit(ctx context.Context, objects storer.EncodedObjectStor
 		}
 		return hash.String(), nil
 	}
-	git := command{dir: r.root, stdin: []byte(c.Message), config: []string{"i18n.commitEncoding=UTF-8"}, mayPrompt: true}
+	git := command{dir: g.root, stdin: []byte(c.Message), config: []string{"i18n.commitEncoding=UTF-8"}, mayPrompt: true}
 	for role, who := range map[string]object.Signature{"GIT_AUTHOR": c.Author, "GIT_COMMITTER": c.Committer} {
 		git.env = append(git.env, role+"_NAME="+who.Name, role+"_EMAIL="+who.Email, fmt.Sprintf("%s_DATE=@%d %s", role, who.When.Unix(), who.When.Format("-0700")))
 	}

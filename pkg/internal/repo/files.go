@@ -49,7 +49,7 @@ func (r *Repo) collect(ctx context.Context, c Change) ([]file, error) {
 	}
 	var files []file
 	for _, name := range append(names, c.Include...) {
-		way, err := r.read(ctx, name)
+		way, err := r.tree.read(ctx, name)
 		if err != nil {
 			return nil, fmt.Errorf("commit %s: %w", name, err)
 		}
@@ -71,14 +71,14 @@ func (r *Repo) collect(ctx context.Context, c Change) ([]file, error) {
 	if err := r.checkSubmodules(ctx, files); err != nil {
 		return nil, err
 	}
-	return files, r.checkNotIgnored(ctx, files)
+	return files, r.tree.checkNotIgnored(ctx, files)
 }
 
 // checkNotIgnored keeps both promises: what git ignores may be secret, and a fresh clone needs every file.
-func (r *Repo) checkNotIgnored(ctx context.Context, files []file) error {
+func (w workTree) checkNotIgnored(ctx context.Context, files []file) error {
 	var asked []byte
 	for _, f := range files {
-		isOwn := slices.ContainsFunc(r.ownPaths(), func(own string) bool { return strings.HasPrefix(f.named, own) })
+		isOwn := slices.ContainsFunc(w.ownPaths(), func(own string) bool { return strings.HasPrefix(f.named, own) })
 		if !isOwn && !f.rewritten() && f.submodule == "" {
 			asked = append(asked, "./"+f.path+"\x00"...)
 		}
@@ -87,7 +87,7 @@ func (r *Repo) checkNotIgnored(ctx context.Context, files []file) error {
 		return nil
 	}
 	// git lists no file that it tracks.
-	out, err := command{dir: r.root, stdin: asked}.ask(ctx, "check-ignore", "--stdin", "-z")
+	out, err := command{dir: w.git.root, stdin: asked}.ask(ctx, "check-ignore", "--stdin", "-z")
 	if ignored, _, _ := strings.Cut(out, "\x00"); ignored != "" {
 		return fmt.Errorf("git ignores %s, so the cluster would not work from a fresh clone\n"+
 			"hint: if it holds no secret, run `git add --force` on it; otherwise take it out of cluster.yaml", path.Clean(ignored))
@@ -96,14 +96,14 @@ func (r *Repo) checkNotIgnored(ctx context.Context, files []file) error {
 }
 
 // read returns the links on the way to a file, and last the file as it is now.
-func (r *Repo) read(ctx context.Context, name string) ([]file, error) {
+func (w workTree) read(ctx context.Context, name string) ([]file, error) {
 	if filepath.IsAbs(name) {
-		return nil, r.errOutside()
+		return nil, w.errOutside()
 	}
-	named := path.Join(r.prefix, filepath.ToSlash(name))
+	named := path.Join(w.prefix, filepath.ToSlash(name))
 	var way []file
 	target, err := resolveLinks(named, func(link string) (string, error) {
-		target, err := os.Readlink(r.abs(link))
+		target, err := os.Readlink(w.abs(link))
 		if err != nil {
 			return "", nil
 		}
@@ -115,13 +115,13 @@ func (r *Repo) read(ctx context.Context, name string) ([]file, error) {
 		return string(text), nil
 	})
 	if errors.Is(err, errOutside) || strings.Contains(strings.ToLower("/"+target+"/"), "/.git/") {
-		return nil, r.errOutside()
+		return nil, w.errOutside()
 	} else if err != nil {
 		return nil, err
 	}
-	secrets := r.prefix + "secrets/"
+	secrets := w.prefix + "secrets/"
 	f := file{path: target, named: named, secret: strings.HasPrefix(named, secrets) || strings.HasPrefix(target, secrets)}
-	switch info, err := os.Stat(r.abs(target)); {
+	switch info, err := os.Stat(w.abs(target)); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return nil, err
@@ -129,49 +129,49 @@ func (r *Repo) read(ctx context.Context, name string) ([]file, error) {
 		return nil, errors.New("it is not a regular file")
 	default:
 		f.perm = info.Mode().Perm()
-		if f.before, err = os.ReadFile(r.abs(target)); err != nil {
+		if f.before, err = os.ReadFile(w.abs(target)); err != nil {
 			return nil, err
 		}
 	}
 	way = append(way, f)
 	for i := range way {
-		if way[i].submodule, err = r.submoduleOf(ctx, way[i].path); err != nil {
+		if way[i].submodule, err = w.submoduleOf(ctx, way[i].path); err != nil {
 			return nil, err
 		}
 	}
 	return way, nil
 }
 
-func (r *Repo) errOutside() error {
-	return fmt.Errorf("%w %s\nhint: move it into the repository, and name it by a relative path", errOutside, r.root)
+func (w workTree) errOutside() error {
+	return fmt.Errorf("%w %s\nhint: move it into the repository, and name it by a relative path", errOutside, w.git.root)
 }
 
 // hashBlob stores content as `git add` would, through the line-ending and other filters of its path.
-func (r *Repo) hashBlob(ctx context.Context, path string, content []byte) (string, error) {
-	return command{dir: r.root, stdin: content, config: []string{"core.safecrlf=false"}}.run(ctx, "hash-object", "-w", "--stdin", "--path="+path)
+func (g database) hashBlob(ctx context.Context, path string, content []byte) (string, error) {
+	return command{dir: g.root, stdin: content, config: []string{"core.safecrlf=false"}}.run(ctx, "hash-object", "-w", "--stdin", "--path="+path)
 }
 
 // put gives a file of the work tree this content. With nil it removes the file and, as git does,
 // the folders that this empties, but never the cluster directory.
-func (r *Repo) put(f file, content []byte) error {
+func (w workTree) put(f file, content []byte) error {
 	if content != nil {
-		return atomicfile.Write(r.abs(f.path), content, atomicfile.Usual)
+		return atomicfile.Write(w.abs(f.path), content, atomicfile.Usual)
 	}
-	if err := os.Remove(r.abs(f.path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(w.abs(f.path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	for dir := path.Dir(f.path); dir != "." && dir+"/" != r.prefix; dir = path.Dir(dir) {
-		if os.Remove(r.abs(dir)) != nil {
+	for dir := path.Dir(f.path); dir != "." && dir+"/" != w.prefix; dir = path.Dir(dir) {
+		if os.Remove(w.abs(dir)) != nil {
 			break
 		}
 	}
 	return nil
 }
 
-func (r *Repo) putAll(files []file) error {
+func (w workTree) putAll(files []file) error {
 	for _, f := range files {
 		if f.rewritten() {
-			if err := r.put(f, f.after); err != nil {
+			if err := w.put(f, f.after); err != nil {
 				return err
 			}
 		}
@@ -180,17 +180,17 @@ func (r *Repo) putAll(files []file) error {
 }
 
 // putBack reverses putAll, but keeps an edit that came after ours.
-func (r *Repo) putBack(files []file) (err error) {
+func (w workTree) putBack(files []file) (err error) {
 	for _, f := range slices.Backward(files) {
-		if f.rewritten() && r.holds(f.path, f.after) {
-			err = errors.Join(err, r.put(f, f.before))
+		if f.rewritten() && w.holds(f.path, f.after) {
+			err = errors.Join(err, w.put(f, f.before))
 		}
 	}
 	return err
 }
 
 // holds reports whether a file of the work tree has this content. An absent one holds nothing.
-func (r *Repo) holds(path string, content []byte) bool {
-	now, _ := os.ReadFile(r.abs(path))
+func (w workTree) holds(path string, content []byte) bool {
+	now, _ := os.ReadFile(w.abs(path))
 	return bytes.Equal(now, content)
 }

@@ -79,9 +79,9 @@ func (c command) stream(ctx context.Context, stdout io.Writer, args ...string) e
 	return &gitError{verb: args[0], said: said, err: err}
 }
 
-// git runs a local command at the top of the work tree.
-func (r *Repo) git(ctx context.Context, args ...string) (string, error) {
-	return command{dir: r.root}.run(ctx, args...)
+// run runs a local command at the top of the work tree.
+func (g database) run(ctx context.Context, args ...string) (string, error) {
+	return command{dir: g.root}.run(ctx, args...)
 }
 
 // ask runs a query whose exit status 1 means that there is no answer, which it returns as "".
@@ -93,8 +93,8 @@ func (c command) ask(ctx context.Context, args ...string) (string, error) {
 	return out, err
 }
 
-func (r *Repo) ask(ctx context.Context, args ...string) (string, error) {
-	return command{dir: r.root}.ask(ctx, args...)
+func (g database) ask(ctx context.Context, args ...string) (string, error) {
+	return command{dir: g.root}.ask(ctx, args...)
 }
 
 type gitError struct {

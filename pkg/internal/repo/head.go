@@ -29,13 +29,13 @@ func (h head) ref() string {
 }
 
 // currentBranch returns "" if HEAD is detached.
-func (r *Repo) currentBranch(ctx context.Context) (string, error) {
-	ref, err := r.ask(ctx, "symbolic-ref", "--quiet", "HEAD")
+func (g database) currentBranch(ctx context.Context) (string, error) {
+	ref, err := g.ask(ctx, "symbolic-ref", "--quiet", "HEAD")
 	return strings.TrimPrefix(ref, branches), err
 }
 
 // head fails if the work tree is in no state for a commit of ours.
-func (r *Repo) head(ctx context.Context) (h head, err error) {
+func (w workTree) head(ctx context.Context) (h head, err error) {
 	for _, busy := range []struct{ marker, verb string }{
 		{"rebase-merge", "rebase"},
 		{"rebase-apply/applying", "am"},
@@ -44,52 +44,52 @@ func (r *Repo) head(ctx context.Context) (h head, err error) {
 		{"CHERRY_PICK_HEAD", "cherry-pick"},
 		{"REVERT_HEAD", "revert"},
 	} {
-		if _, err := os.Stat(filepath.Join(r.gitDir, busy.marker)); err == nil {
-			return h, fmt.Errorf("cannot commit: git %[1]s is in progress in %[2]s\nhint: finish it, or run `git %[1]s --abort`", busy.verb, r.root)
+		if _, err := os.Stat(filepath.Join(w.gitDir, busy.marker)); err == nil {
+			return h, fmt.Errorf("cannot commit: git %[1]s is in progress in %[2]s\nhint: finish it, or run `git %[1]s --abort`", busy.verb, w.git.root)
 		}
 	}
-	if _, err := os.Stat(filepath.Join(r.gitDir, "BISECT_LOG")); err == nil {
-		return h, fmt.Errorf("cannot commit: git bisect is in progress in %s\nhint: run `git bisect reset`", r.root)
+	if _, err := os.Stat(filepath.Join(w.gitDir, "BISECT_LOG")); err == nil {
+		return h, fmt.Errorf("cannot commit: git bisect is in progress in %s\nhint: run `git bisect reset`", w.git.root)
 	}
-	if h.branch, err = r.currentBranch(ctx); err != nil {
+	if h.branch, err = w.git.currentBranch(ctx); err != nil {
 		return h, err
 	}
-	if h.commit, err = r.resolve(ctx, h.ref()); err != nil {
+	if h.commit, err = w.git.resolve(ctx, h.ref()); err != nil {
 		return h, err
 	}
-	if h.author, err = r.signature(ctx, "AUTHOR"); err != nil {
+	if h.author, err = w.git.signature(ctx, "AUTHOR"); err != nil {
 		return h, err
 	}
-	if h.committer, err = r.signature(ctx, "COMMITTER"); err != nil {
+	if h.committer, err = w.git.signature(ctx, "COMMITTER"); err != nil {
 		return h, err
 	}
-	return h, r.awaitIndex(ctx)
+	return h, w.awaitIndex(ctx)
 }
 
 // resolve returns the commit that ref names, or "" if there is no such ref.
-func (r *Repo) resolve(ctx context.Context, ref string) (string, error) {
-	return r.ask(ctx, "rev-parse", "--quiet", "--verify", ref)
+func (g database) resolve(ctx context.Context, ref string) (string, error) {
+	return g.ask(ctx, "rev-parse", "--quiet", "--verify", ref)
 }
 
 // moveRef points ref at the commit to if it is still at from. "" stands for no ref.
-func (r *Repo) moveRef(ctx context.Context, ref, from, to, reason string) error {
+func (g database) moveRef(ctx context.Context, ref, from, to, reason string) error {
 	args := []string{ref, to, from}
 	if to == "" {
 		args = []string{"-d", ref, from}
 	}
-	_, err := r.git(ctx, append([]string{"update-ref", "-m", "kubectl pools: " + reason}, args...)...)
+	_, err := g.run(ctx, append([]string{"update-ref", "-m", "kubectl pools: " + reason}, args...)...)
 	return err
 }
 
 // signature asks git who the AUTHOR or COMMITTER is. git gives up guessing on a host with no domain
 // or an account with no full name, as in most containers, so it is then offered the login name.
 // It still refuses under user.useConfigOnly.
-func (r *Repo) signature(ctx context.Context, role string) (sig object.Signature, err error) {
+func (g database) signature(ctx context.Context, role string) (sig object.Signature, err error) {
 	login, host := whoAmI()
 	guesses := []string{"EMAIL=" + login + "@" + host, "GIT_" + role + "_NAME=" + login}
 	for n := range len(guesses) + 1 {
 		var ident string
-		if ident, err = (command{dir: r.root, env: guesses[:n]}).run(ctx, "var", "GIT_"+role+"_IDENT"); err == nil {
+		if ident, err = (command{dir: g.root, env: guesses[:n]}).run(ctx, "var", "GIT_"+role+"_IDENT"); err == nil {
 			sig.Decode([]byte(ident))
 			return sig, nil
 		}

@@ -54,7 +54,7 @@ func (l *RemoteLock) holder(ctx context.Context, last *Holder) (*Holder, error) 
 		return last, nil
 	}
 	h := &Holder{commit: commit, seen: l.firstSeen(commit)}
-	if have, _ := l.repo.resolve(ctx, commit+"^{object}"); have == "" {
+	if have, _ := l.repo.git.resolve(ctx, commit+"^{object}"); have == "" {
 		// The lock shares no history with the branches, so offering ours would only take time.
 		fetcher := l.link
 		fetcher.config = []string{"fetch.negotiationAlgorithm=noop"}
@@ -65,7 +65,7 @@ func (l *RemoteLock) holder(ctx context.Context, last *Holder) (*Holder, error) 
 		}
 	}
 	// What cannot be read is a lock all the same.
-	_ = l.repo.walk(ctx, []string{"--max-count=1", commit}, func(c Commit) bool {
+	_ = l.repo.git.walk(ctx, []string{"--max-count=1", commit}, func(c Commit) bool {
 		h.Who, h.Since = fmt.Sprintf("%s <%s>", c.Author, c.Email), c.Time
 		h.Host, h.Command, h.clone, h.run = c.Trailers[lockHost], c.Trailers[lockCommand], c.Trailers[lockClone], c.Trailers[lockRun]
 		return true
@@ -105,7 +105,7 @@ func (r *Repo) cloneID() (string, error) {
 // claim returns the commit that says who is about to hold the lock. It is never signed: a key that
 // wants a touch could not renew it.
 func (l *RemoteLock) claim(ctx context.Context, clone string) (*object.Commit, error) {
-	who, err := l.repo.signature(ctx, "AUTHOR")
+	who, err := l.repo.git.signature(ctx, "AUTHOR")
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (l *RemoteLock) claim(ctx context.Context, clone string) (*object.Commit, e
 	if err != nil {
 		return nil, err
 	}
-	objects := l.repo.objects()
+	objects := l.repo.git.objects()
 	defer func() { _ = objects.Close() }()
 	tree, err := store(objects, &object.Tree{})
 	return newCommit(who, who, tree, "", message), err

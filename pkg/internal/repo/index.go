@@ -13,8 +13,8 @@ import (
 // indexTimeout outlasts the `git status` of an editor or a shell prompt.
 const indexTimeout = 2 * time.Second
 
-func (r *Repo) awaitIndex(ctx context.Context) error {
-	lock := filepath.Join(r.gitDir, "index.lock")
+func (w workTree) awaitIndex(ctx context.Context) error {
+	lock := filepath.Join(w.gitDir, "index.lock")
 	giveUp := time.After(indexTimeout)
 	for {
 		if _, err := os.Stat(lock); err != nil {
@@ -31,16 +31,16 @@ func (r *Repo) awaitIndex(ctx context.Context) error {
 }
 
 // stage sets the index entries of these paths, and of no others.
-func (r *Repo) stage(ctx context.Context, entries []entry) error {
+func (w workTree) stage(ctx context.Context, entries []entry) error {
 	var info []byte
 	for _, e := range entries {
 		info = fmt.Appendf(info, "%o %s\t%s\x00", uint32(e.Mode), e.Blob, e.Path)
 	}
-	return r.updateIndex(ctx, info)
+	return w.updateIndex(ctx, info)
 }
 
 // saveIndex returns a function that puts the index entries of these paths back as they are now.
-func (r *Repo) saveIndex(ctx context.Context, entries []entry) (restore func() error, err error) {
+func (w workTree) saveIndex(ctx context.Context, entries []entry) (restore func() error, err error) {
 	if len(entries) == 0 {
 		return func() error { return nil }, nil
 	}
@@ -50,20 +50,20 @@ func (r *Repo) saveIndex(ctx context.Context, entries []entry) (restore func() e
 		info = fmt.Appendf(info, "0 %s\t%s\x00", plumbing.ZeroHash, e.Path)
 		args = append(args, ":(literal)"+e.Path)
 	}
-	saved, err := r.git(ctx, args...)
-	return func() error { return r.updateIndex(ctx, append(info, saved...)) }, err
+	saved, err := w.git.run(ctx, args...)
+	return func() error { return w.updateIndex(ctx, append(info, saved...)) }, err
 }
 
-func (r *Repo) updateIndex(ctx context.Context, info []byte) (err error) {
+func (w workTree) updateIndex(ctx context.Context, info []byte) (err error) {
 	if len(info) == 0 {
 		return nil
 	}
 	// Another git may take the lock between our look and our turn.
 	for range 3 {
-		if err = r.awaitIndex(ctx); err != nil {
+		if err = w.awaitIndex(ctx); err != nil {
 			return err
 		}
-		if _, err = (command{dir: r.root, stdin: info}).run(ctx, "update-index", "-z", "--index-info"); err == nil {
+		if _, err = (command{dir: w.git.root, stdin: info}).run(ctx, "update-index", "-z", "--index-info"); err == nil {
 			return nil
 		}
 	}

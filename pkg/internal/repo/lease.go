@@ -127,7 +127,7 @@ func (r *Repo) checkLease(ctx context.Context) error {
 func (e *Lease) push(ctx context.Context, from, parent string) error {
 	began, committer := time.Now(), e.claim.Committer
 	committer.When = began
-	objects := e.lock.repo.objects()
+	objects := e.lock.repo.git.objects()
 	defer func() { _ = objects.Close() }()
 	hash, err := store(objects, newCommit(e.claim.Author, committer, e.claim.TreeHash, parent, e.claim.Message))
 	if err != nil {

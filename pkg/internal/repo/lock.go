@@ -43,14 +43,14 @@ func (r *Repo) Lock(ctx context.Context, waiting func(holder string)) (unlock fu
 
 // lockPath is the stem of the files that belong to the cluster directory's lock.
 func (r *Repo) lockPath() string {
-	return filepath.Join(r.commonDir, "pools", fmt.Sprintf("cluster-%.8x", sha256.Sum256([]byte(r.prefix))))
+	return filepath.Join(r.git.commonDir, "pools", fmt.Sprintf("cluster-%.8x", sha256.Sum256([]byte(r.tree.prefix))))
 }
 
 // lockBranch makes the clusters of one clone take turns at its branches and index.
-func (r *Repo) lockBranch(ctx context.Context) (unlock func(), err error) {
+func (g database) lockBranch(ctx context.Context) (unlock func(), err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*gitTimeout)
 	defer cancel()
-	if unlock, err = lockFile(ctx, filepath.Join(r.commonDir, "pools", "branch.flock"), func() {}); err != nil {
+	if unlock, err = lockFile(ctx, filepath.Join(g.commonDir, "pools", "branch.flock"), func() {}); err != nil {
 		return nil, fmt.Errorf("wait for another cluster's commit: %w", err)
 	}
 	return unlock, nil

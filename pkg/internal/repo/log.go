@@ -37,7 +37,7 @@ func (r *Repo) log(ctx context.Context, filter []string, keep func(Commit) bool,
 	if err != nil {
 		return nil, err
 	}
-	head, err := r.resolve(ctx, "HEAD")
+	head, err := r.git.resolve(ctx, "HEAD")
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +48,7 @@ func (r *Repo) log(ctx context.Context, filter []string, keep func(Commit) bool,
 		if tip == "" || !wanted() {
 			continue
 		}
-		err := r.walk(ctx, slices.Concat(filter, done, []string{tip}), func(c Commit) bool {
+		err := r.git.walk(ctx, slices.Concat(filter, done, []string{tip}), func(c Commit) bool {
 			if keep == nil || keep(c) {
 				commits = append(commits, c)
 			}
@@ -69,14 +69,14 @@ func plainLog() []string {
 
 // walk visits the commits that git selects, for as long as visit wants more.
 // git reads a long history many times faster than go-git.
-func (r *Repo) walk(ctx context.Context, selection []string, visit func(Commit) (more bool)) error {
+func (g database) walk(ctx context.Context, selection []string, visit func(Commit) (more bool)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	output, input := io.Pipe()
 	defer func() { _ = output.Close() }()
 	go func() {
 		args := slices.Concat(plainLog(), []string{"--format=%H%n%an%n%ae%n%aI%n%B"}, selection, []string{"--"})
-		_ = input.CloseWithError(command{dir: r.root}.stream(ctx, input, args...))
+		_ = input.CloseWithError(command{dir: g.root}.stream(ctx, input, args...))
 	}()
 	for records := bufio.NewReader(output); ; {
 		record, err := records.ReadString(0)

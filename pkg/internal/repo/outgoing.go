@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,12 +21,12 @@ type outgoing struct {
 	dropped []string
 }
 
-func (r *Repo) outgoing(ctx context.Context, up upstream, tip, theirs string) (o outgoing, _ error) {
-	all, err := r.commitsBeyond(ctx, tip, theirs)
+func (g database) outgoing(ctx context.Context, up upstream, tip, theirs string) (o outgoing, _ error) {
+	all, err := g.commitsBeyond(ctx, tip, theirs)
 	if err != nil || len(all) == 0 {
 		return o, err
 	}
-	if o.unpublished, err = r.commitsBeyond(ctx, tip, append(r.earlierTips(ctx, up), theirs)...); err != nil {
+	if o.unpublished, err = g.commitsBeyond(ctx, tip, append(g.earlierTips(ctx, up), theirs)...); err != nil {
 		return o, err
 	}
 	o.dropped = slices.DeleteFunc(all, func(commit string) bool { return slices.Contains(o.unpublished, commit) })
@@ -35,7 +34,7 @@ func (r *Repo) outgoing(ctx context.Context, up upstream, tip, theirs string) (o
 }
 
 // commitsBeyond lists, newest first, what tip has and none of the others.
-func (r *Repo) commitsBeyond(ctx context.Context, tip string, others ...string) ([]string, error) {
+func (g database) commitsBeyond(ctx context.Context, tip string, others ...string) ([]string, error) {
 	if tip == "" {
 		return nil, nil
 	}
@@ -45,40 +44,40 @@ func (r *Repo) commitsBeyond(ctx context.Context, tip string, others ...string) 
 			selection = append(selection, "^"+other+"\n"...)
 		}
 	}
-	out, err := command{dir: r.root, stdin: selection}.run(ctx, "rev-list", "--topo-order", "--ignore-missing", "--stdin")
+	out, err := command{dir: g.root, stdin: selection}.run(ctx, "rev-list", "--topo-order", "--ignore-missing", "--stdin")
 	return strings.Fields(out), err
 }
 
 // earlierTips returns where this clone has seen a branch of the remote, whoever did the fetching.
-func (r *Repo) earlierTips(ctx context.Context, up upstream) []string {
-	out, _ := r.git(ctx, "rev-list", "--walk-reflogs", up.tracking(), "--") // it fails if there is no such ref
+func (g database) earlierTips(ctx context.Context, up upstream) []string {
+	out, _ := g.run(ctx, "rev-list", "--walk-reflogs", up.tracking(), "--") // it fails if there is no such ref
 	tips := strings.Fields(out)
 	// git clone logs nothing, so the first one is only what the oldest entry replaced.
-	first, _ := r.resolve(ctx, fmt.Sprintf("%s@{%d}", up.tracking(), len(tips)))
+	first, _ := g.resolve(ctx, fmt.Sprintf("%s@{%d}", up.tracking(), len(tips)))
 	return append(tips, first)
 }
 
-// madeFile lists the commits that we have made in this clone and not pushed, each with the branch that it was made for.
+// A madeList is the file that lists the commits that we have made in this clone and not pushed, each with the branch that it was made for.
 // A trailer cannot tell: it also arrives with a pull request, and survives an amendment.
-func (r *Repo) madeFile() string { return filepath.Join(r.commonDir, "pools", "unpushed") }
+type madeList struct{ file string }
 
 func madeLine(h head, commit string) []byte { return []byte(commit + " " + h.ref() + "\n") }
 
-func (r *Repo) noteMade(h head, commit string) error {
-	made, _ := os.ReadFile(r.madeFile())
-	return atomicfile.Write(r.madeFile(), append(made, madeLine(h, commit)...), atomicfile.Usual)
+func (m madeList) add(h head, commit string) error {
+	made, _ := os.ReadFile(m.file)
+	return atomicfile.Write(m.file, append(made, madeLine(h, commit)...), atomicfile.Usual)
 }
 
-// forgetMade may fail harmlessly, since nobody asks about a commit that has been pushed.
-func (r *Repo) forgetMade(h head) {
-	made, _ := os.ReadFile(r.madeFile())
+// forget may fail harmlessly, since nobody asks about a commit that has been pushed.
+func (m madeList) forget(h head) {
+	made, _ := os.ReadFile(m.file)
 	rest := slices.DeleteFunc(slices.Collect(bytes.Lines(made)), func(line []byte) bool { return bytes.HasSuffix(line, madeLine(h, "")) })
-	_ = atomicfile.Write(r.madeFile(), bytes.Join(rest, nil), atomicfile.Usual)
+	_ = atomicfile.Write(m.file, bytes.Join(rest, nil), atomicfile.Usual)
 }
 
-// notMade returns those of the commits that we did not make here for that branch.
-func (r *Repo) notMade(h head, commits []string) []string {
-	made, _ := os.ReadFile(r.madeFile())
+// others returns those of the commits that we did not make here for that branch.
+func (m madeList) others(h head, commits []string) []string {
+	made, _ := os.ReadFile(m.file)
 	return slices.DeleteFunc(slices.Clone(commits), func(commit string) bool { return bytes.Contains(made, madeLine(h, commit)) })
 }
 
@@ -88,8 +87,8 @@ type withheldError struct{ why, remedy string }
 func (e withheldError) Error() string { return e.why }
 
 // checkMerged refuses people's commits that a push would put on another branch than the one that they are on.
-func (r *Repo) checkMerged(h head, up upstream, o outgoing) error {
-	others := r.notMade(h, o.unpublished)
+func (m madeList) checkMerged(h head, up upstream, o outgoing) error {
+	others := m.others(h, o.unpublished)
 	if h.branch == up.branch || len(others) == 0 {
 		return nil
 	}
@@ -100,22 +99,22 @@ func (r *Repo) checkMerged(h head, up upstream, o outgoing) error {
 }
 
 // withheld returns, by commit, why it is not ours to push.
-func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing, newBranch bool) (map[string]error, error) {
-	commits := r.notMade(d.head, o.unpublished)
+func (d delivery) withheld(ctx context.Context, o outgoing, newBranch bool) (map[string]error, error) {
+	commits := d.repo.git.made.others(d.head, o.unpublished)
 	if len(commits) == 0 {
 		return nil, nil
 	}
-	onlyHere, err := r.git(ctx, "rev-list", d.commit, "--not", "--remotes="+d.up.remote)
+	onlyHere, err := d.repo.git.run(ctx, "rev-list", d.commit, "--not", "--remotes="+d.up.remote)
 	if err != nil {
 		return nil, err
 	}
-	if d.branch == d.up.branch && (newBranch || r.wantedBranch() != d.branch) {
+	if d.branch == d.up.branch && (newBranch || d.repo.wantedBranch() != d.branch) {
 		// A topic branch, or any new one, starts with commits that the remote has on others.
 		commits = slices.DeleteFunc(commits, func(commit string) bool { return !strings.Contains(onlyHere, commit) })
 	}
 	reasons := map[string]error{}
 	for _, commit := range commits {
-		if err := r.checkMerged(d.head, d.up, outgoing{unpublished: []string{commit}}); err != nil {
+		if err := d.repo.git.made.checkMerged(d.head, d.up, outgoing{unpublished: []string{commit}}); err != nil {
 			reasons[commit] = err
 			continue
 		}
@@ -126,12 +125,12 @@ func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing, newBranch b
 			}
 			continue
 		}
-		out, err := r.git(ctx, "diff-tree", "-r", "-c", "-z", "--root", "--no-commit-id", "--no-renames", "--name-only", commit)
+		out, err := d.repo.git.run(ctx, "diff-tree", "-r", "-c", "-z", "--root", "--no-commit-id", "--no-renames", "--name-only", commit)
 		if err != nil {
 			return nil, err
 		}
 		for name := range strings.SplitSeq(out, "\x00") {
-			if name != "" && !d.covers(name) && !r.wasIncluded(ctx, commit, name) {
+			if name != "" && !d.covers(name) && !d.repo.tree.wasIncluded(ctx, commit, name) {
 				reasons[commit] = withheldError{
 					fmt.Sprintf("your commit %.7s would go along, and %s is no file of this cluster", commit, oneLine(name)),
 					fmt.Sprintf("push it yourself with `git push %s %s`, or move it to another branch; then run the same command again", d.up.remote, d.branch),
@@ -144,11 +143,11 @@ func (r *Repo) withheld(ctx context.Context, d delivery, o outgoing, newBranch b
 }
 
 // wasIncluded reports whether cluster.yaml named a file with @ around a commit, as it does one that the commit deletes or renames.
-func (r *Repo) wasIncluded(ctx context.Context, commit, name string) bool {
+func (w workTree) wasIncluded(ctx context.Context, commit, name string) bool {
 	for _, revision := range []string{commit + "^", commit} {
-		text, _ := r.git(ctx, "cat-file", "blob", revision+":"+r.prefix+"cluster.yaml")
+		text, _ := w.git.run(ctx, "cat-file", "blob", revision+":"+w.prefix+"cluster.yaml")
 		for _, match := range includedFile.FindAllStringSubmatch(text, -1) {
-			if path.Join(r.prefix, match[1]) == name {
+			if path.Join(w.prefix, match[1]) == name {
 				return true
 			}
 		}

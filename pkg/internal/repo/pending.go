@@ -24,10 +24,10 @@ type pending struct {
 	Entries             []entry
 }
 
-func (r *Repo) pendingFile() string { return filepath.Join(r.gitDir, "pools", "pending.json") }
+func (w workTree) pendingFile() string { return filepath.Join(w.gitDir, "pools", "pending.json") }
 
 // land writes the files, and then puts the commit on its branch.
-func (r *Repo) land(ctx context.Context, p pending, files []file) error {
+func (w workTree) land(ctx context.Context, p pending, files []file) error {
 	if len(p.Entries) == 0 && p.Commit == p.Parent {
 		return nil
 	}
@@ -35,32 +35,32 @@ func (r *Repo) land(ctx context.Context, p pending, files []file) error {
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(r.pendingFile(), note, atomicfile.Usual); err != nil {
+	if err := atomicfile.Write(w.pendingFile(), note, atomicfile.Usual); err != nil {
 		return err
 	}
-	if err := r.putAll(files); err != nil {
+	if err := w.putAll(files); err != nil {
 		return err
 	}
-	if err := r.stage(ctx, p.Entries); err != nil {
+	if err := w.stage(ctx, p.Entries); err != nil {
 		return err
 	}
 	if p.Commit != p.Parent {
-		if err := r.moveRef(ctx, p.Ref, p.Parent, p.Commit, "commit"); err != nil {
+		if err := w.git.moveRef(ctx, p.Ref, p.Parent, p.Commit, "commit"); err != nil {
 			return err
 		}
 	}
-	r.forgetPending()
+	w.forgetPending()
 	return nil
 }
 
 // forgetPending may fail harmlessly: finishPending acts on no note that has gone stale.
-func (r *Repo) forgetPending() { _ = os.Remove(r.pendingFile()) }
+func (w workTree) forgetPending() { _ = os.Remove(w.pendingFile()) }
 
 // finishPending lands the commit of a killed run if the branch has not moved and all of its files are
 // in place. Otherwise the work tree is left to speak for itself, since someone may have edited it.
 // It returns the branch's commit.
-func (r *Repo) finishPending(ctx context.Context, h head) (string, error) {
-	note, err := os.ReadFile(r.pendingFile())
+func (w workTree) finishPending(ctx context.Context, h head) (string, error) {
+	note, err := os.ReadFile(w.pendingFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return h.commit, nil
 	}
@@ -70,30 +70,30 @@ func (r *Repo) finishPending(ctx context.Context, h head) (string, error) {
 	var p pending
 	complete := json.Unmarshal(note, &p) == nil && p.Ref == h.ref() && p.Parent == h.commit
 	for _, e := range p.Entries {
-		atomicfile.Sweep(r.abs(e.Path))
-		complete = complete && r.inPlace(ctx, e)
+		atomicfile.Sweep(w.abs(e.Path))
+		complete = complete && w.inPlace(ctx, e)
 	}
 	if complete {
 		// A commit that `git gc` has pruned in the meantime is not found.
-		found, _ := r.resolve(ctx, p.Commit+"^{commit}")
+		found, _ := w.git.resolve(ctx, p.Commit+"^{commit}")
 		complete = found != ""
 	}
 	if !complete {
-		r.forgetPending()
+		w.forgetPending()
 		return h.commit, nil
 	}
-	return p.Commit, r.land(ctx, p, nil)
+	return p.Commit, w.land(ctx, p, nil)
 }
 
-func (r *Repo) inPlace(ctx context.Context, e entry) bool {
+func (w workTree) inPlace(ctx context.Context, e entry) bool {
 	if e.Mode == filemode.Empty {
-		_, err := os.Lstat(r.abs(e.Path))
+		_, err := os.Lstat(w.abs(e.Path))
 		return errors.Is(err, fs.ErrNotExist)
 	}
 	if e.Mode == filemode.Symlink {
-		target, _ := os.Readlink(r.abs(e.Path))
+		target, _ := os.Readlink(w.abs(e.Path))
 		return plumbing.ComputeHash(plumbing.BlobObject, []byte(filepath.ToSlash(target))).String() == e.Blob
 	}
-	blob, err := r.git(ctx, "hash-object", "--", e.Path)
+	blob, err := w.git.run(ctx, "hash-object", "--", e.Path)
 	return err == nil && blob == e.Blob
 }

@@ -18,6 +18,7 @@ var errStale = errors.New("the plan is stale")
 // A delivery is a branch on its way to the remote.
 type delivery struct {
 	head
+	repo  *Repo
 	up    upstream
 	fresh string // the commit that was just made, if any
 	// paths are the cluster's files and folders, which the commit was planned from.
@@ -34,31 +35,31 @@ func (d delivery) covers(name string) bool {
 
 // publish pushes the branch, always as a fast-forward, if it is ahead. If others have pushed, it sends our commits
 // rebuilt on theirs. It returns what it pushed, or "", and whether that leaves out commits of the user's.
-func (r *Repo) publish(ctx context.Context, d delivery) (pushed string, partial bool, err error) {
-	local, l := context.WithoutCancel(ctx), r.link(d.up.remote)
-	known, err := r.resolve(local, d.up.tracking())
+func (d delivery) publish(ctx context.Context) (pushed string, partial bool, err error) {
+	local, l := context.WithoutCancel(ctx), d.repo.git.link(d.up.remote)
+	known, err := d.repo.git.resolve(local, d.up.tracking())
 	if err != nil {
 		return "", false, err
 	}
 	for range pushAttempts {
 		var tip string
-		if tip, partial, err = r.tipToPush(local, d, known); err != nil || tip == "" {
+		if tip, partial, err = d.tipToPush(local, known); err != nil || tip == "" {
 			return "", false, err
 		}
 		// Even a fast-forward is wrong after a force-push that we have not seen: it would bring back what was dropped.
 		if err = l.push(ctx, tip+":"+d.up.ref(), "--force-with-lease="+d.up.ref()+":"+known, "--recurse-submodules=check"); err == nil {
 			// git has done this already unless the clone follows a single, other branch. Either way it is only a cache.
-			_ = r.moveRef(local, d.up.tracking(), known, tip, "push")
+			_ = d.repo.git.moveRef(local, d.up.tracking(), known, tip, "push")
 			return tip, partial, nil
 		}
-		now, failed := r.fetch(ctx, l, d.up)
+		now, failed := d.repo.git.fetch(ctx, l, d.up)
 		if failed != nil || now == known {
 			break
 		}
-		if missing, _, failed := r.compare(local, tip, now); failed == nil && !missing {
+		if missing, _, failed := d.repo.git.compare(local, tip, now); failed == nil && !missing {
 			return tip, partial, nil // only the answer was lost
 		}
-		if lost := r.checkLease(ctx); lost != nil {
+		if lost := d.repo.checkLease(ctx); lost != nil {
 			return "", false, lost
 		}
 		known = now
@@ -67,20 +68,20 @@ func (r *Repo) publish(ctx context.Context, d delivery) (pushed string, partial 
 }
 
 // tipToPush returns a commit on top of theirs that adds only what may be pushed, or "" if there is nothing to add.
-func (r *Repo) tipToPush(ctx context.Context, d delivery, theirs string) (tip string, partial bool, err error) {
-	ahead, behind, err := r.compare(ctx, d.commit, theirs)
+func (d delivery) tipToPush(ctx context.Context, theirs string) (tip string, partial bool, err error) {
+	ahead, behind, err := d.repo.git.compare(ctx, d.commit, theirs)
 	if err != nil || !ahead {
 		return "", false, err
 	}
-	o, err := r.outgoing(ctx, d.up, d.commit, theirs)
+	o, err := d.repo.git.outgoing(ctx, d.up, d.commit, theirs)
 	if err != nil {
 		return "", false, err
 	}
-	withheld, err := r.withheld(ctx, d, o, theirs == "")
+	withheld, err := d.withheld(ctx, o, theirs == "")
 	if err != nil || !behind && len(o.dropped)+len(withheld) == 0 {
 		return d.commit, false, err
 	}
-	own, foreign, err := r.unpushed(ctx, d.commit, theirs, d.fresh, o)
+	own, foreign, err := d.repo.git.unpushed(ctx, d.commit, theirs, d.fresh, o)
 	if err != nil {
 		return "", false, err
 	}
@@ -90,7 +91,7 @@ func (r *Repo) tipToPush(ctx context.Context, d delivery, theirs string) (tip st
 	}
 	// Without the user's commits, ours would start a history of their own on a branch that the remote lacks.
 	if !d.undoable && theirs != "" {
-		tip, err = r.replay(ctx, d.head, own, theirs, r.settleState)
+		tip, err = d.repo.git.replay(ctx, d.head, own, theirs, d.repo.tree.settleState)
 		return tip, foreign || len(withheld) > 0, err
 	}
 	for _, commit := range o.unpublished {
@@ -98,26 +99,26 @@ func (r *Repo) tipToPush(ctx context.Context, d delivery, theirs string) (tip st
 			return "", false, withheld[commit]
 		}
 	}
-	if err := r.checkNotStale(ctx, d, o, theirs); err != nil {
+	if err := d.checkNotStale(ctx, o, theirs); err != nil {
 		return "", false, err
 	}
 	if foreign || len(withheld) > 0 {
 		return "", false, errForeignCommits
 	}
-	tip, err = r.replay(ctx, d.head, own, theirs, nil)
+	tip, err = d.repo.git.replay(ctx, d.head, own, theirs, nil)
 	return tip, false, err
 }
 
 // checkNotStale fails if the cluster's files on the remote are no longer those that the branch started from.
-func (r *Repo) checkNotStale(ctx context.Context, d delivery, o outgoing, theirs string) error {
-	fork, err := r.ask(ctx, "merge-base", d.commit, theirs)
+func (d delivery) checkNotStale(ctx context.Context, o outgoing, theirs string) error {
+	fork, err := d.repo.git.ask(ctx, "merge-base", d.commit, theirs)
 	if err != nil {
 		return err
 	}
 	if len(o.dropped) > 0 {
 		fork = o.dropped[0]
 	}
-	edits, err := r.diff(ctx, fork, theirs, d.paths...)
+	edits, err := d.repo.git.diff(ctx, fork, theirs, d.paths...)
 	if err == nil && len(edits) > 0 {
 		return fmt.Errorf("someone has just changed %s there, so %w", edits[0].after.Path, errStale)
 	}
@@ -125,44 +126,45 @@ func (r *Repo) checkNotStale(ctx context.Context, d delivery, o outgoing, theirs
 }
 
 // settleState lets whoever holds the lock have the last word on the cluster's state.
-func (r *Repo) settleState(ours, _ entry) (entry, bool) { return ours, r.isState(ours.Path) }
+func (w workTree) settleState(ours, _ entry) (entry, bool) { return ours, w.isState(ours.Path) }
 
 // deliver publishes a branch, and then has move put it at what was pushed.
-func (r *Repo) deliver(ctx context.Context, d delivery, done Recorded, move func(to string) error) (Recorded, error) {
-	pushed, partial, err := r.publish(ctx, d)
+func (d delivery) deliver(ctx context.Context, done Recorded, move func(to string) error) (Recorded, error) {
+	pushed, partial, err := d.publish(ctx)
 	if err != nil || pushed == "" {
 		return done, err
 	}
 	local := context.WithoutCancel(ctx)
 	if !partial {
-		r.forgetMade(d.head)
+		d.repo.git.made.forget(d.head)
 	}
 	done.PushedTo = d.up.String()
 	if d.up.untracked {
 		// Only for the user's convenience, as `git push --set-upstream` does.
-		_, _ = r.git(local, "config", "branch."+d.branch+".remote", d.up.remote)
-		_, _ = r.git(local, "config", "branch."+d.branch+".merge", d.up.ref())
+		_, _ = d.repo.git.run(local, "config", "branch."+d.branch+".remote", d.up.remote)
+		_, _ = d.repo.git.run(local, "config", "branch."+d.branch+".merge", d.up.ref())
 	}
 	if pushed == d.commit {
 		return done, nil
 	}
 	if d.fresh != "" {
-		short, _ := r.git(local, "rev-parse", "--short", pushed)
+		short, _ := d.repo.git.run(local, "rev-parse", "--short", pushed)
 		done.Hash = cmp.Or(short, pushed)
 	}
 	err = errForeignCommits
 	if !partial {
 		err = move(pushed)
 	}
-	if err != nil && r.settings.Warn != nil {
-		r.settings.Warn(fmt.Sprintf("the record is on %s, but %s could not follow: %v\nhint: run `git pull --rebase --autostash %s %s`",
+	if err != nil && d.repo.settings.Warn != nil {
+		d.repo.settings.Warn(fmt.Sprintf("the record is on %s, but %s could not follow: %v\nhint: run `git pull --rebase --autostash %s %s`",
 			d.up, d.name(), err, d.up.remote, d.up.branch))
 	}
 	return done, nil
 }
 
 // remedy says what to do about a commit that was undone because it could not be pushed.
-func (r *Repo) remedy(up upstream, err error) string {
+func (d delivery) remedy(err error) string {
+	up := d.up
 	_, diverged := errors.AsType[divergence](err)
 	withheld, isWithheld := errors.AsType[withheldError](err)
 	switch {
@@ -176,7 +178,7 @@ func (r *Repo) remedy(up upstream, err error) string {
 		return "push the submodule's commits, then run the same command again"
 	case !strings.Contains(err.Error(), "[remote rejected]"):
 		return fmt.Sprintf("make sure that you can push to %s and run the same command again, or go on without the remote with --offline", up)
-	case r.settings.StateBranch != "":
+	case d.repo.settings.StateBranch != "":
 		return fmt.Sprintf("let the remote accept your pushes to %s, or choose another git.state_branch", up.branch)
 	}
 	return fmt.Sprintf("if %s is protected, set git.state_branch in cluster.yaml to a branch that you may push to, such as pools-state", up.branch)

@@ -52,7 +52,7 @@ func (r *Repo) Record(ctx context.Context, c Change) (Recorded, error) {
 		return Recorded{}, err
 	}
 	local := context.WithoutCancel(ctx)
-	unlock, err := r.lockBranch(local)
+	unlock, err := r.git.lockBranch(local)
 	if err != nil {
 		return Recorded{}, err
 	}
@@ -73,19 +73,19 @@ func (r *Repo) recordOnHead(ctx context.Context, h head, up *upstream, c Change)
 	if err != nil {
 		return Recorded{}, err
 	}
-	p, done, err := r.prepare(local, h, c, files)
+	p, done, err := r.git.prepare(local, h, c, files)
 	if err != nil {
 		return Recorded{}, err
 	}
-	restoreIndex, err := r.saveIndex(local, p.Entries)
+	restoreIndex, err := r.tree.saveIndex(local, p.Entries)
 	if err != nil {
 		return Recorded{}, err
 	}
 	putBack := func() error {
-		r.forgetPending()
-		return errors.Join(restoreIndex(), r.putBack(files))
+		r.tree.forgetPending()
+		return errors.Join(restoreIndex(), r.tree.putBack(files))
 	}
-	if err := r.land(local, p, files); err != nil {
+	if err := r.tree.land(local, p, files); err != nil {
 		if c.Undo {
 			err = errors.Join(err, putBack())
 		}
@@ -95,12 +95,12 @@ func (r *Repo) recordOnHead(ctx context.Context, h head, up *upstream, c Change)
 		return done, nil
 	}
 	d := r.delivery(h, *up, c, p, files)
-	if done, err = r.deliver(ctx, d, done, func(to string) error { return r.follow(local, d.head, to) }); err == nil {
+	if done, err = d.deliver(ctx, done, func(to string) error { return r.tree.follow(local, d.head, to) }); err == nil {
 		return done, nil
 	}
-	return r.undelivered(d, done, err, func() error {
+	return d.undelivered(done, err, func() error {
 		if p.Commit != p.Parent {
-			if err := r.moveRef(local, p.Ref, p.Commit, p.Parent, "undo"); err != nil {
+			if err := r.git.moveRef(local, p.Ref, p.Commit, p.Parent, "undo"); err != nil {
 				return err
 			}
 		}
@@ -109,12 +109,12 @@ func (r *Repo) recordOnHead(ctx context.Context, h head, up *upstream, c Change)
 }
 
 func (r *Repo) delivery(h head, up upstream, c Change, p pending, files []file) delivery {
-	d := delivery{head: h, up: up, undoable: c.Undo}
+	d := delivery{repo: r, head: h, up: up, undoable: c.Undo}
 	d.commit = p.Commit
 	if p.Commit != p.Parent {
 		d.fresh = p.Commit
 	}
-	d.paths = r.ownPaths()
+	d.paths = r.tree.ownPaths()
 	for _, f := range files {
 		d.paths = append(d.paths, f.path)
 		if f.submodule != "" {
@@ -125,7 +125,7 @@ func (r *Repo) delivery(h head, up upstream, c Change, p pending, files []file) 
 }
 
 // undelivered undoes a commit that could not be pushed, if it is to be undone, and says how things stand.
-func (r *Repo) undelivered(d delivery, done Recorded, cause error, undo func() error) (Recorded, error) {
+func (d delivery) undelivered(done Recorded, cause error, undo func() error) (Recorded, error) {
 	err := fmt.Errorf("push to %s: %w", d.up, cause)
 	lost := errors.Is(cause, cluster.ErrLockLost)
 	if !d.undoable && !lost {
@@ -137,26 +137,26 @@ func (r *Repo) undelivered(d delivery, done Recorded, cause error, undo func() e
 	if lost {
 		return Recorded{}, cause
 	}
-	return Recorded{}, fmt.Errorf("%w\nyour files and history are as they were\nhint: %s", err, r.remedy(d.up, cause))
+	return Recorded{}, fmt.Errorf("%w\nyour files and history are as they were\nhint: %s", err, d.remedy(cause))
 }
 
 // prepare stores the objects of the commit, and changes nothing that the user can see.
-func (r *Repo) prepare(ctx context.Context, h head, c Change, files []file) (p pending, done Recorded, err error) {
-	if p, err = r.build(ctx, h, c, files); err == nil && p.Commit != p.Parent {
-		done.Hash, err = r.git(ctx, "rev-parse", "--short", p.Commit)
+func (g database) prepare(ctx context.Context, h head, c Change, files []file) (p pending, done Recorded, err error) {
+	if p, err = g.build(ctx, h, c, files); err == nil && p.Commit != p.Parent {
+		done.Hash, err = g.run(ctx, "rev-parse", "--short", p.Commit)
 	}
 	return p, done, err
 }
 
-func (r *Repo) build(ctx context.Context, h head, c Change, files []file) (pending, error) {
+func (g database) build(ctx context.Context, h head, c Change, files []file) (pending, error) {
 	p := pending{Ref: h.ref(), Parent: h.commit, Commit: h.commit}
-	objects := r.objects()
+	objects := g.objects()
 	defer func() { _ = objects.Close() }()
 	base, err := treeOf(objects, h.commit)
 	if err != nil {
 		return p, err
 	}
-	trustModes, err := r.git(ctx, "config", "--type=bool", "--default=true", "core.fileMode")
+	trustModes, err := g.run(ctx, "config", "--type=bool", "--default=true", "core.fileMode")
 	if err != nil {
 		return p, err
 	}
@@ -170,7 +170,7 @@ func (r *Repo) build(ctx context.Context, h head, c Change, files []file) (pendi
 		if err != nil {
 			return p, fmt.Errorf("commit %s: %w", f.path, err)
 		}
-		e, err := r.entryOf(ctx, f, old, trustModes == "true")
+		e, err := g.entryOf(ctx, f, old, trustModes == "true")
 		if err != nil {
 			return p, fmt.Errorf("commit %s: %w", f.path, err)
 		}
@@ -191,21 +191,21 @@ func (r *Repo) build(ctx context.Context, h head, c Change, files []file) (pendi
 	if err != nil {
 		return p, fmt.Errorf("store the commit: %w", err)
 	}
-	p.Commit, err = r.storeCommit(ctx, objects, newCommit(h.author, h.committer, tree.Hash, h.commit, message))
+	p.Commit, err = g.storeCommit(ctx, objects, newCommit(h.author, h.committer, tree.Hash, h.commit, message))
 	if err != nil {
 		return p, err
 	}
-	return p, r.noteMade(h, p.Commit)
+	return p, g.made.add(h, p.Commit)
 }
 
 // entryOf stores a file's new content, and returns the entry that replaces old.
-func (r *Repo) entryOf(ctx context.Context, f file, old entry, trustModes bool) (e entry, err error) {
+func (g database) entryOf(ctx context.Context, f file, old entry, trustModes bool) (e entry, err error) {
 	if f.after == nil {
 		return absent(f.path), nil
 	}
 	if f.link {
 		e = entry{Path: f.path, Mode: filemode.Symlink}
-		e.Blob, err = command{dir: r.root, stdin: f.after}.run(ctx, "hash-object", "-w", "--stdin", "--no-filters")
+		e.Blob, err = command{dir: g.root, stdin: f.after}.run(ctx, "hash-object", "-w", "--stdin", "--no-filters")
 		return e, err
 	}
 	// Checked before hashing, so that not even a loose object holds a secret in clear.
@@ -216,6 +216,6 @@ func (r *Repo) entryOf(ctx context.Context, f file, old entry, trustModes bool) 
 	if trustModes && f.perm&0o100 != 0 || !trustModes && old.Mode == filemode.Executable {
 		e.Mode = filemode.Executable
 	}
-	e.Blob, err = r.hashBlob(ctx, f.path, f.after)
+	e.Blob, err = g.hashBlob(ctx, f.path, f.after)
 	return e, err
 }

@@ -29,7 +29,7 @@ func (u upstream) on(branch string) upstream { return upstream{remote: u.remote,
 // upstream picks the branch's remote, else origin, else the only one. It is nil if there is none.
 // For a detached HEAD, whose branch is "", it names the branch that holds what is wanted.
 func (r *Repo) upstream(ctx context.Context, branch string) (*upstream, error) {
-	out, err := r.git(ctx, "config", "--list", "-z")
+	out, err := r.git.run(ctx, "config", "--list", "-z")
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (r *Repo) upstream(ctx context.Context, branch string) (*upstream, error) {
 
 // currentUpstream is the upstream of whatever is checked out.
 func (r *Repo) currentUpstream(ctx context.Context) (*upstream, error) {
-	branch, err := r.currentBranch(ctx)
+	branch, err := r.git.currentBranch(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +88,8 @@ type link struct {
 	remote string
 }
 
-func (r *Repo) link(remote string) link {
-	return link{command{dir: r.root, mayPrompt: true, config: []string{"advice.pushUpdateRejected=false", keepReflog}}, remote}
+func (g database) link(remote string) link {
+	return link{command{dir: g.root, mayPrompt: true, config: []string{"advice.pushUpdateRejected=false", keepReflog}}, remote}
 }
 
 // silent returns a link that fails where l would ask for a password.
@@ -134,66 +134,66 @@ func (l link) unreachable(ctx context.Context, err error) error {
 }
 
 // fetch updates a branch's tracking ref and returns its commit, or "" if the remote has no such branch.
-func (r *Repo) fetch(ctx context.Context, l link, up upstream) (string, error) {
+func (g database) fetch(ctx context.Context, l link, up upstream) (string, error) {
 	// Asking first tells a missing branch from a failure, and is usually the only connection.
 	refs, err := l.list(ctx, up.ref())
 	if err != nil {
 		return "", err
 	}
-	return r.track(ctx, l, up, refs[up.ref()])
+	return g.track(ctx, l, up, refs[up.ref()])
 }
 
 // track is fetch for a branch that the remote has just listed at theirs.
-func (r *Repo) track(ctx context.Context, l link, up upstream, theirs string) (string, error) {
-	known, err := r.resolve(ctx, up.tracking())
+func (g database) track(ctx context.Context, l link, up upstream, theirs string) (string, error) {
+	known, err := g.resolve(ctx, up.tracking())
 	if err != nil || known == theirs {
 		return known, err
 	}
 	if theirs == "" {
-		return "", r.moveRef(ctx, up.tracking(), known, "", "gone from the remote")
+		return "", g.moveRef(ctx, up.tracking(), known, "", "gone from the remote")
 	}
 	if err := l.fetch(ctx, "+"+up.ref()+":"+up.tracking()); err != nil {
 		return "", err
 	}
-	return r.resolve(ctx, up.tracking())
+	return g.resolve(ctx, up.tracking())
 }
 
 // compare reports whether each of two commits has history that the other lacks. "" has none.
-func (r *Repo) compare(ctx context.Context, ours, theirs string) (ahead, behind bool, err error) {
+func (g database) compare(ctx context.Context, ours, theirs string) (ahead, behind bool, err error) {
 	if ours == theirs || ours == "" || theirs == "" {
 		return ours != theirs && theirs == "", ours != theirs && ours == "", nil
 	}
-	base, err := r.ask(ctx, "merge-base", ours, theirs)
+	base, err := g.ask(ctx, "merge-base", ours, theirs)
 	return base != ours, base != theirs, err
 }
 
 // relate is compare with a branch of the remote. It deepens a shallow clone that was cut off above their common history.
-func (r *Repo) relate(ctx context.Context, up upstream, ours, theirs string) (ahead, behind bool, err error) {
-	if ahead, behind, err = r.compare(ctx, ours, theirs); err != nil || !ahead || !behind {
+func (g database) relate(ctx context.Context, up upstream, ours, theirs string) (ahead, behind bool, err error) {
+	if ahead, behind, err = g.compare(ctx, ours, theirs); err != nil || !ahead || !behind {
 		return ahead, behind, err
 	}
-	if base, err := r.ask(ctx, "merge-base", ours, theirs); err != nil || base != "" {
+	if base, err := g.ask(ctx, "merge-base", ours, theirs); err != nil || base != "" {
 		return true, true, err
 	}
-	if shallow, err := r.git(ctx, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "true" {
+	if shallow, err := g.run(ctx, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "true" {
 		return true, true, err
 	}
-	if err := r.link(up.remote).fetch(ctx, up.ref(), "--unshallow", "--refmap="); err != nil {
+	if err := g.link(up.remote).fetch(ctx, up.ref(), "--unshallow", "--refmap="); err != nil {
 		return false, false, err
 	}
-	return r.compare(ctx, ours, theirs)
+	return g.compare(ctx, ours, theirs)
 }
 
 // Deepen fetches more of a shallow clone's history, until it has a commit of the cluster that is wanted.
 func (r *Repo) Deepen(ctx context.Context, cluster string, wanted func(Commit) bool) error {
 	for depth := 16; ; depth *= 8 {
-		if shallow, err := r.git(ctx, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "true" || r.settings.Offline {
+		if shallow, err := r.git.run(ctx, "rev-parse", "--is-shallow-repository"); err != nil || shallow != "true" || r.settings.Offline {
 			return err
 		}
 		if found, err := r.ClusterLog(ctx, cluster, wanted, 1); err != nil || len(found) > 0 || depth > maxDeepening {
 			return err
 		}
-		h, err := r.head(ctx)
+		h, err := r.tree.head(ctx)
 		if err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func (r *Repo) Deepen(ctx context.Context, cluster string, wanted func(Commit) b
 		if err != nil || up == nil {
 			return err
 		}
-		if err := r.link(up.remote).fetch(ctx, up.on(cmp.Or(r.wantedBranch(), up.branch)).ref(), "--deepen="+strconv.Itoa(depth), "--refmap="); err != nil {
+		if err := r.git.link(up.remote).fetch(ctx, up.on(cmp.Or(r.wantedBranch(), up.branch)).ref(), "--deepen="+strconv.Itoa(depth), "--refmap="); err != nil {
 			return err
 		}
 	}

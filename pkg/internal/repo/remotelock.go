@@ -43,7 +43,7 @@ func (r *Repo) RemoteLock(ctx context.Context, cluster string) (*RemoteLock, err
 		return nil, err
 	}
 	return &RemoteLock{
-		repo: r, link: r.link(up.remote), cluster: cluster, ref: "refs/pools/locks/" + cluster,
+		repo: r, link: r.git.link(up.remote), cluster: cluster, ref: "refs/pools/locks/" + cluster,
 		timing: timing{
 			renew: 20 * time.Second, trust: 90 * time.Second, expire: 2 * time.Minute,
 			poll: time.Second, watch: 2 * time.Second, grace: 10 * time.Second, recheck: 500 * time.Millisecond,

@@ -27,12 +27,12 @@ const errForeignCommits divergence = "each has commits that the other lacks"
 type edit struct{ before, after entry }
 
 // diff compares two commits, either of which may be "", within paths or else everywhere.
-func (r *Repo) diff(ctx context.Context, from, to string, paths ...string) ([]edit, error) {
+func (g database) diff(ctx context.Context, from, to string, paths ...string) ([]edit, error) {
 	args := []string{"diff-tree", "-r", "-z", "--no-renames", cmp.Or(from, emptyTree), cmp.Or(to, emptyTree), "--"}
 	for _, path := range paths {
 		args = append(args, ":(literal)"+path)
 	}
-	out, err := r.git(ctx, args...)
+	out, err := g.run(ctx, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -49,8 +49,8 @@ func (r *Repo) diff(ctx context.Context, from, to string, paths ...string) ([]ed
 
 // unpushed returns, oldest first, the commits of ours that tip has and theirs lacks even as a replayed copy,
 // and whether people's commits are among those. The commit fresh has only just been made. What was dropped counts as neither.
-func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoing) (own []string, foreign bool, err error) {
-	out, err := r.git(ctx, append(plainLog(), "--left-right", "--topo-order", "--reverse", "--format=%m %H %P%n%at %ae%n%B", strings.TrimSuffix(tip+"..."+theirs, "..."), "--")...)
+func (g database) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoing) (own []string, foreign bool, err error) {
+	out, err := g.run(ctx, append(plainLog(), "--left-right", "--topo-order", "--reverse", "--format=%m %H %P%n%at %ae%n%B", strings.TrimSuffix(tip+"..."+theirs, "..."), "--")...)
 	if err != nil {
 		return nil, false, err
 	}
@@ -79,7 +79,7 @@ func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoi
 		case trailers[ClusterTrailer] == "" || len(hashes) > 2:
 			foreign = true
 		default:
-			if copied, err := r.isCopy(ctx, hashes[0], nameConflicts[content]); err != nil {
+			if copied, err := g.isCopy(ctx, hashes[0], nameConflicts[content]); err != nil {
 				return nil, false, err
 			} else if !copied {
 				own = append(own, hashes[0])
@@ -90,20 +90,20 @@ func (r *Repo) unpushed(ctx context.Context, tip, theirs, fresh string, o outgoi
 }
 
 // editsOf returns what a commit changed.
-func (r *Repo) editsOf(ctx context.Context, commit string) ([]edit, error) {
-	parent, err := r.resolve(ctx, commit+"^")
+func (g database) editsOf(ctx context.Context, commit string) ([]edit, error) {
+	parent, err := g.resolve(ctx, commit+"^")
 	if err != nil {
 		return nil, err
 	}
-	return r.diff(ctx, parent, commit)
+	return g.diff(ctx, parent, commit)
 }
 
 // isCopy reports whether candidate, which may be "", has every file as commit wrote it.
-func (r *Repo) isCopy(ctx context.Context, commit, candidate string) (bool, error) {
+func (g database) isCopy(ctx context.Context, commit, candidate string) (bool, error) {
 	if candidate == "" {
 		return false, nil
 	}
-	edits, err := r.editsOf(ctx, commit)
+	edits, err := g.editsOf(ctx, commit)
 	if err != nil || len(edits) == 0 {
 		return true, err
 	}
@@ -111,31 +111,31 @@ func (r *Repo) isCopy(ctx context.Context, commit, candidate string) (bool, erro
 	for _, e := range edits {
 		paths = append(paths, e.after.Path)
 	}
-	differences, err := r.diff(ctx, commit, candidate, paths...)
+	differences, err := g.diff(ctx, commit, candidate, paths...)
 	return len(differences) == 0, err
 }
 
-// A referee settles a file that both sides have changed, or declines to.
+// A conflictResolver settles a file that both sides have changed, or declines to.
 type conflictResolver func(ours, theirs entry) (winner entry, settled bool)
 
 // replay makes the same changes as commits did, one after the other, on top of onto, and returns the last commit.
 // Files are never merged: a SOPS file would lose its MAC, and two counts may each be right only alone.
-func (r *Repo) replay(ctx context.Context, h head, commits []string, onto string, settle conflictResolver) (string, error) {
+func (g database) replay(ctx context.Context, h head, commits []string, onto string, settle conflictResolver) (string, error) {
 	for _, commit := range commits {
 		var err error
-		if onto, err = r.replayOne(ctx, h, commit, onto, settle); err != nil {
+		if onto, err = g.replayOne(ctx, h, commit, onto, settle); err != nil {
 			return "", err
 		}
 	}
 	return onto, nil
 }
 
-func (r *Repo) replayOne(ctx context.Context, h head, commit, onto string, settle conflictResolver) (string, error) {
-	edits, err := r.editsOf(ctx, commit)
+func (g database) replayOne(ctx context.Context, h head, commit, onto string, settle conflictResolver) (string, error) {
+	edits, err := g.editsOf(ctx, commit)
 	if err != nil {
 		return "", err
 	}
-	objects := r.objects()
+	objects := g.objects()
 	defer func() { _ = objects.Close() }()
 	original, err := object.GetCommit(objects, plumbing.NewHash(commit))
 	if err != nil {
@@ -161,9 +161,9 @@ func (r *Repo) replayOne(ctx context.Context, h head, commit, onto string, settl
 	if err != nil {
 		return "", fmt.Errorf("store the commit: %w", err)
 	}
-	copied, err := r.storeCommit(ctx, objects, newCommit(original.Author, h.committer, tree.Hash, onto, original.Message))
-	if err != nil || len(r.notMade(h, []string{commit})) > 0 {
+	copied, err := g.storeCommit(ctx, objects, newCommit(original.Author, h.committer, tree.Hash, onto, original.Message))
+	if err != nil || len(g.made.others(h, []string{commit})) > 0 {
 		return copied, err
 	}
-	return copied, r.noteMade(h, copied)
+	return copied, g.made.add(h, copied)
 }

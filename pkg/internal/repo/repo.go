@@ -22,15 +22,27 @@ var ErrNoRepository = errors.New("not in a git repository")
 
 // A Repo is a cluster directory within a git work tree.
 type Repo struct {
-	root      string // top of the work tree
-	prefix    string // the cluster directory from root, with a final slash; "" at the top
-	gitDir    string // this work tree's HEAD and index
-	commonDir string // objects and refs, which linked work trees share
+	git  database
+	tree workTree
 
 	settings      Settings
 	defaultBranch string // the remote's, once Sync has asked
 	lease         *Lease // while the remote's lock is held
 	unmerged      []string
+}
+
+// A database is the objects and refs of a clone. Its methods leave the files and the index alone.
+type database struct {
+	root      string // top of the work tree, where git is run
+	commonDir string // which linked work trees share
+	made      madeList
+}
+
+// A workTree is the checked-out files, with their HEAD and index.
+type workTree struct {
+	git    database
+	prefix string // the cluster directory from the top, with a final slash; "" at the top
+	gitDir string // holds HEAD and the index
 }
 
 // Settings say how a [Repo] works with its remote. The zero value commits to the checked-out branch.
@@ -79,11 +91,12 @@ func Open(ctx context.Context, dir string) (*Repo, error) {
 	if lines[4] == "sha256" {
 		return nil, fmt.Errorf("open the repository of %s: SHA-256 repositories are not supported\nhint: keep the cluster in one made with `git init --object-format=sha1`", dir)
 	}
-	r := &Repo{root: filepath.Clean(lines[0]), prefix: lines[1], gitDir: filepath.Clean(lines[2]), commonDir: filepath.Clean(lines[3])}
-	if !filepath.IsAbs(r.commonDir) {
-		r.commonDir = filepath.Join(dir, r.commonDir)
+	git := database{root: filepath.Clean(lines[0]), commonDir: filepath.Clean(lines[3])}
+	if !filepath.IsAbs(git.commonDir) {
+		git.commonDir = filepath.Join(dir, git.commonDir)
 	}
-	return r, nil
+	git.made = madeList{filepath.Join(git.commonDir, "pools", "unpushed")}
+	return &Repo{git: git, tree: workTree{git: git, prefix: lines[1], gitDir: filepath.Clean(lines[2])}}, nil
 }
 
 // Init is [Open], after making dir and, if it is in no repository, a repository on the branch main.
@@ -101,25 +114,25 @@ func Init(ctx context.Context, dir string) (*Repo, error) {
 }
 
 // Root returns the top of the work tree.
-func (r *Repo) Root() string { return r.root }
+func (r *Repo) Root() string { return r.git.root }
 
 // BackupDir returns a folder that all work trees of a clone share, and that no commit, push or git clean reaches.
-func (r *Repo) BackupDir() string { return filepath.Join(r.commonDir, "pools", "backups") }
+func (r *Repo) BackupDir() string { return filepath.Join(r.git.commonDir, "pools", "backups") }
 
 // ownPaths are the files and folders that every cluster directory has. It may hold others' too.
-func (r *Repo) ownPaths() []string {
-	return []string{r.prefix + "cluster.yaml", r.prefix + ".sops.yaml", r.prefix + "secrets/", r.prefix + stateDir}
+func (w workTree) ownPaths() []string {
+	return []string{w.prefix + "cluster.yaml", w.prefix + ".sops.yaml", w.prefix + "secrets/", w.prefix + stateDir}
 }
 
 // abs turns a path as git spells it into one for the operating system.
-func (r *Repo) abs(path string) string {
-	return filepath.Join(r.root, filepath.FromSlash(path))
+func (w workTree) abs(path string) string {
+	return filepath.Join(w.git.root, filepath.FromSlash(path))
 }
 
 // objects opens the object database. It notices no new packs, so it is not to be kept across a fetch.
-func (r *Repo) objects() *filesystem.Storage {
-	return filesystem.NewStorageWithOptions(osfs.New(r.commonDir), cache.NewObjectLRUDefault(), filesystem.Options{
-		AlternatesFS:    osfs.New(filepath.VolumeName(r.commonDir) + string(filepath.Separator)),
+func (g database) objects() *filesystem.Storage {
+	return filesystem.NewStorageWithOptions(osfs.New(g.commonDir), cache.NewObjectLRUDefault(), filesystem.Options{
+		AlternatesFS:    osfs.New(filepath.VolumeName(g.commonDir) + string(filepath.Separator)),
 		KeepDescriptors: true,
 	})
 }

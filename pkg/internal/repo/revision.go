@@ -13,7 +13,7 @@ import (
 // ReadAt returns a file, named relative to the cluster directory, as it is at any revision that git
 // understands. If that revision has no such file, the error wraps [fs.ErrNotExist].
 func (r *Repo) ReadAt(ctx context.Context, rev, name string) ([]byte, error) {
-	commit, err := r.commitOf(ctx, rev)
+	commit, err := r.git.commitOf(ctx, rev)
 	if err != nil {
 		return nil, err
 	}
@@ -26,18 +26,18 @@ func (r *Repo) ReadAt(ctx context.Context, rev, name string) ([]byte, error) {
 
 // Abbreviate returns the short hash of the commit that rev names.
 func (r *Repo) Abbreviate(ctx context.Context, rev string) (string, error) {
-	commit, err := r.commitOf(ctx, rev)
+	commit, err := r.git.commitOf(ctx, rev)
 	if err != nil {
 		return "", err
 	}
-	return r.git(ctx, "rev-parse", "--short", commit)
+	return r.git.run(ctx, "rev-parse", "--short", commit)
 }
 
-func (r *Repo) commitOf(ctx context.Context, rev string) (string, error) {
+func (g database) commitOf(ctx context.Context, rev string) (string, error) {
 	// In two steps, since a rev such as ":/text" would take the suffix for its own.
-	id, err := r.git(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", rev)
+	id, err := g.run(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", rev)
 	if err == nil && !strings.HasPrefix(id, "^") {
-		if id, err = r.resolve(ctx, id+"^{commit}"); err == nil && id != "" {
+		if id, err = g.resolve(ctx, id+"^{commit}"); err == nil && id != "" {
 			return id, nil
 		}
 	}
@@ -49,19 +49,19 @@ func (r *Repo) commitOf(ctx context.Context, rev string) (string, error) {
 
 // readIn is ReadAt for the hash of a commit. git follows links, and fetches what a partial clone lacks.
 func (r *Repo) readIn(ctx context.Context, commit, name string) ([]byte, error) {
-	name = path.Join(r.prefix, filepath.ToSlash(name))
+	name = path.Join(r.tree.prefix, filepath.ToSlash(name))
 	if !fs.ValidPath(name) || strings.Contains(name, "\n") {
 		return nil, fs.ErrNotExist
 	}
-	content, err := r.readBlob(ctx, commit, name)
-	if errors.Is(err, fs.ErrNotExist) && r.hasSubmodules() {
+	content, err := r.git.readBlob(ctx, commit, name)
+	if errors.Is(err, fs.ErrNotExist) && r.tree.hasSubmodules() {
 		return r.readThrough(ctx, commit, name)
 	}
 	return content, err
 }
 
-func (r *Repo) readBlob(ctx context.Context, commit, name string) ([]byte, error) {
-	out, err := command{dir: r.root, stdin: []byte(commit + ":" + name + "\n")}.run(ctx, "cat-file", "--batch=%(objecttype)", "--follow-symlinks")
+func (g database) readBlob(ctx context.Context, commit, name string) ([]byte, error) {
+	out, err := command{dir: g.root, stdin: []byte(commit + ":" + name + "\n")}.run(ctx, "cat-file", "--batch=%(objecttype)", "--follow-symlinks")
 	if err != nil {
 		return nil, err
 	}

@@ -18,31 +18,31 @@ const stateDir = "state/"
 // quickFetchTimeout bounds a look at the remote that we can do without.
 const quickFetchTimeout = 10 * time.Second
 
-func (r *Repo) isState(path string) bool { return strings.HasPrefix(path, r.prefix+stateDir) }
+func (w workTree) isState(path string) bool { return strings.HasPrefix(path, w.prefix+stateDir) }
 
 // ReadState reads a file of the cluster directory, such as "state/snapshot.yaml". Once a state branch has
 // held any of the cluster's state, that comes from there alone. If there is no such file, the error wraps [fs.ErrNotExist].
 func (r *Repo) ReadState(name string) ([]byte, error) {
-	ctx, path := context.Background(), r.prefix+name
-	if r.isState(path) {
+	ctx, path := context.Background(), r.tree.prefix+name
+	if r.tree.isState(path) {
 		tip, err := r.stateTip(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if moved, err := r.hasHeldState(ctx, tip); err != nil {
+		if moved, err := r.tree.hasHeldState(ctx, tip); err != nil {
 			return nil, err
 		} else if moved {
 			return r.readIn(ctx, tip, name)
 		}
 	}
-	return os.ReadFile(r.abs(path))
+	return os.ReadFile(r.tree.abs(path))
 }
 
-func (r *Repo) hasHeldState(ctx context.Context, tip string) (bool, error) {
+func (w workTree) hasHeldState(ctx context.Context, tip string) (bool, error) {
 	if tip == "" {
 		return false, nil
 	}
-	commit, err := r.git(ctx, "rev-list", "--max-count=1", tip, "--", ":(literal)"+r.prefix+stateDir)
+	commit, err := w.git.run(ctx, "rev-list", "--max-count=1", tip, "--", ":(literal)"+w.prefix+stateDir)
 	return commit != "", err
 }
 
@@ -51,7 +51,7 @@ func (r *Repo) stateTip(ctx context.Context) (string, error) {
 	if r.settings.StateBranch == "" {
 		return "", nil
 	}
-	ours, err := r.resolve(ctx, branches+r.settings.StateBranch)
+	ours, err := r.git.resolve(ctx, branches+r.settings.StateBranch)
 	if err != nil {
 		return "", err
 	}
@@ -59,11 +59,11 @@ func (r *Repo) stateTip(ctx context.Context) (string, error) {
 	if err != nil || up == nil {
 		return ours, err
 	}
-	theirs, err := r.resolve(ctx, up.on(r.settings.StateBranch).tracking())
+	theirs, err := r.git.resolve(ctx, up.on(r.settings.StateBranch).tracking())
 	if err != nil {
 		return "", err
 	}
-	if ahead, _, err := r.compare(ctx, ours, theirs); err != nil || ahead {
+	if ahead, _, err := r.git.compare(ctx, ours, theirs); err != nil || ahead {
 		return ours, err
 	}
 	return theirs, nil
@@ -82,10 +82,10 @@ func (r *Repo) FetchState(ctx context.Context) {
 		return
 	}
 	state := up.on(r.settings.StateBranch)
-	known, _ := r.resolve(ctx, state.tracking())
-	refspecs, _ := r.ask(ctx, "config", "--get-all", "remote."+up.remote+".fetch")
+	known, _ := r.git.resolve(ctx, state.tracking())
+	refspecs, _ := r.git.ask(ctx, "config", "--get-all", "remote."+up.remote+".fetch")
 	if known == "" || !strings.Contains(refspecs, branches+"*:") && !strings.Contains(refspecs, state.ref()+":") {
-		_, _ = r.fetch(ctx, r.link(up.remote).silent(), state)
+		_, _ = r.git.fetch(ctx, r.git.link(up.remote).silent(), state)
 	}
 }
 
@@ -94,7 +94,7 @@ func (r *Repo) checkStateBranch(ctx context.Context) error {
 	if r.settings.StateBranch == "" {
 		return nil
 	}
-	trees, err := r.git(ctx, "worktree", "list", "--porcelain")
+	trees, err := r.git.run(ctx, "worktree", "list", "--porcelain")
 	if err == nil && slices.Contains(strings.Split(trees, "\n"), "branch "+branches+r.settings.StateBranch) {
 		return fmt.Errorf("git.state_branch is %s, which is checked out\nhint: switch to another branch (see `git worktree list`), or choose another name", r.settings.StateBranch)
 	}
@@ -102,12 +102,12 @@ func (r *Repo) checkStateBranch(ctx context.Context) error {
 }
 
 func (r *Repo) syncStateBranch(ctx context.Context, h head, up upstream, listed string) error {
-	theirs, err := r.track(ctx, r.link(up.remote), up, listed)
+	theirs, err := r.git.track(ctx, r.git.link(up.remote), up, listed)
 	if err != nil {
 		return err
 	}
 	h.branch = up.branch
-	if h.commit, err = r.resolve(ctx, h.ref()); err != nil {
+	if h.commit, err = r.git.resolve(ctx, h.ref()); err != nil {
 		return err
 	}
 	tip, err := r.catchUp(ctx, h, up, theirs)
@@ -117,7 +117,7 @@ func (r *Repo) syncStateBranch(ctx context.Context, h head, up upstream, listed 
 	if err != nil || tip == h.commit {
 		return err
 	}
-	return r.moveRef(context.WithoutCancel(ctx), h.ref(), h.commit, tip, "sync")
+	return r.git.moveRef(context.WithoutCancel(ctx), h.ref(), h.commit, tip, "sync")
 }
 
 // recordOnStateBranch leaves HEAD and the index alone. The branch starts with no parent, so it never
@@ -127,14 +127,14 @@ func (r *Repo) recordOnStateBranch(ctx context.Context, h head, up *upstream, c 
 	local := context.WithoutCancel(ctx)
 	reviewed := h.commit
 	h.branch = r.settings.StateBranch
-	stood, err := r.resolve(local, h.ref())
+	stood, err := r.git.resolve(local, h.ref())
 	if err != nil {
 		return Recorded{}, err
 	}
 	if h.commit, err = r.stateTip(local); err != nil {
 		return Recorded{}, err
 	}
-	if c.Include, err = r.includeOldState(local, h.commit, c); err != nil {
+	if c.Include, err = r.tree.includeOldState(local, h.commit, c); err != nil {
 		return Recorded{}, err
 	}
 	files, err := r.collect(local, c)
@@ -147,34 +147,34 @@ func (r *Repo) recordOnStateBranch(ctx context.Context, h head, up *upstream, c 
 	for i := range named {
 		named[i].path, named[i].submodule = named[i].named, ""
 	}
-	p, done, err := r.prepare(local, h, c, named)
+	p, done, err := r.git.prepare(local, h, c, named)
 	if err != nil {
 		return Recorded{}, err
 	}
 	if p.Commit != stood {
-		if err := r.moveRef(local, p.Ref, stood, p.Commit, "commit"); err != nil {
+		if err := r.git.moveRef(local, p.Ref, stood, p.Commit, "commit"); err != nil {
 			return Recorded{}, fmt.Errorf("commit: %w", err)
 		}
 	}
-	files = slices.DeleteFunc(files, func(f file) bool { return r.isState(f.named) || f.submodule != "" })
+	files = slices.DeleteFunc(files, func(f file) bool { return r.tree.isState(f.named) || f.submodule != "" })
 	undo := func() error {
 		if p.Commit != stood {
-			if err := r.moveRef(local, p.Ref, p.Commit, stood, "undo"); err != nil {
+			if err := r.git.moveRef(local, p.Ref, p.Commit, stood, "undo"); err != nil {
 				return err
 			}
 		}
-		return r.putBack(files)
+		return r.tree.putBack(files)
 	}
-	if err := r.putAll(files); err != nil {
+	if err := r.tree.putAll(files); err != nil {
 		return Recorded{}, errors.Join(fmt.Errorf("commit: %w", err), undo())
 	}
 	if up != nil {
 		d := r.delivery(h, up.on(h.branch), c, p, named)
-		done, err = r.deliver(ctx, d, done, func(to string) error { return r.moveRef(local, p.Ref, p.Commit, to, "rebuild") })
+		done, err = d.deliver(ctx, done, func(to string) error { return r.git.moveRef(local, p.Ref, p.Commit, to, "rebuild") })
 		if err != nil {
-			return r.undelivered(d, done, err, undo)
+			return d.undelivered(done, err, undo)
 		}
-		if merged, _ := r.resolve(local, up.on(r.wantedBranch()).tracking()); merged != "" {
+		if merged, _ := r.git.resolve(local, up.on(r.wantedBranch()).tracking()); merged != "" {
 			reviewed = merged
 		}
 	}
@@ -182,20 +182,20 @@ func (r *Repo) recordOnStateBranch(ctx context.Context, h head, up *upstream, c 
 }
 
 // includeOldState has the first commit of any state take along what the work tree holds of it, which is not read again.
-func (r *Repo) includeOldState(ctx context.Context, tip string, c Change) ([]string, error) {
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(c.Files)), func(name string) bool { return r.isState(r.prefix + name) }) {
+func (w workTree) includeOldState(ctx context.Context, tip string, c Change) ([]string, error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(c.Files)), func(name string) bool { return w.isState(w.prefix + name) }) {
 		return c.Include, nil
 	}
-	if moved, err := r.hasHeldState(ctx, tip); err != nil || moved {
+	if moved, err := w.hasHeldState(ctx, tip); err != nil || moved {
 		return c.Include, err
 	}
-	old, err := fs.Glob(os.DirFS(r.abs(r.prefix)), stateDir+"*.yaml")
+	old, err := fs.Glob(os.DirFS(w.abs(w.prefix)), stateDir+"*.yaml")
 	return slices.Concat(c.Include, old), err
 }
 
 func (r *Repo) noteUnmerged(ctx context.Context, reviewed string, files []file) error {
 	for _, f := range files {
-		blob, err := r.resolve(ctx, cmp.Or(reviewed, emptyTree)+":"+f.path)
+		blob, err := r.git.resolve(ctx, cmp.Or(reviewed, emptyTree)+":"+f.path)
 		if err != nil {
 			return err
 		}
@@ -203,7 +203,7 @@ func (r *Repo) noteUnmerged(ctx context.Context, reviewed string, files []file) 
 		if blob != "" {
 			e = regular(f.path, blob)
 		}
-		if !r.inPlace(ctx, e) && !slices.Contains(r.unmerged, f.path) {
+		if !r.tree.inPlace(ctx, e) && !slices.Contains(r.unmerged, f.path) {
 			r.unmerged = append(r.unmerged, f.path)
 		}
 	}

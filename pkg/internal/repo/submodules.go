@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,18 +17,18 @@ import (
 
 const submodulesFile = ".gitmodules"
 
-func (r *Repo) hasSubmodules() bool {
-	_, err := os.Stat(r.abs(submodulesFile))
+func (w workTree) hasSubmodules() bool {
+	_, err := os.Stat(w.abs(submodulesFile))
 	return err == nil
 }
 
 // submoduleOf returns the submodule that the index has on the way to a path, or "".
-func (r *Repo) submoduleOf(ctx context.Context, name string) (found string, _ error) {
+func (w workTree) submoduleOf(ctx context.Context, name string) (found string, _ error) {
 	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-		if _, err := os.Lstat(r.abs(dir + "/.git")); err != nil {
+		if _, err := os.Lstat(w.abs(dir + "/.git")); err != nil {
 			continue
 		}
-		out, err := r.git(ctx, "ls-files", "--stage", "-z", "--", ":(literal)"+dir)
+		out, err := w.git.run(ctx, "ls-files", "--stage", "-z", "--", ":(literal)"+dir)
 		if err != nil {
 			return "", err
 		}
@@ -61,9 +62,9 @@ func (r *Repo) checkSubmodules(ctx context.Context, files []file) error {
 }
 
 // entryAt returns what a commit has at a path.
-func (r *Repo) entryAt(ctx context.Context, commit, name string) (entry, error) {
+func (g database) entryAt(ctx context.Context, commit, name string) (entry, error) {
 	e := absent(name)
-	out, err := r.git(ctx, "ls-tree", "-z", commit, "--", ":(literal)"+name)
+	out, err := g.run(ctx, "ls-tree", "-z", commit, "--", ":(literal)"+name)
 	if err == nil && out != "" {
 		_, err = fmt.Sscanf(out, "%o %s %s", &e.Mode, new(string), &e.Blob)
 	}
@@ -73,10 +74,10 @@ func (r *Repo) entryAt(ctx context.Context, commit, name string) (entry, error) 
 // readThrough reads a path of a commit, going through links and into submodules.
 func (r *Repo) readThrough(ctx context.Context, commit, name string) ([]byte, error) {
 	type module struct {
-		*Repo
+		database
 		commit, prefix string
 	}
-	modules := []module{{r, commit, ""}}
+	modules := []module{{r.git, commit, ""}}
 	locate := func(name string) (module, string) {
 		for _, m := range slices.Backward(modules) {
 			if rest, inside := strings.CutPrefix(name, m.prefix); inside {
@@ -92,9 +93,9 @@ func (r *Repo) readThrough(ctx context.Context, commit, name string) ([]byte, er
 		case err != nil:
 			return "", err
 		case e.Mode == filemode.Symlink:
-			return m.git(ctx, "cat-file", "blob", e.Blob)
+			return m.run(ctx, "cat-file", "blob", e.Blob)
 		case e.Mode == filemode.Submodule:
-			sub, err := m.openSubmodule(ctx, e)
+			sub, err := openSubmodule(ctx, m.database, e, !r.settings.Offline && r.settings.Command != "")
 			modules = append(modules, module{sub, e.Blob, name + "/"})
 			return "", err
 		}
@@ -110,10 +111,10 @@ func (r *Repo) readThrough(ctx context.Context, commit, name string) ([]byte, er
 }
 
 // openSubmodule gets the submodule's commit if the clone lacks it, but only for a command that fetches anyway.
-func (r *Repo) openSubmodule(ctx context.Context, e entry) (*Repo, error) {
-	sub := &Repo{root: r.abs(e.Path), settings: r.settings}
+func openSubmodule(ctx context.Context, parent database, e entry, mayFetch bool) (database, error) {
+	sub := database{root: filepath.Join(parent.root, filepath.FromSlash(e.Path))}
 	isCloned := func() bool {
-		_, err := os.Lstat(sub.abs(".git"))
+		_, err := os.Lstat(filepath.Join(sub.root, ".git"))
 		return err == nil
 	}
 	hasCommit := func() bool {
@@ -124,14 +125,14 @@ func (r *Repo) openSubmodule(ctx context.Context, e entry) (*Repo, error) {
 	switch {
 	case hasCommit():
 		return sub, nil
-	case r.settings.Offline || r.settings.Command == "":
+	case !mayFetch:
 	case isCloned():
-		_, err = sub.git(ctx, "fetch", "--quiet", "--no-recurse-submodules")
+		_, err = sub.run(ctx, "fetch", "--quiet", "--no-recurse-submodules")
 	default:
-		_, err = r.git(ctx, "submodule", "--quiet", "update", "--init", "--", ":(literal)"+e.Path)
+		_, err = parent.run(ctx, "submodule", "--quiet", "update", "--init", "--", ":(literal)"+e.Path)
 	}
 	if hasCommit() {
 		return sub, nil
 	}
-	return nil, errors.Join(err, fmt.Errorf("this clone lacks commit %.7s of the submodule %s\nhint: run `git submodule update --init --recursive`", e.Blob, e.Path))
+	return database{}, errors.Join(err, fmt.Errorf("this clone lacks commit %.7s of the submodule %s\nhint: run `git submodule update --init --recursive`", e.Blob, e.Path))
 }

@@ -15,7 +15,7 @@ import (
 // It fails if the branch has diverged otherwise, if it lacks the branch that holds what is wanted,
 // if the remote cannot be reached, or if a commit could not be made later.
 func (r *Repo) Sync(ctx context.Context) error {
-	unlock, err := r.lockBranch(ctx)
+	unlock, err := r.git.lockBranch(ctx)
 	if err != nil {
 		return err
 	}
@@ -24,7 +24,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 	if err != nil || up == nil {
 		return err
 	}
-	l := r.link(up.remote)
+	l := r.git.link(up.remote)
 	refs, err := l.list(ctx, "HEAD", branches+"*")
 	if err != nil {
 		return err
@@ -32,10 +32,10 @@ func (r *Repo) Sync(ctx context.Context) error {
 	if err := r.learnBranches(h, up, refs); err != nil {
 		return err
 	}
-	if known, _ := r.resolve(ctx, up.tracking()); known != "" && refs[up.ref()] == "" {
+	if known, _ := r.git.resolve(ctx, up.tracking()); known != "" && refs[up.ref()] == "" {
 		return fmt.Errorf("%s has been deleted, and a run would bring its history back\nhint: if that is right, run `git push %s HEAD:%s` first", up, up.remote, up.ref())
 	}
-	theirs, err := r.track(ctx, l, *up, refs[up.ref()])
+	theirs, err := r.git.track(ctx, l, *up, refs[up.ref()])
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := r.follow(context.WithoutCancel(ctx), h, tip); err != nil {
+	if err := r.tree.follow(context.WithoutCancel(ctx), h, tip); err != nil {
 		return fmt.Errorf("bring %s up to %s: %w\nhint: combine your edits with the remote's (`git pull --rebase --autostash %s %s`), then try again", h.name(), up, err, up.remote, up.branch)
 	}
 	return nil
@@ -63,11 +63,11 @@ func (r *Repo) Sync(ctx context.Context) error {
 
 // begin is the start of all work on a branch. The upstream is nil if there is no remote, or it is not to be used.
 func (r *Repo) begin(ctx context.Context) (head, *upstream, error) {
-	h, err := r.head(ctx)
+	h, err := r.tree.head(ctx)
 	if err != nil {
 		return h, nil, err
 	}
-	if h.commit, err = r.finishPending(context.WithoutCancel(ctx), h); err != nil {
+	if h.commit, err = r.tree.finishPending(context.WithoutCancel(ctx), h); err != nil {
 		return h, nil, fmt.Errorf("finish an interrupted commit: %w", err)
 	}
 	if err := r.checkStateBranch(ctx); err != nil || r.settings.Offline {
@@ -106,24 +106,24 @@ func (r *Repo) learnBranches(h head, up *upstream, refs map[string]string) error
 
 // catchUp returns the commit at which h has all that theirs has. It moves nothing.
 func (r *Repo) catchUp(ctx context.Context, h head, up upstream, theirs string) (string, error) {
-	ahead, behind, err := r.relate(ctx, up, h.commit, theirs)
+	ahead, behind, err := r.git.relate(ctx, up, h.commit, theirs)
 	switch {
 	case err != nil || !ahead && !behind:
 		return h.commit, err
 	case !ahead:
 		return theirs, nil
 	}
-	o, err := r.outgoing(ctx, up, h.commit, theirs)
+	o, err := r.git.outgoing(ctx, up, h.commit, theirs)
 	if err != nil {
 		return "", err
 	}
-	if unmerged, is := errors.AsType[withheldError](r.checkMerged(h, up, o)); is && h.branch == "" && r.settings.StateBranch == "" {
+	if unmerged, is := errors.AsType[withheldError](r.git.made.checkMerged(h, up, o)); is && h.branch == "" && r.settings.StateBranch == "" {
 		return "", fmt.Errorf("%w, and a run would push it there\nhint: %s", unmerged, unmerged.remedy)
 	}
 	if !behind && len(o.dropped) == 0 {
 		return h.commit, nil
 	}
-	own, foreign, err := r.unpushed(ctx, h.commit, theirs, "", o)
+	own, foreign, err := r.git.unpushed(ctx, h.commit, theirs, "", o)
 	switch {
 	case err != nil:
 		return "", err
@@ -132,21 +132,21 @@ func (r *Repo) catchUp(ctx context.Context, h head, up upstream, theirs string) 
 	case foreign:
 		return "", errForeignCommits
 	case len(o.dropped) == 0:
-		return r.replay(ctx, h, own, theirs, nil)
+		return r.git.replay(ctx, h, own, theirs, nil)
 	}
 	if r.settings.Warn != nil {
 		r.settings.Warn(fmt.Sprintf("a force-push has dropped %.7s from %s, so %s lets go of it too; git reflog still has it", o.dropped[0], up, h.name()))
 	}
-	return r.replay(ctx, h, own, theirs, r.settleState)
+	return r.git.replay(ctx, h, own, theirs, r.tree.settleState)
 }
 
 // requireBranch keeps an old topic branch from undoing what has been merged since.
 func (r *Repo) requireBranch(ctx context.Context, h head, tip string, wanted upstream, listed string) error {
-	theirs, err := r.track(ctx, r.link(wanted.remote), wanted, listed)
+	theirs, err := r.git.track(ctx, r.git.link(wanted.remote), wanted, listed)
 	if err != nil {
 		return err
 	}
-	if _, behind, err := r.relate(ctx, wanted, tip, theirs); err != nil || !behind {
+	if _, behind, err := r.git.relate(ctx, wanted, tip, theirs); err != nil || !behind {
 		return err
 	}
 	return fmt.Errorf("%s lacks commits of %s, so it may describe the cluster as it used to be\nhint: run `git merge %[2]s` or `git switch %s`; if the cluster lives on another branch, set git.branch in cluster.yaml", h.name(), wanted, wanted.branch)
@@ -154,11 +154,11 @@ func (r *Repo) requireBranch(ctx context.Context, h head, tip string, wanted ups
 
 // follow moves the checked-out branch and the work tree to a commit. Staged and modified files stay
 // as they are, and if that cannot be, nothing moves. One git process does it all, so a kill does not split it.
-func (r *Repo) follow(ctx context.Context, h head, to string) error {
+func (w workTree) follow(ctx context.Context, h head, to string) error {
 	if to == h.commit {
 		return nil
 	}
-	rewritten, _, err := r.compare(ctx, h.commit, to)
+	rewritten, _, err := w.git.compare(ctx, h.commit, to)
 	if err != nil {
 		return err
 	}
@@ -170,10 +170,10 @@ func (r *Repo) follow(ctx context.Context, h head, to string) error {
 		}
 	}
 	move := func() error {
-		if now, err := r.head(ctx); err != nil || now.branch != h.branch || now.commit != h.commit {
+		if now, err := w.head(ctx); err != nil || now.branch != h.branch || now.commit != h.commit {
 			return cmp.Or(err, errors.New("HEAD has moved in the meantime"))
 		}
-		git := command{dir: r.root, config: []string{"merge.autoStash=false", "branch." + h.name() + ".mergeOptions=", "core.hooksPath=" + os.DevNull}}
+		git := command{dir: w.git.root, config: []string{"merge.autoStash=false", "branch." + h.name() + ".mergeOptions=", "core.hooksPath=" + os.DevNull}}
 		_, err := git.run(ctx, args...)
 		return err
 	}
@@ -182,15 +182,15 @@ func (r *Repo) follow(ctx context.Context, h head, to string) error {
 		return nil
 	}
 	// git minds an edit even if the very same one is arriving, as after a pull request, unless it is staged.
-	arriving, err := r.arrivingEdits(ctx, h.commit, to)
+	arriving, err := w.arrivingEdits(ctx, h.commit, to)
 	if err != nil || len(arriving) == 0 {
 		return refusal
 	}
-	restoreIndex, err := r.saveIndex(ctx, arriving)
+	restoreIndex, err := w.saveIndex(ctx, arriving)
 	if err != nil {
 		return refusal
 	}
-	if err = r.stage(ctx, arriving); err == nil {
+	if err = w.stage(ctx, arriving); err == nil {
 		err = move()
 	}
 	if err != nil {
@@ -200,18 +200,18 @@ func (r *Repo) follow(ctx context.Context, h head, to string) error {
 }
 
 // arrivingEdits returns the cluster's files that are not staged, and already are as the commit to has them.
-func (r *Repo) arrivingEdits(ctx context.Context, from, to string) ([]entry, error) {
-	edits, err := r.diff(ctx, from, to, r.ownPaths()...)
+func (w workTree) arrivingEdits(ctx context.Context, from, to string) ([]entry, error) {
+	edits, err := w.git.diff(ctx, from, to, w.ownPaths()...)
 	if err != nil {
 		return nil, err
 	}
-	staged, err := r.git(ctx, "diff-index", "--cached", "--name-only", "-z", cmp.Or(from, emptyTree), "--")
+	staged, err := w.git.run(ctx, "diff-index", "--cached", "--name-only", "-z", cmp.Or(from, emptyTree), "--")
 	if err != nil {
 		return nil, err
 	}
 	var arriving []entry
 	for _, e := range edits {
-		if !slices.Contains(strings.Split(staged, "\x00"), e.after.Path) && r.inPlace(ctx, e.after) {
+		if !slices.Contains(strings.Split(staged, "\x00"), e.after.Path) && w.inPlace(ctx, e.after) {
 			arriving = append(arriving, e.after)
 		}
 	}
