@@ -9,6 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // A decoder fills the types of package api from YAML, by their json tags. It knows shapes and
@@ -29,7 +30,7 @@ var switches = []reflect.Type{
 }
 
 func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
-	n = resolve(n)
+	n = yamledit.Resolve(n)
 	at.present = true
 	if into.Kind() == reflect.Pointer {
 		into.Set(reflect.New(into.Type().Elem()))
@@ -62,12 +63,12 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
 		if n.Kind == yaml.SequenceNode { // which is what YAML makes of [3-5] and [3, 5]
 			var ends []string
 			for _, item := range n.Content {
-				ends = append(ends, resolve(item).Value)
+				ends = append(ends, yamledit.Resolve(item).Value)
 			}
 			n = &yaml.Node{Kind: yaml.ScalarNode, Value: "[" + strings.Join(ends, "-") + "]"}
 		}
 	case *[]api.Machine:
-		if isNull(n) {
+		if yamledit.IsNull(n) {
 			return
 		}
 	}
@@ -117,16 +118,16 @@ type structKey struct {
 
 func (d *decoder) structure(n *yaml.Node, into reflect.Value, at *place) {
 	keys := keysOf(into.Type())
-	var unknown []entry
+	var unknown []yamledit.Entry
 	for _, e := range d.mapping(n, at) {
-		i := slices.IndexFunc(keys, func(k structKey) bool { return k.name == e.name() })
+		i := slices.IndexFunc(keys, func(k structKey) bool { return k.name == e.Name() })
 		if i < 0 {
 			unknown = append(unknown, e)
 			continue
 		}
-		child, field := at.add(e.name(), e.key), into.FieldByIndex(keys[i].field)
-		if !isNull(resolve(e.value)) || slices.Contains(switches, field.Type()) {
-			d.decode(e.value, field, child)
+		child, field := at.add(e.Name(), e.Key), into.FieldByIndex(keys[i].field)
+		if !yamledit.IsNull(yamledit.Resolve(e.Value)) || slices.Contains(switches, field.Type()) {
+			d.decode(e.Value, field, child)
 		}
 	}
 	for _, e := range unknown {
@@ -144,7 +145,7 @@ func (d *decoder) list(n *yaml.Node, into reflect.Value, at *place) {
 		child.isItem = true
 		value := reflect.New(into.Type().Elem()).Elem()
 		patch, isPatch := value.Addr().Interface().(*api.Patch)
-		if isNull(resolve(item)) && !isPatch {
+		if yamledit.IsNull(yamledit.Resolve(item)) && !isPatch {
 			d.fail(child, "the item is empty; fill it in or remove it")
 		} else {
 			d.decode(item, value, child)
@@ -163,10 +164,10 @@ func (d *decoder) freeForm(n *yaml.Node, into reflect.Value, at *place) {
 			into.Set(reflect.MakeMap(into.Type()))
 		}
 		value := reflect.New(into.Type().Elem()).Elem()
-		child := at.add(e.name(), e.key)
+		child := at.add(e.Name(), e.Key)
 		child.isLabel = value.Kind() == reflect.String
-		d.decode(e.value, value, child)
-		into.SetMapIndex(reflect.ValueOf(e.name()).Convert(into.Type().Key()), value)
+		d.decode(e.Value, value, child)
+		into.SetMapIndex(reflect.ValueOf(e.Name()).Convert(into.Type().Key()), value)
 	}
 }
 
@@ -178,29 +179,29 @@ func (d *decoder) workers(n *yaml.Node, at *place) api.Workers {
 	}
 	var workers api.Workers
 	for _, e := range found {
-		pool := &api.Pool{Name: e.name()}
-		d.decode(e.value, reflect.ValueOf(pool).Elem(), at.add(pool.Name, e.key))
+		pool := &api.Pool{Name: e.Name()}
+		d.decode(e.Value, reflect.ValueOf(pool).Elem(), at.add(pool.Name, e.Key))
 		workers = append(workers, pool)
 	}
 	return workers
 }
 
 // mapping returns the sound entries of n, and records an error for whatever else it holds.
-func (d *decoder) mapping(n *yaml.Node, at *place) []entry {
-	if isNull(n) {
+func (d *decoder) mapping(n *yaml.Node, at *place) []yamledit.Entry {
+	if yamledit.IsNull(n) {
 		return nil
 	}
 	if n.Kind != yaml.MappingNode {
 		d.fail(at, "expected a mapping, not %s; write `key: value` lines, with a space after each colon", shapeOf(n))
 		return nil
 	}
-	found, flaws := entries(n)
+	found, flaws := yamledit.Entries(n)
 	for _, f := range flaws {
 		subject := at
-		if f.first != nil {
-			subject = at.at(f.name())
+		if f.First != nil {
+			subject = at.at(f.Name())
 		}
-		d.note(positionOf(f.key), subject, "%s", f.text)
+		d.note(positionOf(f.Key), subject, "%s", f.Text)
 	}
 	return found
 }

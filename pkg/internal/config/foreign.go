@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // Placeholder starts a value that import could not know, and that the user must fill in.
@@ -19,27 +21,12 @@ func ReadYAML(name string, source []byte) ([]*yaml.Node, error) {
 		return nil, fmt.Errorf("%s:%d:%d: %s", name, problem.position.line, problem.position.column, problem.text)
 	}
 	var faults []error
-	var expand func(n *yaml.Node) *yaml.Node
-	expand = func(n *yaml.Node) *yaml.Node {
-		n = resolve(n)
-		plain := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value, Line: n.Line, Column: n.Column}
-		if n.Kind != yaml.MappingNode {
-			for _, item := range n.Content {
-				plain.Content = append(plain.Content, expand(item))
-			}
-			return plain
-		}
-		found, flaws := entries(n)
-		for _, f := range flaws {
-			faults = append(faults, fmt.Errorf("%s:%d:%d: %s", name, f.key.Line, f.key.Column, f.text))
-		}
-		for _, e := range found {
-			plain.Content = append(plain.Content, expand(e.key), expand(e.value))
-		}
-		return plain
-	}
 	for i, document := range documents {
-		documents[i] = expand(document)
+		expanded, flaws := yamledit.Expand(document, func(*yaml.Node) yaml.Style { return 0 })
+		for _, f := range flaws {
+			faults = append(faults, fmt.Errorf("%s:%d:%d: %s", name, f.Key.Line, f.Key.Column, f.Text))
+		}
+		documents[i] = expanded
 	}
 	const shown = 10
 	return documents, errors.Join(faults[:min(len(faults), shown)]...)
@@ -54,13 +41,13 @@ var telltaleKeys = []string{
 // foreignFile returns the one thing worth saying about another tool's file, or nil.
 func foreignFile(document *yaml.Node) *problem {
 	const remedy = "convert it with `kubectl pools import FILE`"
-	if lookup(document, "kind") != nil && lookup(document, "controlplane") == nil {
+	if yamledit.Lookup(document, "kind") != nil && yamledit.Lookup(document, "controlplane") == nil {
 		return &problem{position: positionOf(document), text: "this is another tool's file, since it has a `kind`; " + remedy}
 	}
 	for _, key := range telltaleKeys {
 		path := strings.Split(key, ".")
-		if found := lookup(document, path[0], path[1:]...); found != nil {
-			return &problem{positionOf(found.key), key, "unknown key, which taloscluster has; remove it or, if the file is taloscluster's, " + remedy}
+		if found := yamledit.Lookup(document, path[0], path[1:]...); found != nil {
+			return &problem{positionOf(found.Key), key, "unknown key, which taloscluster has; remove it or, if the file is taloscluster's, " + remedy}
 		}
 	}
 	return nil

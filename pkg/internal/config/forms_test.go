@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // In cleanFile the count and the pause of the pool gpu are the only 7 and the only false.
@@ -31,7 +33,7 @@ func replacing(pairs ...string) func(string) string { return strings.NewReplacer
 var typedForms = map[string]func(string) string{
 	"clean":           replacing(),
 	"CRLF":            replacing("\n", "\r\n"),
-	"BOM":             func(s string) string { return byteOrderMark + s },
+	"BOM":             func(s string) string { return yamledit.ByteOrderMark + s },
 	"markers":         func(s string) string { return "---\n" + s + "...\n" },
 	"trailing spaces": replacing(":\n", ":  \n", "7\n", "7 \t\n", "false\n", "false \n"),
 	"comments":        replacing(":\n", ": # Zoë's café\n\n", "7\n", "7 # count: 1\n", "false\n", "false # für später\n"),

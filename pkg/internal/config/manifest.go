@@ -13,6 +13,7 @@ import (
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // manifest decodes an @file of Kubernetes objects. They may be Secrets, so no message here repeats a value.
@@ -52,7 +53,7 @@ func (d *decoder) manifest(n *yaml.Node, at *place) api.Manifest {
 // readObjects reads YAML as kubectl does.
 func readObjects(content []byte) ([]map[string]any, error) {
 	var objects []map[string]any
-	documents := kubeyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(bytes.TrimPrefix(content, []byte(byteOrderMark)))))
+	documents := kubeyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(bytes.TrimPrefix(content, []byte(yamledit.ByteOrderMark)))))
 	for {
 		document, err := documents.Read()
 		if errors.Is(err, io.EOF) {

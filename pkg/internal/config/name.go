@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // Name returns the cluster's name, whatever is wrong with the rest of the cluster.yaml in dir.
@@ -31,7 +32,7 @@ func Home(dir string) (name string, git api.Git, err error) {
 	if !isDNSLabel(name) {
 		return "", git, fmt.Errorf("%s: name: %s cannot start a hostname; %s", FileName, quote(name), nameRemedy)
 	}
-	if section := valueOf(document, "git"); section != nil && !isNull(section) {
+	if section := yamledit.ValueOf(document, "git"); section != nil && !yamledit.IsNull(section) {
 		r, top := &report{}, &place{position: positionOf(document), present: true}
 		at := top.add("git", section)
 		(&decoder{report: r}).decode(section, reflect.ValueOf(&git).Elem(), at)
@@ -52,15 +53,8 @@ func readDocument(dir string) (*yaml.Node, error) {
 }
 
 func nameIn(document *yaml.Node) (string, error) {
-	if value := valueOf(document, "name"); value != nil && value.Kind == yaml.ScalarNode {
+	if value := yamledit.ValueOf(document, "name"); value != nil && value.Kind == yaml.ScalarNode {
 		return value.Value, nil
 	}
 	return "", fmt.Errorf("%s: name: it is missing; add the cluster's name", FileName)
-}
-
-func valueOf(document *yaml.Node, key string) *yaml.Node {
-	if found := lookup(document, key); found != nil {
-		return resolve(found.value)
-	}
-	return nil
 }

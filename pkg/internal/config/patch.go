@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // patch decodes a string, a mapping or an @file. Patches hold secrets, so no message here repeats any
@@ -28,7 +29,9 @@ func (d *decoder) patch(n *yaml.Node, at *place) api.Patch {
 	return patch
 }
 
-func isEmpty(n *yaml.Node) bool { return isNull(n) || n.Kind != yaml.ScalarNode && len(n.Content) == 0 }
+func isEmpty(n *yaml.Node) bool {
+	return yamledit.IsNull(n) || n.Kind != yaml.ScalarNode && len(n.Content) == 0
+}
 
 func (d *decoder) patchFromFile(name string, at *place) (file, text string) {
 	content, ok := d.include(name, "patches/gpu.yaml", at)
@@ -84,7 +87,7 @@ func (d *decoder) patchText(content []byte, name string, at *place) string {
 			return ""
 		}
 	}
-	text := strings.ReplaceAll(strings.TrimPrefix(string(content), byteOrderMark), "\r\n", "\n")
+	text := strings.ReplaceAll(strings.TrimPrefix(string(content), yamledit.ByteOrderMark), "\r\n", "\n")
 	if slices.ContainsFunc(documents, hasAlias) {
 		// Talos's decoder takes a merge key for an unknown one.
 		var written []string
@@ -102,36 +105,22 @@ func hasAlias(n *yaml.Node) bool {
 }
 
 func (d *decoder) writtenOut(n *yaml.Node, at *place) string {
-	text, err := yaml.Marshal(d.standalone(n, at))
+	expanded, flaws := yamledit.Expand(n, blockStyle)
+	for _, f := range flaws {
+		d.note(positionOf(f.Key), at, "%s", f.Text)
+	}
+	text, err := yaml.Marshal(expanded)
 	if err != nil {
 		d.fail(at, "the patch cannot be written out as YAML; give it as a string, after `- |`")
 	}
 	return string(text)
 }
 
-// standalone copies n without aliases, merge keys, comments or flow style. Scalars keep their
-// spelling, on which it depends whether Talos reads 0644 or 1.10 as was meant.
-func (d *decoder) standalone(n *yaml.Node, at *place) *yaml.Node {
-	n = resolve(n)
-	copied := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value, Style: n.Style &^ yaml.FlowStyle}
-	switch n.Kind {
-	case yaml.MappingNode:
-		found, flaws := entries(n)
-		for _, f := range flaws {
-			d.note(positionOf(f.key), at, "%s", f.text)
-		}
-		for _, e := range found {
-			copied.Content = append(copied.Content, d.standalone(e.key, at), d.standalone(e.value, at))
-		}
-	case yaml.SequenceNode:
-		for _, item := range n.Content {
-			copied.Content = append(copied.Content, d.standalone(item, at))
-		}
-	default:
-		// The library does not write every folded or indented block back as it read it.
-		if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
-			copied.Style = n.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
-		}
+// blockStyle lets scalars keep their spelling, on which it depends whether Talos reads 0644 or 1.10 as was meant.
+func blockStyle(n *yaml.Node) yaml.Style {
+	// The library does not write every folded or indented block back as it read it.
+	if n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 {
+		return n.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
 	}
-	return copied
+	return n.Style &^ yaml.FlowStyle
 }

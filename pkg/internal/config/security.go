@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 var (
@@ -59,10 +60,10 @@ func isLongRule(n *yaml.Node) bool {
 	if n.Kind != yaml.MappingNode {
 		return false
 	}
-	found, _ := entries(n)
-	return slices.ContainsFunc(found, func(e entry) bool {
-		value := resolve(e.value)
-		return e.name() == "port" || e.name() == "protocol" || e.name() == "hosts" && (value.Kind != yaml.ScalarNode || isNull(value))
+	found, _ := yamledit.Entries(n)
+	return slices.ContainsFunc(found, func(e yamledit.Entry) bool {
+		value := yamledit.Resolve(e.Value)
+		return e.Name() == "port" || e.Name() == "protocol" || e.Name() == "hosts" && (value.Kind != yaml.ScalarNode || yamledit.IsNull(value))
 	})
 }
 

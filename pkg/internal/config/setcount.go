@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // SetCount returns the file with one pool's count changed, parsed and checked again; f is unchanged.
@@ -32,10 +33,10 @@ func (f *File) SetCount(pool string, count int) (*File, error) {
 		return nil, fmt.Errorf("scale %s: %d is a negative count\nhint: the pool has %d now, and cannot go below 0", pool, count, f.Cluster.Pool(pool).Count)
 	}
 	wanted := withPool(f.Cluster, pool, func(p *api.Pool) { p.Count = count })
-	return f.edit(wanted, f.cannotEdit(pool, "count", count), func(e *editor, sections []section) {
+	return f.edit(wanted, f.cannotEdit(pool, "count", count), func(e *yamledit.Editor, sections []section) {
 		for _, s := range sections {
 			if !s.External && !s.IsListed() && s.writtenCount() != s.Count {
-				e.set(s.node, "count", strconv.Itoa(s.Count))
+				e.Set(s.node, "count", strconv.Itoa(s.Count))
 			}
 		}
 	})
@@ -61,8 +62,8 @@ type section struct {
 
 // writtenCount returns the count that the YAML says by now. Only an autoscaled pool may leave it out.
 func (s section) writtenCount() int {
-	value := valueOf(s.node, "count")
-	if value == nil || isNull(value) {
+	value := yamledit.ValueOf(s.node, "count")
+	if value == nil || yamledit.IsNull(value) {
 		return s.Autoscaling.Min
 	}
 	count, _ := readInt(strings.TrimSpace(value.Value)) // the file has passed the checks
@@ -70,20 +71,21 @@ func (s section) writtenCount() int {
 }
 
 // edit returns the file after rewrite, or the refusal unless it then describes exactly the wanted cluster.
-func (f *File) edit(wanted *api.Cluster, refusal error, rewrite func(*editor, []section)) (*File, error) {
-	e, err := newEditor(f.Source)
+func (f *File) edit(wanted *api.Cluster, refusal error, rewrite func(*yamledit.Editor, []section)) (*File, error) {
+	document, err := parseDocument(f.Source)
 	if err != nil {
 		return nil, err
 	}
 	var sections []section
 	for _, pool := range wanted.Pools() {
 		path := PoolPath(pool.Name)
-		sections = append(sections, section{pool, lookup(e.document, path[0], path[1:]...).value})
+		sections = append(sections, section{pool, yamledit.Lookup(document, path[0], path[1:]...).Value})
 	}
 	// An anchor comes before its aliases, so in file order a pool is seen after all that it inherits from.
 	slices.SortFunc(sections, func(a, b section) int { return positionOf(a.node).compare(positionOf(b.node)) })
+	e := yamledit.New(f.Source, document)
 	rewrite(e, sections)
-	source, err := e.result()
+	source, err := e.Result()
 	if err != nil {
 		return nil, refusal
 	}

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 const pausedKey = "paused"
@@ -29,7 +30,7 @@ func (f *File) SetPaused(pool string, paused bool) (*File, error) {
 		return f, nil
 	}
 	wanted := withPool(f.Cluster, pool, func(p *api.Pool) { p.Paused = paused })
-	return f.edit(wanted, f.cannotEdit(pool, pausedKey, paused), func(e *editor, sections []section) {
+	return f.edit(wanted, f.cannotEdit(pool, pausedKey, paused), func(e *yamledit.Editor, sections []section) {
 		inherited := map[string]bool{}
 		for _, s := range sections {
 			inherited[s.Name] = inheritsPause(s.node)
@@ -37,7 +38,7 @@ func (f *File) SetPaused(pool string, paused bool) (*File, error) {
 		for _, s := range sections {
 			// An heir's own `paused: false` is needless once the pool that it inherits from has resumed.
 			needless := !paused && !s.Paused && !inheritsPause(s.node) && (s.Name == pool || inherited[s.Name])
-			if needless && e.unset(s.node, pausedKey, strconv.FormatBool(s.Name == pool)) {
+			if needless && e.Unset(s.node, pausedKey, strconv.FormatBool(s.Name == pool)) {
 				continue
 			}
 			if spelling, is := pausedIn(s.node); is != s.Paused {
@@ -45,7 +46,7 @@ func (f *File) SetPaused(pool string, paused bool) (*File, error) {
 				if !known {
 					value = strconv.FormatBool(s.Paused)
 				}
-				e.set(s.node, pausedKey, value)
+				e.Set(s.node, pausedKey, value)
 			}
 		}
 	})
@@ -53,13 +54,13 @@ func (f *File) SetPaused(pool string, paused bool) (*File, error) {
 
 // pausedIn returns the value that a pool has or inherits, and its spelling if it is the pool's own.
 func pausedIn(pool *yaml.Node) (spelling string, paused bool) {
-	found := lookup(pool, pausedKey)
+	found := yamledit.Lookup(pool, pausedKey)
 	if found == nil {
 		return "", false
 	}
-	text := strings.TrimSpace(resolve(found.value).Value)
+	text := strings.TrimSpace(yamledit.Resolve(found.Value).Value)
 	paused, _ = readBool(text)
-	if slices.Contains(pool.Content, found.key) {
+	if slices.Contains(pool.Content, found.Key) {
 		return text, paused
 	}
 	return "", paused

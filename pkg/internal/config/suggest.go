@@ -3,6 +3,8 @@ package config
 import (
 	"slices"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // synonyms are other tools' words for our keys.
@@ -15,25 +17,25 @@ var synonyms = map[string]string{
 	"root_volume": "volume", "security_groups": "security_group_ids", "kms_key_arn": "kms_key", "ip": "address",
 }
 
-func failUnknownKey(r *report, e entry, keys []structKey, parent *place) {
-	if name, _, glued := strings.Cut(e.name(), ":"); glued { // {count:3} is one key to YAML
-		r.fail(parent.add(name, e.key), "the key and its value run together; put a plain space after the colon")
+func failUnknownKey(r *report, e yamledit.Entry, keys []structKey, parent *place) {
+	if name, _, glued := strings.Cut(e.Name(), ":"); glued { // {count:3} is one key to YAML
+		r.fail(parent.add(name, e.Key), "the key and its value run together; put a plain space after the colon")
 		return
 	}
-	at := parent.add(e.name(), e.key)
+	at := parent.add(e.Name(), e.Key)
 	known := make([]string, len(keys))
 	for i, key := range keys {
 		known[i] = key.name
 	}
-	meant := synonyms[e.name()]
+	meant := synonyms[e.Name()]
 	if !slices.Contains(known, meant) {
-		meant = Nearest(e.name(), known)
+		meant = Nearest(e.Name(), known)
 	}
 	switch {
 	case meant != "":
 		r.fail(at, "unknown key; did you mean %q?", meant)
 		if !parent.at(meant).present { // one mistake, so it is not also reported as missing
-			parent.add(meant, e.key).faulted = true
+			parent.add(meant, e.Key).faulted = true
 		}
 	default:
 		r.fail(at, "unknown key; check its indentation, or use one of: %s", strings.Join(known, ", "))

@@ -2,9 +2,7 @@ package config
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"sort"
 	"strconv"
@@ -12,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 // parseDocument returns the one YAML document of a cluster.yaml.
@@ -39,28 +39,14 @@ func parseYAML(source []byte) ([]*yaml.Node, *problem) {
 	}
 	if !utf8.Valid(source) || bytes.IndexByte(source, 0) >= 0 {
 		offset := bytes.IndexFunc(source, func(r rune) bool { return r == utf8.RuneError || r == 0 })
-		return nil, &problem{position: indexText(source).position(offset), text: "the file is not UTF-8 (UTF-16 or Latin-1, perhaps); save it as UTF-8"}
+		line, column := yamledit.IndexText(source).Position(offset)
+		return nil, &problem{position: position{line, column}, text: "the file is not UTF-8 (UTF-16 or Latin-1, perhaps); save it as UTF-8"}
 	}
-	documents, err := readDocuments(source)
+	documents, err := yamledit.ReadDocuments(source)
 	if err != nil {
 		return nil, explainSyntax(source, err)
 	}
 	return documents, boundExpansion(documents)
-}
-
-func readDocuments(source []byte) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	for stream := yaml.NewDecoder(bytes.NewReader(source)); ; {
-		var document yaml.Node
-		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if len(document.Content) > 0 && !isNull(document.Content[0]) {
-			documents = append(documents, document.Content[0])
-		}
-	}
 }
 
 const (
@@ -81,13 +67,13 @@ func explainSyntax(source []byte, err error) *problem {
 	reported, _ := strconv.Atoi(parts[1]) // some errors have no line
 	cause := parts[2]
 
-	text := indexText(source)
+	text := yamledit.IndexText(source)
 	number := failingLine(text, err, max(reported, 1))
 	previous := max(number-1, 1)
-	for previous > 1 && blankOrComment.Match(text.line(previous)) {
+	for previous > 1 && blankOrComment.Match(text.Line(previous)) {
 		previous--
 	}
-	line, above := string(text.line(number)), string(text.line(previous))
+	line, above := string(text.Line(number)), string(text.Line(previous))
 	indent := len(line) - len(strings.TrimLeft(line, " "))
 	at := func(offset int, message string) *problem {
 		return &problem{position: position{number, utf8.RuneCountInString(line[:offset]) + 1}, text: message}
@@ -114,15 +100,15 @@ func explainSyntax(source []byte, err error) *problem {
 
 // failingLine returns the first line with which the file fails as the whole does. The library reports
 // where the enclosing block began, which can be far above the mistake.
-func failingLine(text *text, err error, reported int) int {
+func failingLine(text *yamledit.Text, err error, reported int) int {
 	const worthSearching = 256 << 10
-	lines := len(text.starts)
+	lines := len(text.Starts)
 	reported = min(reported, lines)
-	if len(text.source) > worthSearching {
+	if len(text.Source) > worthSearching {
 		return reported
 	}
 	return reported + sort.Search(lines-reported, func(i int) bool {
-		_, prefixErr := readDocuments(text.source[:text.starts[reported+i]])
+		_, prefixErr := yamledit.ReadDocuments(text.Source[:text.Starts[reported+i]])
 		return prefixErr != nil && prefixErr.Error() == err.Error()
 	})
 }
