@@ -13,16 +13,18 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // lockWait is ample, since a kubeconfig is locked only while it is written.
 const lockWait = 3 * time.Second
+
+var lockPace = wait.Pace{First: 20 * time.Millisecond, Longest: 20 * time.Millisecond}
 
 // fileEdits are the changes to each file of a kubeconfig, by its path.
 type fileEdits map[string][]func(*clientcmdapi.Config)
@@ -103,7 +105,8 @@ func lockKubeconfig(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("write %s: %w", path, err)
 	}
-	err = wait.PollUntilContextTimeout(context.Background(), 20*time.Millisecond, lockWait, true, func(context.Context) (bool, error) {
+	late := fmt.Errorf("another program has locked it\nhint: if none is running, remove %s", lock)
+	err = lockPace.Poll(context.Background(), lockWait, late, func() (bool, error) {
 		file, err := os.OpenFile(lock, os.O_CREATE|os.O_EXCL, 0o600) //nolint:forbidigo // A lock has no content.
 		if errors.Is(err, fs.ErrExist) {
 			return false, nil
@@ -112,10 +115,7 @@ func lockKubeconfig(path string) (unlock func(), err error) {
 		}
 		return true, file.Close()
 	})
-	switch {
-	case wait.Interrupted(err):
-		return nil, fmt.Errorf("write %s: another program has locked it\nhint: if none is running, remove %s", path, lock)
-	case err != nil:
+	if err != nil {
 		return nil, fmt.Errorf("write %s: %w", path, err)
 	}
 	return func() { _ = os.Remove(lock) }, nil

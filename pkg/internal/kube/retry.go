@@ -8,7 +8,10 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	kubewait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // outage is how long the API may be away, as it is while its address moves to another control plane.
@@ -20,27 +23,25 @@ var errStale = errors.New("the Node belongs to another machine")
 // final reports whether the API has answered, so that asking again would change nothing.
 func final(err error) bool {
 	return errors.Is(err, errStale) || meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) ||
-		apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
+		apierrors.IsMethodNotSupported(err)
 }
 
 // retry repeats a call through conflicts and short outages. An API server that has just started denies requests
 // until it has read its roles, so a denial counts only when it lasts.
 func retry(ctx context.Context, call func() error) error {
-	pace := backoff.NewExponentialBackOff()
-	pace.InitialInterval, pace.MaxInterval = 100*time.Millisecond, 2*time.Second
 	denials := 0
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := call()
+	err := wait.Retry(ctx, call, func(err error) bool {
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 			denials++
-			if denials > 5 {
-				err = backoff.Permanent(err)
-			}
-		} else if final(err) {
-			err = backoff.Permanent(err)
+			return denials <= 5
 		}
-		return struct{}{}, err
-	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(outage))
+		return !final(err)
+	}, &backoff.ExponentialBackOff{
+		InitialInterval: 100 * time.Millisecond, MaxInterval: 2 * time.Second, Multiplier: 1.5, RandomizationFactor: 0.5,
+	}, backoff.WithMaxElapsedTime(outage))
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx) // such as a lost lock
+	}
 	return err
 }
 
@@ -54,30 +55,18 @@ func changes(ctx context.Context, watches ...func(context.Context) (watch.Interf
 		}
 	}
 	for _, start := range watches {
-		go func() {
-			for ctx.Err() == nil {
-				if w, err := start(ctx); err == nil {
-					for range w.ResultChan() {
-						signal()
-					}
-				}
-				select {
-				case <-ctx.Done():
-				case <-time.After(500 * time.Millisecond):
+		// Unlike a RetryWatcher, this needs no listing to start from, and outlasts a denial.
+		go kubewait.UntilWithContext(ctx, func(ctx context.Context) {
+			if w, err := start(ctx); err == nil {
+				for range w.ResultChan() {
+					signal()
 				}
 			}
-		}()
+		}, 500*time.Millisecond)
 	}
 	go func() {
-		ticker := time.NewTicker(5 * time.Second)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				signal()
-			}
+		for wait.Pause(ctx, 5*time.Second) == nil {
+			signal()
 		}
 	}()
 	return changed

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 // indexTimeout outlasts the `git status` of an editor or a shell prompt.
@@ -15,19 +17,11 @@ const indexTimeout = 2 * time.Second
 
 func (w workTree) awaitIndex(ctx context.Context) error {
 	lock := filepath.Join(w.gitDir, "index.lock")
-	giveUp := time.After(indexTimeout)
-	for {
-		if _, err := os.Stat(lock); err != nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-giveUp:
-			return fmt.Errorf("cannot commit: another git process holds %s\nhint: let it finish, or delete that file if none is running", lock)
-		case <-time.After(lockPoll):
-		}
-	}
+	late := fmt.Errorf("cannot commit: another git process holds %s\nhint: let it finish, or delete that file if none is running", lock)
+	return wait.Pace{First: lockPoll, Longest: lockPoll}.Poll(ctx, indexTimeout, late, func() (bool, error) {
+		_, err := os.Stat(lock)
+		return err != nil, nil
+	})
 }
 
 // stage sets the index entries of these paths, and of no others.
