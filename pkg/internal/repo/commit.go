@@ -18,8 +18,14 @@ func newCommit(author, committer object.Signature, tree plumbing.Hash, parent, m
 	return c
 }
 
-// storeCommit returns the commit's hash. If the user signs commits, git makes it, whatever the kind of key.
-func (g database) storeCommit(ctx context.Context, objects storer.EncodedObjectStorer, c *object.Commit) (string, error) {
+// commit stores base with the edits made as the next commit of h, and returns its hash. It moves no ref.
+// If the user signs commits, git makes it, whatever the kind of key.
+func (g database) commit(ctx context.Context, objects storer.EncodedObjectStorer, h head, base *object.Tree, edits []entry, message string) (string, error) {
+	tree, err := editTree(objects, base, edits)
+	if err != nil {
+		return "", fmt.Errorf("store the commit: %w", err)
+	}
+	c := newCommit(h.author, h.committer, tree.Hash, h.commit, message)
 	sign, err := g.run(ctx, "config", "--type=bool", "--default=false", "commit.gpgSign")
 	if err != nil {
 		return "", err

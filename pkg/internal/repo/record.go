@@ -187,11 +187,7 @@ func (g database) build(ctx context.Context, h head, c Change, files []file) (pe
 	if err != nil {
 		return p, err
 	}
-	tree, err := editTree(objects, base, p.Entries)
-	if err != nil {
-		return p, fmt.Errorf("store the commit: %w", err)
-	}
-	p.Commit, err = g.storeCommit(ctx, objects, newCommit(h.author, h.committer, tree.Hash, h.commit, message))
+	p.Commit, err = g.commit(ctx, objects, h, base, p.Entries, message)
 	if err != nil {
 		return p, err
 	}

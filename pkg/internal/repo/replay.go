@@ -157,11 +157,8 @@ func (g database) replayOne(ctx context.Context, h head, commit, onto string, se
 		}
 		entries = append(entries, winner)
 	}
-	tree, err := editTree(objects, base, entries)
-	if err != nil {
-		return "", fmt.Errorf("store the commit: %w", err)
-	}
-	copied, err := g.storeCommit(ctx, objects, newCommit(original.Author, h.committer, tree.Hash, onto, original.Message))
+	h.commit, h.author = onto, original.Author
+	copied, err := g.commit(ctx, objects, h, base, entries, original.Message)
 	if err != nil || len(g.made.others(h, []string{commit})) > 0 {
 		return copied, err
 	}
