@@ -26,20 +26,41 @@ import (
 type BlockedError struct {
 	Timeout  time.Duration
 	Blockers string
+	// ByBudget means that a disruption budget is among the Blockers.
+	ByBudget bool
 }
 
 // Remedy says what would let the drain go on.
 func (e *BlockedError) Remedy() string {
-	if strings.Contains(e.Blockers, blocksEviction) {
+	if e.ByBudget {
 		return "add a replica or relax the budget"
 	}
 	return "clear that up, or raise the pool's drain.timeout"
 }
 
-const blocksEviction = "blocks eviction of"
-
 func (e *BlockedError) Error() string {
 	return fmt.Sprintf("timed out after %s: %s", e.Timeout, e.Blockers)
+}
+
+// A blocker keeps a node from being empty.
+type blocker struct {
+	text     string
+	byBudget bool
+}
+
+func blockedBy(blockers []blocker, timeout time.Duration) *BlockedError {
+	const shown = 3
+	e := &BlockedError{Timeout: timeout}
+	var texts []string
+	for _, b := range blockers[:min(len(blockers), shown)] {
+		texts = append(texts, b.text)
+		e.ByBudget = e.ByBudget || b.byBudget
+	}
+	if more := len(blockers) - shown; more > 0 {
+		texts = append(texts, fmt.Sprintf("and %d more", more))
+	}
+	e.Blockers = strings.Join(texts, "; ")
+	return e
 }
 
 // outOfService tells Kubernetes that a node is off, so that it may detach its volumes.
@@ -80,22 +101,18 @@ func (c *Client) Drain(ctx context.Context, node string, timeout time.Duration, 
 	expired := time.After(timeout)
 	original := map[types.UID]bool{}
 	for {
-		var blockers []string
+		var blockers []blocker
 		if err := retry(ctx, func() (err error) {
 			blockers, err = drainOnce(ctx, c.api, node, original)
 			return err
 		}); err != nil || len(blockers) == 0 {
 			return err
 		}
-		progress(fmt.Sprintf("draining: %s", blockers[0]))
+		progress("draining: " + blockers[0].text)
 		select {
 		case <-changed:
 		case <-expired:
-			const shown = 3
-			if more := len(blockers) - shown; more > 0 {
-				blockers = append(blockers[:shown], fmt.Sprintf("and %d more", more))
-			}
-			return &BlockedError{Timeout: timeout, Blockers: strings.Join(blockers, "; ")}
+			return blockedBy(blockers, timeout)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -104,7 +121,7 @@ func (c *Client) Drain(ctx context.Context, node string, timeout time.Duration, 
 
 // drainOnce evicts what it can, and returns what keeps the node from being empty, the lasting causes first.
 // The first call fills original with the pods that are there.
-func drainOnce(ctx context.Context, client kubernetes.Interface, name string, original map[types.UID]bool) ([]string, error) {
+func drainOnce(ctx context.Context, client kubernetes.Interface, name string, original map[types.UID]bool) ([]blocker, error) {
 	node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	registered := err == nil
 	if ignoreNotFound(err) != nil {
@@ -123,7 +140,7 @@ func drainOnce(ctx context.Context, client kubernetes.Interface, name string, or
 			original[pod.UID] = true
 		}
 	}
-	var refused, ending []string
+	var refused, ending []blocker
 	held := map[types.UID]bool{}
 	for _, pod := range list.Pods() {
 		owner := metav1.GetControllerOf(&pod)
@@ -160,12 +177,12 @@ func drainOnce(ctx context.Context, client kubernetes.Interface, name string, or
 	return attachedVolumes(ctx, client, node)
 }
 
-func describeEnding(pod *corev1.Pod) string {
+func describeEnding(pod *corev1.Pod) blocker {
 	text := fmt.Sprintf("pod %s/%s is still terminating", pod.Namespace, pod.Name)
 	if len(pod.Finalizers) > 0 {
 		text += " (finalizers: " + strings.Join(pod.Finalizers, ", ") + ")"
 	}
-	return text
+	return blocker{text: text}
 }
 
 // isWebhookDenial tells an operator that holds a pod back for now from a lack of rights.
@@ -184,10 +201,10 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-func explainRefusal(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, refusal error) string {
+func explainRefusal(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, refusal error) blocker {
 	cause, byBudget := apierrors.StatusCause(refusal, policyv1.DisruptionBudgetCause)
 	if !byBudget {
-		return fmt.Sprintf("pod %s/%s cannot be evicted: %v", pod.Namespace, pod.Name, refusal)
+		return blocker{text: fmt.Sprintf("pod %s/%s cannot be evicted: %v", pod.Namespace, pod.Name, refusal)}
 	}
 	name := "a disruption budget"
 	if budgets, err := client.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{}); err == nil {
@@ -195,11 +212,11 @@ func explainRefusal(ctx context.Context, client kubernetes.Interface, pod *corev
 			name = "disruption budget " + pod.Namespace + "/" + budgets.Items[i].Name
 		}
 	}
-	text := fmt.Sprintf("%s %s %s/%s (%s)", name, blocksEviction, pod.Namespace, pod.Name, cause.Message)
+	text := fmt.Sprintf("%s blocks eviction of %s/%s (%s)", name, pod.Namespace, pod.Name, cause.Message)
 	if !isReady(pod) {
 		text += "; the pod is not ready, and unhealthyPodEvictionPolicy: AlwaysAllow would let it go"
 	}
-	return text
+	return blocker{text: text, byBudget: true}
 }
 
 // Release frees the pods and volumes of a machine that is confirmed to be off, for other nodes to take.

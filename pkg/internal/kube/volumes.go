@@ -12,7 +12,7 @@ import (
 
 // attachedVolumes describes the volumes that are yet to leave a drained node. Those of the pods that stay, such
 // as a DaemonSet's, never will.
-func attachedVolumes(ctx context.Context, client kubernetes.Interface, node *corev1.Node) ([]string, error) {
+func attachedVolumes(ctx context.Context, client kubernetes.Interface, node *corev1.Node) ([]blocker, error) {
 	attachments, err := client.StorageV1().VolumeAttachments().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -31,10 +31,10 @@ func attachedVolumes(ctx context.Context, client kubernetes.Interface, node *cor
 	}
 
 	staying, err := volumesOfPods(ctx, client, node.Name)
-	var blockers []string
+	var blockers []blocker
 	for _, name := range attached {
 		if !slices.Contains(staying, name) {
-			blockers = append(blockers, fmt.Sprintf("volume %s is still attached", name))
+			blockers = append(blockers, blocker{text: fmt.Sprintf("volume %s is still attached", name)})
 		}
 	}
 	return blockers, err

@@ -1,0 +1,21 @@
+package kube
+
+import (
+	"testing"
+	"time"
+)
+
+func TestTheRemedyFitsTheBlockersThatAreShown(t *testing.T) {
+	budget, other := blocker{text: "b", byBudget: true}, blocker{text: "o"}
+	for _, tc := range []struct {
+		blockers     []blocker
+		text, remedy string
+	}{
+		{[]blocker{other, budget}, "o; b", "add a replica or relax the budget"},
+		{[]blocker{other, other, other, budget}, "o; o; o; and 1 more", "clear that up, or raise the pool's drain.timeout"},
+	} {
+		if e := blockedBy(tc.blockers, time.Minute); e.Blockers != tc.text || e.Remedy() != tc.remedy {
+			t.Errorf("got %q and %q; want %q and %q", e.Blockers, e.Remedy(), tc.text, tc.remedy)
+		}
+	}
+}
