@@ -104,3 +104,9 @@ type gitError struct {
 
 func (e *gitError) Error() string { return "git " + e.verb + ": " + cmp.Or(e.said, e.err.Error()) }
 func (e *gitError) Unwrap() error { return e.err }
+
+// gitSaid is for the failures that git's exit status does not tell apart. The command must have had git speak English.
+func gitSaid(err error, words string) bool {
+	failure, is := errors.AsType[*gitError](err)
+	return is && strings.Contains(failure.said, words)
+}

@@ -174,9 +174,9 @@ func (d delivery) remedy(err error) string {
 		return "run the same command again"
 	case diverged:
 		return fmt.Sprintf("run `git pull --rebase %s %s`, then the same command again", up.remote, up.branch)
-	case strings.Contains(err.Error(), "--recurse-submodules=on-demand"):
+	case gitSaid(err, "--recurse-submodules=on-demand"):
 		return "push the submodule's commits, then run the same command again"
-	case !strings.Contains(err.Error(), "[remote rejected]"):
+	case !gitSaid(err, "[remote rejected]"):
 		return fmt.Sprintf("make sure that you can push to %s and run the same command again, or go on without the remote with --offline", up)
 	case d.repo.settings.StateBranch != "":
 		return fmt.Sprintf("let the remote accept your pushes to %s, or choose another git.state_branch", up.branch)

@@ -122,6 +122,8 @@ func (l link) fetch(ctx context.Context, refspec string, flags ...string) error 
 }
 
 func (l link) push(ctx context.Context, refspec string, flags ...string) error {
+	// Unlike LC_ALL, this leaves the encoding of hooks and prompts alone.
+	l.env = []string{"LANGUAGE=C"}
 	_, err := l.run(ctx, slices.Concat([]string{"push", "--quiet", "--no-follow-tags"}, flags, []string{"--", l.remote, refspec})...)
 	return err
 }

@@ -75,10 +75,10 @@ func Open(ctx context.Context, dir string) (*Repo, error) {
 	out, err := command{dir: dir, env: []string{"LC_ALL=C"}}.run(ctx,
 		"rev-parse", "--show-toplevel", "--show-prefix", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
 	// git exits alike for a repository that it distrusts, in which Init must not start another.
-	if err != nil && strings.Contains(err.Error(), "not a git repository (or any") {
+	if gitSaid(err, "not a git repository (or any") {
 		return nil, fmt.Errorf("%s is %w\nhint: run `git init` there, or clone the cluster's repository", dir, ErrNoRepository)
 	}
-	if err != nil && strings.Contains(err.Error(), "unknown repository extension") {
+	if gitSaid(err, "unknown repository extension") {
 		return nil, fmt.Errorf("open the repository of %s: %w\nhint: a newer git made it (reftable needs 2.45); upgrade git, or clone it again with this one", dir, err)
 	}
 	if err != nil {
