@@ -72,18 +72,17 @@ var listIndex = regexp.MustCompile(`(\.no_proxy)\.\d+$`)
 
 // knownKeys returns the keys that are read from the credentials file, with name for an entry that a pool names.
 func knownKeys(name string) []string {
-	proxmox := []string{"token_id", "token_secret"}
-	openstack := []string{"application_credential_id", "application_credential_secret"}
-	aws := []string{"access_key_id", "secret_access_key", "session_token"}
 	var keys []string
-	for section, fields := range map[string][]string{
-		"proxmox": proxmox, "openstack": openstack, "openstack.addons": openstack, "aws": aws,
-		"credentials." + name: slices.Concat(proxmox, openstack, aws),
-		"proxies." + name:     {"http_proxy", "https_proxy", "no_proxy"},
-		"etcd_backup":         {"access_key_id", "secret_access_key", "region", "endpoint"},
-	} {
+	add := func(section string, fields ...string) {
 		for _, field := range fields {
 			keys = append(keys, section+"."+field)
+		}
+	}
+	add("proxies."+name, "http_proxy", "https_proxy", "no_proxy")
+	add("etcd_backup", "access_key_id", "secret_access_key", "region", "endpoint")
+	for _, p := range config.Providers() {
+		for _, section := range append([]string{p.Name, "credentials." + name}, p.FurtherAccounts...) {
+			add(section, p.Credentials...)
 		}
 	}
 	slices.Sort(keys)

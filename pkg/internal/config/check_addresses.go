@@ -23,7 +23,7 @@ type segment struct {
 // checkAddresses checks the pools' static addresses and further NICs.
 func checkAddresses(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	n, network := c.Network, top.at("network")
-	managed := slices.ContainsFunc(providers, func(p providerRules) bool { return p.managedNetwork != nil && top.at(p.managedNetwork...).present })
+	managed := slices.ContainsFunc(providers, func(p Provider) bool { return p.managedNetwork != nil && top.at(p.managedNetwork...).present })
 	taken := map[segment][]placedRange{}
 	for _, pool := range pools {
 		if own := (placedRange{pool.Addresses, pool.at("addresses")}); own.usable() && network.at("cidr").usable() && !managed {

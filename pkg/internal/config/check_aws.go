@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,15 +42,25 @@ var ebsLimits = map[string]struct {
 	"io2": {64 << 10, 100, 256_000, 1000},
 }
 
-var awsRules = providerRules{
-	section: "aws", title: "AWS",
-	example:          "{region: eu-west-1}",
-	examplePool:      "{count: 1, instance_type: m6i.large, subnet_id: subnet-0123456789abcdef0, disk: 40}",
-	poolKeys:         []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
-	volumeKeys:       []string{"iops", "kms_key"},
-	apiAddressRemedy: "set kubernetes.endpoint to a load balancer in front of them",
-	checkTags:        checkEC2Tags,
-	check:            checkOnAWS,
+var awsRules = Provider{
+	Name:         "aws",
+	Credentials:  []string{"access_key_id", "secret_access_key", "session_token"},
+	SectionNeeds: []Need{{Key: "region", What: "such as eu-west-1"}},
+	PoolNeeds: []Need{
+		{Key: "instance_type", What: "such as m6i.large"},
+		{Key: "subnet_id", What: "such as subnet-0123456789abcdef0"},
+		{Key: "disk", What: "GiB, such as 40"},
+	},
+	NeedsBalancer: true,
+
+	title:       "AWS",
+	example:     "{region: eu-west-1}",
+	examplePool: "{count: 1, instance_type: m6i.large, subnet_id: subnet-0123456789abcdef0, disk: 40}",
+	poolKeys:    []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
+	volumeKeys:  []string{"iops", "kms_key"},
+	switches:    []reflect.Type{reflect.TypeFor[*api.AWS]()},
+	checkTags:   checkEC2Tags,
+	check:       checkOnAWS,
 }
 
 func checkOnAWS(r *report, c *api.Cluster, pools []placedPool, top *place) {

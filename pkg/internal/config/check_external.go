@@ -59,6 +59,6 @@ func checkExternal(r *report, pool placedPool, top *place) {
 	}
 	refuse("kubernetes", controlPlaneKeys)
 	for _, p := range providers {
-		refuse(p.section, p.controlPlaneKeys)
+		refuse(p.Name, p.controlPlaneKeys)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,16 +24,26 @@ var (
 	serverGroupPolicies = []string{"soft-anti-affinity", "anti-affinity", "soft-affinity", "affinity"}
 )
 
-var openStackRules = providerRules{
-	section: "openstack", title: "OpenStack",
+var openStackRules = Provider{
+	Name:            "openstack",
+	Credentials:     []string{"application_credential_id", "application_credential_secret"},
+	FurtherAccounts: []string{"openstack.addons"},
+	SectionNeeds:    []Need{{Key: "cloud", What: "an entry of clouds.yaml", Unless: "url"}},
+	PoolNeeds:       []Need{{Key: "flavor", What: "such as m1.medium"}},
+	DefaultsVIP:     true,
+
+	title:            "OpenStack",
 	example:          "{cloud: mycloud}",
 	examplePool:      "{count: 3, flavor: m1.medium, disk: 40}",
 	poolKeys:         []string{"flavor", "availability_zone", "server_group_policy"},
 	nicKeys:          []string{"network"},
-	defaultsVIP:      true,
 	controlPlaneKeys: []string{"api", "cloud_controller", "cinder_csi", "manila_csi"},
-	checkTags:        checkMetadata,
-	check:            checkOnOpenStack,
+	switches: []reflect.Type{
+		reflect.TypeFor[*api.OpenStack](), reflect.TypeFor[*api.CloudController](), reflect.TypeFor[*api.CinderCSI](), reflect.TypeFor[*api.ManilaCSI](),
+	},
+	caFile:    func(c *api.Cluster) string { return c.OpenStack.CAFile },
+	checkTags: checkMetadata,
+	check:     checkOnOpenStack,
 }
 
 func checkOnOpenStack(r *report, c *api.Cluster, pools []placedPool, top *place) {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -51,7 +50,7 @@ func madePools(pools []placedPool) []placedPool {
 	return slices.DeleteFunc(slices.Clone(pools), func(p placedPool) bool { return p.IsListed() || p.isExternal() })
 }
 
-func checkPools(r *report, provider providerRules, c *api.Cluster, pools []placedPool, top *place) {
+func checkPools(r *report, provider Provider, c *api.Cluster, pools []placedPool, top *place) {
 	nodes, workers, external := 0, 0, false
 	for _, pool := range pools {
 		if pool.isExternal() {
@@ -124,7 +123,7 @@ func checkPools(r *report, provider providerRules, c *api.Cluster, pools []place
 	}
 }
 
-func checkControlPlaneCount(r *report, provider providerRules, pool placedPool, at, top *place) {
+func checkControlPlaneCount(r *report, provider Provider, pool placedPool, at, top *place) {
 	count := pool.Count
 	r.within(at, count, 1, maxNodes)
 	switch {
@@ -136,7 +135,7 @@ func checkControlPlaneCount(r *report, provider providerRules, pool placedPool, 
 	case count%2 == 0:
 		r.warn(at, "etcd needs a majority, so %d control planes outlast no more failures than %d; use an odd number", count, count-1)
 	}
-	if provider.defaultsVIP && !pool.IsListed() {
+	if provider.DefaultsVIP && !pool.IsListed() {
 		return
 	}
 	for _, address := range []*place{top.at("network", "kubeapi_vip"), top.at("kubernetes", "endpoint")} {
@@ -144,7 +143,10 @@ func checkControlPlaneCount(r *report, provider providerRules, pool placedPool, 
 			return
 		}
 	}
-	remedy := cmp.Or(provider.apiAddressRemedy, "set network.kubeapi_vip or kubernetes.endpoint")
+	remedy := "set network.kubeapi_vip or kubernetes.endpoint"
+	if provider.NeedsBalancer {
+		remedy = "set kubernetes.endpoint to a load balancer in front of them"
+	}
 	r.fail(at, "%d control planes need one address for the Kubernetes API; %s", count, remedy)
 }
 

@@ -1,15 +1,27 @@
 package config
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// providerRules say what a provider's section brings to the rest of the file.
-type providerRules struct {
-	section, title string
+// A Provider is what its section brings to the rest of the file, to the secrets and to an import.
+type Provider struct {
+	// Name is the key of its section, in cluster.yaml and in the credentials file.
+	Name string
+	// Credentials are the keys of one account. FurtherAccounts are the sections that hold one for another use.
+	Credentials, FurtherAccounts []string
+	// SectionNeeds and PoolNeeds are what an import must fill in. The first of a pool's is a key that no other provider has.
+	SectionNeeds, PoolNeeds []Need
+	// DefaultsVIP means that control planes made here get a network.kubeapi_vip unasked.
+	DefaultsVIP bool
+	// NeedsBalancer means that they cannot share an address.
+	NeedsBalancer bool
+
+	title string
 	// The examples are of the section and of a pool.
 	example, examplePool string
 	// A key of network, of a pool, of its volume or of an item of its networks that some provider lists is only for those that do.
@@ -18,30 +30,41 @@ type providerRules struct {
 	controlPlaneKeys []string
 	// managedNetwork is the path of a key with which it checks the pools' addresses itself.
 	managedNetwork []string
-	// defaultsVIP means that control planes made here get a network.kubeapi_vip unasked.
-	defaultsVIP bool
-	// apiAddressRemedy says how control planes get one address, if not in the usual ways.
-	apiAddressRemedy string
+	// switches are the types of its keys that are choices, and so may stand with nothing after them.
+	switches []reflect.Type
+	// caFile returns the ca_file of its section, which a cluster on this provider has.
+	caFile func(*api.Cluster) string
 	// checkTags checks a cloud_tags mapping, and check all else.
 	checkTags func(r *report, tags map[string]string, mapping *place)
 	check     func(r *report, c *api.Cluster, pools []placedPool, top *place)
 }
 
-var providers = []providerRules{proxmoxRules, openStackRules, awsRules}
+// A Need is a key that has no default.
+type Need struct {
+	// Key is a dotted path, and What says what it takes.
+	Key, What string
+	// Unless is another key that will do.
+	Unless string
+}
+
+var providers = []Provider{proxmoxRules, openStackRules, awsRules}
+
+// Providers returns those that have a section, the default first.
+func Providers() []Provider { return slices.Clone(providers) }
 
 // noProvider is for a cluster none of whose pools makes machines.
-var noProvider = providerRules{title: "existing machines", examplePool: "{external: true, endpoints: [192.0.2.11]}"}
+var noProvider = Provider{title: "existing machines", examplePool: "{external: true, endpoints: [192.0.2.11]}"}
 
 // chooseProvider returns the rules of the file's provider section, or records an error unless there is just one
 // or none is needed.
-func chooseProvider(r *report, needed bool, top *place) (chosen providerRules, ok bool) {
-	var given []providerRules
+func chooseProvider(r *report, needed bool, top *place) (chosen Provider, ok bool) {
+	var given []Provider
 	var examples []string
 	for _, p := range providers {
-		if at := top.at(p.section); at.present || at.faulted {
+		if at := top.at(p.Name); at.present || at.faulted {
 			given = append(given, p)
 		}
-		examples = append(examples, "`"+p.section+": "+p.example+"`")
+		examples = append(examples, "`"+p.Name+": "+p.example+"`")
 	}
 	if len(given) == 0 && !needed {
 		return noProvider, true
@@ -52,15 +75,15 @@ func chooseProvider(r *report, needed bool, top *place) (chosen providerRules, o
 		}
 		return providers[0], false
 	}
-	slices.SortFunc(given, func(a, b providerRules) int { return top.at(a.section).position.compare(top.at(b.section).position) })
+	slices.SortFunc(given, func(a, b Provider) int { return top.at(a.Name).position.compare(top.at(b.Name).position) })
 	for _, other := range given[1:] {
-		r.fail(top.at(other.section), "%s is set too, and a cluster has one provider; keep one of the two", given[0].section)
+		r.fail(top.at(other.Name), "%s is set too, and a cluster has one provider; keep one of the two", given[0].Name)
 	}
 	return given[0], len(given) == 1
 }
 
 // refuseForeignKeys comes before the other checks, which then pass over these keys.
-func refuseForeignKeys(r *report, own providerRules, pools []placedPool, top *place) {
+func refuseForeignKeys(r *report, own Provider, pools []placedPool, top *place) {
 	for _, other := range providers {
 		refuse := func(parent *place, theirs, ours []string) {
 			for _, key := range theirs {
@@ -80,8 +103,8 @@ func refuseForeignKeys(r *report, own providerRules, pools []placedPool, top *pl
 	}
 }
 
-func checkProvider(r *report, p providerRules, c *api.Cluster, pools []placedPool, top *place) {
-	if p.section == noProvider.section {
+func checkProvider(r *report, p Provider, c *api.Cluster, pools []placedPool, top *place) {
+	if p.Name == noProvider.Name {
 		for _, at := range []*place{top.at("cloud_tags"), top.at("security")} {
 			if at.present {
 				r.fail(at, "it takes effect at a provider, and this cluster has none; remove it")
@@ -90,7 +113,7 @@ func checkProvider(r *report, p providerRules, c *api.Cluster, pools []placedPoo
 		return
 	}
 	p.checkTags(r, c.CloudTags, top.at("cloud_tags"))
-	if !top.at(p.section).usable() {
+	if !top.at(p.Name).usable() {
 		return
 	}
 	for _, pool := range pools {

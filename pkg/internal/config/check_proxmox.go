@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,14 +22,30 @@ const (
 	mostNetworks   = 31
 )
 
-var proxmoxRules = providerRules{
-	section: "proxmox", title: "Proxmox",
+var proxmoxRules = Provider{
+	Name:        "proxmox",
+	Credentials: []string{"token_id", "token_secret"},
+	SectionNeeds: []Need{
+		{Key: "url", What: "such as https://pve1.example:8006"},
+		{Key: "storage", What: "for disks, such as local-lvm"},
+		{Key: "iso_storage", What: "such as local"},
+		{Key: "network.bridge", What: "such as vmbr0", Unless: "network"},
+	},
+	PoolNeeds: []Need{
+		{Key: "cores", What: "such as 4"},
+		{Key: "memory", What: "GiB, such as 8"},
+		{Key: "disk", What: "GiB, such as 40"},
+	},
+
+	title:          "Proxmox",
 	example:        "{url: https://pve1.example:8006, storage: local-lvm, iso_storage: local, network: {bridge: vmbr0}}",
 	examplePool:    "{count: 3, cores: 4, memory: 8, disk: 40}",
 	networkKeys:    []string{"vlan"},
 	poolKeys:       []string{"cores", "memory", "node", "pci_devices", "addresses"},
 	nicKeys:        []string{"bridge", "vnet", "vlan"},
 	managedNetwork: []string{"proxmox", "network", "sdn"},
+	switches:       []reflect.Type{reflect.TypeFor[*api.SDN]()},
+	caFile:         func(c *api.Cluster) string { return c.Proxmox.CAFile },
 	checkTags:      checkProxmoxTags,
 	check:          checkOnProxmox,
 }

@@ -23,10 +23,9 @@ type decoder struct {
 
 var standardTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}
 
-// A key with nothing after it is as good as absent, but for these, which are choices and have only defaults.
-var switches = []reflect.Type{
-	reflect.TypeFor[*api.SDN](), reflect.TypeFor[*api.OpenStack](), reflect.TypeFor[*api.AWS](), reflect.TypeFor[[]api.Machine](),
-	reflect.TypeFor[*api.CloudController](), reflect.TypeFor[*api.CinderCSI](), reflect.TypeFor[*api.ManilaCSI](),
+// A key with nothing after it is as good as absent, but for a switch, which is a choice and has only defaults.
+func isSwitch(t reflect.Type) bool {
+	return t == reflect.TypeFor[[]api.Machine]() || slices.ContainsFunc(providers, func(p Provider) bool { return slices.Contains(p.switches, t) })
 }
 
 func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
@@ -73,7 +72,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
 		}
 	}
 
-	if n.Tag == "!!bool" && slices.Contains(switches, into.Addr().Type()) {
+	if n.Tag == "!!bool" && isSwitch(into.Addr().Type()) {
 		d.fail(at, "it is not true or false; write the key with nothing after it to turn it on, and remove it to turn it off")
 		return
 	}
@@ -126,7 +125,7 @@ func (d *decoder) structure(n *yaml.Node, into reflect.Value, at *place) {
 			continue
 		}
 		child, field := at.add(e.Name(), e.Key), into.FieldByIndex(keys[i].field)
-		if !yamledit.IsNull(yamledit.Resolve(e.Value)) || slices.Contains(switches, field.Type()) {
+		if !yamledit.IsNull(yamledit.Resolve(e.Value)) || isSwitch(field.Type()) {
 			d.decode(e.Value, field, child)
 		}
 	}

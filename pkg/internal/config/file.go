@@ -84,11 +84,10 @@ func (f *File) States(path ...string) bool { return f.top != nil && f.top.at(pat
 // Included returns the other files that the cluster is described by, relative to the cluster directory.
 func (f *File) Included() []string {
 	files := slices.Sorted(maps.Keys(f.patchFiles))
-	if p := f.Cluster.Proxmox; p != nil && filepath.IsLocal(p.CAFile) {
-		files = append(files, filepath.ToSlash(p.CAFile))
-	}
-	if o := f.Cluster.OpenStack; o != nil && filepath.IsLocal(o.CAFile) {
-		files = append(files, filepath.ToSlash(o.CAFile))
+	for _, p := range providers {
+		if p.caFile != nil && f.States(p.Name) && filepath.IsLocal(p.caFile(f.Cluster)) {
+			files = append(files, filepath.ToSlash(p.caFile(f.Cluster)))
+		}
 	}
 	return files
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -18,33 +19,12 @@ const (
 	metal = "metal"
 )
 
-type need struct{ key, what string }
-
-// A provider says which keys its section and its counted pools must have.
-type provider struct {
-	name          string
-	section, pool []need
-}
-
-var providers = []provider{{
-	name:    "proxmox",
-	section: []need{{"url", "such as https://pve1.example:8006"}, {"storage", "for disks, such as local-lvm"}, {"iso_storage", "such as local"}},
-	pool:    []need{{"cores", "such as 4"}, {"memory", "GiB, such as 8"}, {"disk", "GiB, such as 40"}},
-}, {
-	name: "openstack",
-	pool: []need{{"flavor", "such as m1.medium"}},
-}, {
-	name:    "aws",
-	section: []need{{"region", "such as eu-west-1"}},
-	pool:    []need{{"instance_type", "such as m6i.large"}, {"subnet_id", "such as subnet-0123456789abcdef0"}, {"disk", "GiB, such as 40"}},
-}}
-
 // ProviderOf returns the provider of a cluster.yaml, which may still have placeholders.
 func ProviderOf(source []byte) (string, error) {
 	documents, err := config.ReadYAML(config.FileName, source)
-	for _, p := range providers {
-		if len(documents) > 0 && convert.Child(documents[0], p.name) != nil {
-			return p.name, err
+	for _, p := range config.Providers() {
+		if len(documents) > 0 && convert.Child(documents[0], p.Name) != nil {
+			return p.Name, err
 		}
 	}
 	return metal, err
@@ -65,74 +45,76 @@ func isCounted(d *convert.Draft, pool []string) bool {
 }
 
 // chooseProvider goes by the source's section, the user's word and the pools' sizes, in that order.
-func chooseProvider(d *convert.Draft) (provider, error) {
+func chooseProvider(d *convert.Draft) (config.Provider, error) {
+	providers := config.Providers()
 	counted := slices.DeleteFunc(poolPaths(d), func(pool []string) bool { return !isCounted(d, pool) })
 	for _, p := range providers {
-		if d.Has(p.name) && len(counted) > 0 && cmp.Or(d.Provider, p.name) != p.name {
-			return p, fmt.Errorf("the input is for %s, not %s\nhint: import it as a cluster on %[1]s, and carry over by hand what fits", p.name, d.Provider)
-		} else if d.Has(p.name) {
+		if d.Has(p.Name) && len(counted) > 0 && cmp.Or(d.Provider, p.Name) != p.Name {
+			return p, fmt.Errorf("the input is for %s, not %s\nhint: import it as a cluster on %[1]s, and carry over by hand what fits", p.Name, d.Provider)
+		} else if d.Has(p.Name) {
 			return p, nil
 		}
 	}
-	if i := slices.IndexFunc(providers, func(p provider) bool { return p.name == d.Provider }); i >= 0 {
+	if i := slices.IndexFunc(providers, func(p config.Provider) bool { return p.Name == d.Provider }); i >= 0 {
 		return providers[i], nil
 	}
 	if d.Provider == metal || len(counted) == 0 {
-		return provider{name: metal}, nil
+		return config.Provider{Name: metal}, nil
 	}
 	for _, p := range providers {
-		if slices.ContainsFunc(counted, func(pool []string) bool { return d.Has(below(pool, p.pool[0].key)...) }) {
+		if slices.ContainsFunc(counted, func(pool []string) bool { return d.Has(below(pool, p.PoolNeeds[0].Key)...) }) {
 			return p, nil
 		}
 	}
-	d.Note("The input names no provider, so this is for %s; choose another with --provider.", providers[0].name)
+	d.Note("The input names no provider, so this is for %s; choose another with --provider.", providers[0].Name)
 	return providers[0], nil
 }
 
-func completePools(d *convert.Draft, p provider, workersOnly bool) {
+func completePools(d *convert.Draft, p config.Provider, workersOnly bool) {
 	for _, pool := range poolPaths(d) {
 		if !isCounted(d, pool) || workersOnly && pool[0] != workers {
 			continue
 		}
-		if p.name == metal {
+		if p.Name == metal {
 			d.Require("in place of count, a list of {name, address, install_disk}", below(pool, "machines")...)
 			continue
 		}
 		if !d.Has(below(pool, "autoscaling")...) {
 			d.Require("how many nodes", below(pool, "count")...)
 		}
-		for _, n := range p.pool {
-			d.Require(n.what, below(pool, n.key)...)
+		require(d, p.PoolNeeds, pool...)
+	}
+}
+
+func require(d *convert.Draft, needs []config.Need, section ...string) {
+	for _, n := range needs {
+		if n.Unless == "" || !d.Has(below(section, n.Unless)...) {
+			d.Require(n.What, slices.Concat(section, strings.Split(n.Key, "."))...)
 		}
 	}
 }
 
-func completeCluster(d *convert.Draft, p provider) {
+func completeCluster(d *convert.Draft, p config.Provider) {
 	d.Require("the cluster's name", "name")
 	d.Require("such as v1.12.6", "talos", "version")
 	d.Require("such as v1.34.3", "kubernetes", "version")
 	d.Require("the nodes' network, such as 192.0.2.0/24", "network", "cidr")
-	for _, n := range p.section {
-		d.Require(n.what, p.name, n.key)
-	}
-	if p.name == "proxmox" && !d.Has(p.name, "network") {
-		d.Require("such as vmbr0", p.name, "network", "bridge")
-	}
-	if p.name == "openstack" && !d.Has(p.name, "url") {
-		d.Require("an entry of clouds.yaml", p.name, "cloud")
-	}
+	require(d, p.SectionNeeds, p.Name)
 	count := convert.Child(d.Root(), api.ControlPlanePool, "count")
 	machines := convert.Child(d.Root(), api.ControlPlanePool, "machines")
 	several := count != nil && count.Value != "1" || machines != nil && len(machines.Content) != 1
 	switch {
-	case !several || d.Has("kubernetes", "endpoint") || p.name == "openstack":
-	case p.name == "aws":
+	case !several || d.Has("kubernetes", "endpoint") || p.DefaultsVIP:
+	case p.NeedsBalancer:
 		d.Require("a load balancer for the control planes, such as https://api.example:6443", "kubernetes", "endpoint")
 	default:
 		d.Require("a free address in cidr, which the control planes share", "network", "kubeapi_vip")
 	}
-	order(d.Root(), []string{"name", "tags", "cloud_tags", "talos", "kubernetes", "network", "security", "proxmox", "openstack", "aws"},
-		[]string{api.ControlPlanePool, workers})
+	first := []string{"name", "tags", "cloud_tags", "talos", "kubernetes", "network", "security"}
+	for _, known := range config.Providers() {
+		first = append(first, known.Name)
+	}
+	order(d.Root(), first, []string{api.ControlPlanePool, workers})
 	order(convert.Child(d.Root(), "talos"), []string{"version"}, nil)
 	order(convert.Child(d.Root(), "kubernetes"), []string{"version"}, nil)
 }
