@@ -61,13 +61,9 @@ func checkCipherSuites(r *report, names []string, list *place) {
 
 func checkAuditLog(r *report, log *api.AuditLog, section *place) {
 	defaults := api.DefaultAuditLog()
-	if !section.at("enabled").present {
-		log.Enabled = defaults.Enabled
-	}
+	byDefault(section.at("enabled"), &log.Enabled, defaults.Enabled)
 	limit := func(key string, value *int, standard int) {
-		if !section.at(key).present {
-			*value = standard
-		}
+		byDefault(section.at(key), value, standard)
 		r.within(section.at(key), *value, 0, math.MaxUint16)
 	}
 	limit("max_age", &log.MaxAge, defaults.MaxAge)

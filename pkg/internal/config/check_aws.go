@@ -4,7 +4,6 @@ import (
 	"maps"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -59,7 +58,7 @@ var awsRules = Provider{
 	poolKeys:    []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
 	volumeKeys:  []string{"iops", "kms_key"},
 	switches:    []reflect.Type{reflect.TypeFor[*api.AWS]()},
-	checkTags:   checkEC2Tags,
+	checkTag:    checkEC2Tag,
 	check:       checkOnAWS,
 }
 
@@ -69,9 +68,7 @@ func checkOnAWS(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	checkSpelling(r, c.AWS.Region, section.at("region"), awsRegion, "a region", "eu-west-1")
 	checkSpelling(r, c.AWS.Profile, section.at("profile"), awsProfile, "the name of a profile", "default")
 	checkEC2ID(r, c.AWS.AMI, section.at("ami"), "ami", "an image")
-	if at := top.at("network", "kubeapi_vip"); at.present {
-		r.fail(at, "machines in a VPC cannot share an address; remove it, and give a load balancer as kubernetes.endpoint")
-	}
+	r.forbid(top.at("network", "kubeapi_vip"), "machines in a VPC cannot share an address; remove it, and give a load balancer as kubernetes.endpoint")
 	for _, pool := range pools {
 		r.require(pool.at("instance_type"), "m6i.large")
 		checkSpelling(r, pool.InstanceType, pool.at("instance_type"), instanceType, "an instance type", "m6i.large")
@@ -85,13 +82,9 @@ func checkOnAWS(r *report, c *api.Cluster, pools []placedPool, top *place) {
 		r.require(pool.at("disk"), "40")
 		checkRootVolume(r, pool)
 		checkKMSKey(r, pool.Volume.KMSKey, pool.at("volume", "kms_key"), c.AWS.Region, section.at("region"))
-		if at := pool.at("networks"); at.present {
-			r.fail(at, "an instance has one NIC, in subnet_id; remove the key")
-		}
+		r.forbid(pool.at("networks"), "an instance has one NIC, in subnet_id; remove the key")
 		for _, key := range []string{"etcd_volume", "data_disks"} {
-			if at := pool.at(key); at.present {
-				r.fail(at, "EC2 gives further volumes no name that is known beforehand, and their order may change; remove the key, and raise disk")
-			}
+			r.forbid(pool.at(key), "EC2 gives further volumes no name that is known beforehand, and their order may change; remove the key, and raise disk")
 		}
 		checkTagCount(r, c.CloudTags, pool, top)
 	}
@@ -151,20 +144,18 @@ func checkTagCount(r *report, clusterTags map[string]string, pool placedPool, to
 	}
 }
 
-func checkEC2Tags(r *report, tags map[string]string, mapping *place) {
+func checkEC2Tag(r *report, key, value string, at *place) {
 	fits := func(text string, limit int) bool {
 		return utf8.RuneCountInString(text) <= limit && !strings.ContainsFunc(text, unicode.IsControl)
 	}
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		switch at, folded := mapping.at(key), strings.ToLower(key); {
-		case strings.HasPrefix(folded, "aws:"):
-			r.fail(at, "keys that start with aws: are AWS's own; use another key")
-		case key == "Name" || strings.HasPrefix(folded, "pools") || strings.HasPrefix(folded, "kubectl-pools"):
-			r.fail(at, "Name and keys that start with pools or kubectl-pools are set by the plugin; use another key")
-		case strings.TrimSpace(key) == "" || !fits(key, longestEC2TagKey):
-			r.fail(at, "%s cannot be a tag's key in EC2; use 1 to %d characters on one line", quote(key), longestEC2TagKey)
-		case !fits(tags[key], longestEC2TagValue):
-			r.fail(at, "%s cannot be a tag's value in EC2; use at most %d characters on one line", quote(tags[key]), longestEC2TagValue)
-		}
+	switch folded := strings.ToLower(key); {
+	case strings.HasPrefix(folded, "aws:"):
+		r.fail(at, "keys that start with aws: are AWS's own; use another key")
+	case key == "Name" || strings.HasPrefix(folded, "pools") || strings.HasPrefix(folded, "kubectl-pools"):
+		r.fail(at, "Name and keys that start with pools or kubectl-pools are set by the plugin; use another key")
+	case strings.TrimSpace(key) == "" || !fits(key, longestEC2TagKey):
+		r.fail(at, "%s cannot be a tag's key in EC2; use 1 to %d characters on one line", quote(key), longestEC2TagKey)
+	case !fits(value, longestEC2TagValue):
+		r.fail(at, "%s cannot be a tag's value in EC2; use at most %d characters on one line", quote(value), longestEC2TagValue)
 	}
 }

@@ -4,11 +4,7 @@ import "github.com/kubectl-pools/kubectl-pools/pkg/api"
 
 // checkLocalData refuses healing and autoscaling where they could never delete a machine.
 func checkLocalData(r *report, pool placedPool) {
-	if at := pool.at("local_data"); at.present {
-		pool.LocalData = oneOf(r, at, pool.LocalData, api.LocalDataKeep, api.LocalDataDiscard)
-	} else {
-		pool.LocalData = api.LocalDataKeep
-	}
+	pool.LocalData = choice(r, pool.at("local_data"), pool.LocalData, api.LocalDataKeep, api.LocalDataDiscard)
 	var why, remedy string
 	switch {
 	case pool.IsListed():

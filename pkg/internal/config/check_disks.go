@@ -88,3 +88,14 @@ func checkPartitions(r *report, systemSize api.GiB, disks []api.UserDisk, owner,
 	}
 	return user
 }
+
+// checkVolumeTypes has a provider check the type of each of a pool's disks.
+func checkVolumeTypes(r *report, pool placedPool, check func(r *report, name string, at *place)) {
+	check(r, pool.Volume.Type, pool.at("volume", "type"))
+	if pool.EtcdVolume != nil {
+		check(r, pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
+	}
+	for i, disk := range pool.DataDisks {
+		check(r, disk.Type, pool.at("data_disks").item(i).at("type"))
+	}
+}

@@ -21,15 +21,11 @@ func checkExternal(r *report, pool placedPool, top *place) {
 	switch {
 	case !pool.IsControlPlane():
 		for _, at := range []*place{pool.at("external"), endpoints} {
-			if at.present {
-				r.fail(at, "it is only for the control plane; remove it, since Nodes outside the pools are left alone anyway")
-			}
+			r.forbid(at, "it is only for the control plane; remove it, since Nodes outside the pools are left alone anyway")
 		}
 		return
 	case !pool.isExternal():
-		if endpoints.present {
-			r.fail(endpoints, "they are those of someone else's control plane; add `external: true`, or remove the key")
-		}
+		r.forbid(endpoints, "they are those of someone else's control plane; add `external: true`, or remove the key")
 		return
 	case !pool.External:
 		return
@@ -52,9 +48,7 @@ func checkExternal(r *report, pool placedPool, top *place) {
 	*pool.Pool = api.Pool{Name: pool.Name, External: true, Endpoints: pool.Endpoints}
 	refuse := func(section string, keys []string) {
 		for _, key := range keys {
-			if at := top.at(section, key); at.present {
-				r.fail(at, "it takes effect through the control planes, and these are external; remove it, and set it where they are managed")
-			}
+			r.forbid(top.at(section, key), "it takes effect through the control planes, and these are external; remove it, and set it where they are managed")
 		}
 	}
 	refuse("kubernetes", controlPlaneKeys)

@@ -22,17 +22,13 @@ var makingKeys = []string{"disk", "volume", "data_disks", "etcd_volume", "networ
 
 // refuseMakingKeys comes before the other checks, which then pass over these keys.
 func refuseMakingKeys(r *report, pool placedPool) {
-	if at := pool.at("count"); at.present {
-		r.fail(at, "the pool lists its machines, and has as many as are listed; remove count or machines")
-	}
+	r.forbid(pool.at("count"), "the pool lists its machines, and has as many as are listed; remove count or machines")
 	keys := slices.Clone(makingKeys)
 	for _, p := range providers {
 		keys = append(keys, p.poolKeys...)
 	}
 	for _, key := range keys {
-		if at := pool.at(key); at.present {
-			r.fail(at, "it says how a machine is made, and this pool's machines exist already; remove it")
-		}
+		r.forbid(pool.at(key), "it says how a machine is made, and this pool's machines exist already; remove it")
 	}
 }
 
@@ -94,7 +90,7 @@ func checkMachineNames(r *report, m *api.Machine, item *place, taken *uniqueValu
 	if r.require(name, "rack1-a") && (strings.TrimSpace(m.Name) == "" || !showable(m.Name)) {
 		r.fail(name, "%s cannot name a machine; write a few words on one line, as in rack1-a", quote(m.Name))
 	}
-	if hostname := item.at("hostname"); hostname.present || hostname.faulted {
+	if hostname := item.at("hostname"); hostname.attempted() {
 		node = hostname
 		if hostname.usable() && m.Hostname == "" {
 			r.fail(hostname, "it is empty; remove it, or %s", nameRemedy)

@@ -2,10 +2,8 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"reflect"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -41,9 +39,9 @@ var openStackRules = Provider{
 	switches: []reflect.Type{
 		reflect.TypeFor[*api.OpenStack](), reflect.TypeFor[*api.CloudController](), reflect.TypeFor[*api.CinderCSI](), reflect.TypeFor[*api.ManilaCSI](),
 	},
-	caFile:    func(c *api.Cluster) string { return c.OpenStack.CAFile },
-	checkTags: checkMetadata,
-	check:     checkOnOpenStack,
+	caFile:   func(c *api.Cluster) string { return c.OpenStack.CAFile },
+	checkTag: checkMetadata,
+	check:    checkOnOpenStack,
 }
 
 func checkOnOpenStack(r *report, c *api.Cluster, pools []placedPool, top *place) {
@@ -155,13 +153,7 @@ func checkOpenStackPool(r *report, o *api.OpenStack, pool placedPool) {
 	if at, disk := pool.at("volume", "type"), pool.at("disk"); at.usable() && !disk.present && !disk.spoiled() {
 		r.fail(at, "the pool boots from its flavor's disk, which has no type; set disk to boot from a volume")
 	}
-	checkOpenStackName(r, pool.Volume.Type, pool.at("volume", "type"))
-	if pool.EtcdVolume != nil {
-		checkOpenStackName(r, pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
-	}
-	for i, disk := range pool.DataDisks {
-		checkOpenStackName(r, disk.Type, pool.at("data_disks").item(i).at("type"))
-	}
+	checkVolumeTypes(r, pool, checkOpenStackName)
 	r.atMost(pool.at("networks"), len(pool.Networks), mostNetworks)
 	for i, nic := range pool.Networks {
 		at := pool.at("networks").item(i).at("network")
@@ -189,16 +181,14 @@ func isOpenStackText(text string) bool {
 		!strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) || utf8.RuneLen(r) == utf8.UTFMax })
 }
 
-// checkMetadata checks that each tag can be an item of a server's metadata.
-func checkMetadata(r *report, tags map[string]string, mapping *place) {
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		switch at := mapping.at(key); {
-		case strings.HasPrefix(strings.ToLower(key), "pools"):
-			r.fail(at, "keys that start with pools are set by the plugin; use another key")
-		case !metadataKey().MatchString(key):
-			r.fail(at, "%s cannot be a metadata key in Nova; use at most %d letters, digits, inner spaces and - _ : .", quote(key), longestOpenStackName)
-		case !isOpenStackText(tags[key]):
-			r.fail(at, "%s cannot be a metadata value in Nova; use at most %d characters on one line, and no emoji", quote(tags[key]), longestOpenStackName)
-		}
+// checkMetadata checks that a tag can be an item of a server's metadata.
+func checkMetadata(r *report, key, value string, at *place) {
+	switch {
+	case strings.HasPrefix(strings.ToLower(key), "pools"):
+		r.fail(at, "keys that start with pools are set by the plugin; use another key")
+	case !metadataKey().MatchString(key):
+		r.fail(at, "%s cannot be a metadata key in Nova; use at most %d letters, digits, inner spaces and - _ : .", quote(key), longestOpenStackName)
+	case !isOpenStackText(value):
+		r.fail(at, "%s cannot be a metadata value in Nova; use at most %d characters on one line, and no emoji", quote(value), longestOpenStackName)
 	}
 }

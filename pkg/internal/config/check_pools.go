@@ -167,9 +167,7 @@ func checkPoolVersions(r *report, c *api.Cluster, pool placedPool, top *place) {
 	talos, kubernetes := pool.at("talos_version"), pool.at("kubernetes_version")
 	if pool.Pool == c.ControlPlane {
 		for _, at := range []*place{talos, kubernetes} {
-			if at.present {
-				r.fail(at, "only a worker pool can have its own version; set %s instead", strings.Replace(at.name, "_", ".", 1))
-			}
+			r.forbid(at, "only a worker pool can have its own version; set %s instead", strings.Replace(at.name, "_", ".", 1))
 		}
 	}
 	checkTalosVersion(r, pool.TalosVersion, talos)
@@ -187,9 +185,7 @@ func checkPoolVersions(r *report, c *api.Cluster, pool placedPool, top *place) {
 
 func checkDrain(r *report, d *api.Drain, drain *place) {
 	defaults := api.DefaultDrain()
-	if !drain.at("enabled").present {
-		d.Enabled = defaults.Enabled
-	}
+	byDefault(drain.at("enabled"), &d.Enabled, defaults.Enabled)
 	if at := drain.at("timeout"); !at.present {
 		d.Timeout = defaults.Timeout
 	} else if d.Timeout <= 0 {

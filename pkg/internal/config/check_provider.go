@@ -1,6 +1,7 @@
 package config
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -34,9 +35,9 @@ type Provider struct {
 	switches []reflect.Type
 	// caFile returns the ca_file of its section, which a cluster on this provider has.
 	caFile func(*api.Cluster) string
-	// checkTags checks a cloud_tags mapping, and check all else.
-	checkTags func(r *report, tags map[string]string, mapping *place)
-	check     func(r *report, c *api.Cluster, pools []placedPool, top *place)
+	// checkTag checks one of the cloud_tags, and check all else.
+	checkTag func(r *report, key, value string, at *place)
+	check    func(r *report, c *api.Cluster, pools []placedPool, top *place)
 }
 
 // A Need is a key that has no default.
@@ -61,7 +62,7 @@ func chooseProvider(r *report, needed bool, top *place) (chosen Provider, ok boo
 	var given []Provider
 	var examples []string
 	for _, p := range providers {
-		if at := top.at(p.Name); at.present || at.faulted {
+		if at := top.at(p.Name); at.attempted() {
 			given = append(given, p)
 		}
 		examples = append(examples, "`"+p.Name+": "+p.example+"`")
@@ -105,19 +106,22 @@ func refuseForeignKeys(r *report, own Provider, pools []placedPool, top *place) 
 
 func checkProvider(r *report, p Provider, c *api.Cluster, pools []placedPool, top *place) {
 	if p.Name == noProvider.Name {
-		for _, at := range []*place{top.at("cloud_tags"), top.at("security")} {
-			if at.present {
-				r.fail(at, "it takes effect at a provider, and this cluster has none; remove it")
-			}
+		for _, key := range []string{"cloud_tags", "security"} {
+			r.forbid(top.at(key), "it takes effect at a provider, and this cluster has none; remove it")
 		}
 		return
 	}
-	p.checkTags(r, c.CloudTags, top.at("cloud_tags"))
+	checkTags := func(tags map[string]string, mapping *place) {
+		for _, key := range slices.Sorted(maps.Keys(tags)) {
+			p.checkTag(r, key, tags[key], mapping.at(key))
+		}
+	}
+	checkTags(c.CloudTags, top.at("cloud_tags"))
 	if !top.at(p.Name).usable() {
 		return
 	}
 	for _, pool := range pools {
-		p.checkTags(r, pool.CloudTags, pool.at("cloud_tags"))
+		checkTags(pool.CloudTags, pool.at("cloud_tags"))
 	}
 	p.check(r, c, pools, top)
 }

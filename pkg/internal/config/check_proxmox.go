@@ -1,7 +1,6 @@
 package config
 
 import (
-	"maps"
 	"reflect"
 	"regexp"
 	"slices"
@@ -46,7 +45,7 @@ var proxmoxRules = Provider{
 	managedNetwork: []string{"proxmox", "network", "sdn"},
 	switches:       []reflect.Type{reflect.TypeFor[*api.SDN]()},
 	caFile:         func(c *api.Cluster) string { return c.Proxmox.CAFile },
-	checkTags:      checkProxmoxTags,
+	checkTag:       checkProxmoxTag,
 	check:          checkOnProxmox,
 }
 
@@ -93,7 +92,7 @@ func checkProxmox(r *report, p *api.Proxmox, proxmox *place) {
 func exactlyOne(r *report, nic *place, keys ...string) {
 	var given []*place
 	for _, key := range keys {
-		if at := nic.at(key); at.present || at.faulted {
+		if at := nic.at(key); at.attempted() {
 			given = append(given, at)
 		}
 	}
@@ -137,13 +136,7 @@ func checkProxmoxPools(r *report, p *api.Proxmox, pools []placedPool, proxmox *p
 			checkProxmoxName(r, nic.Bridge, at.at("bridge"))
 			checkProxmoxName(r, nic.VNet, at.at("vnet"))
 		}
-		checkProxmoxName(r, pool.Volume.Type, pool.at("volume", "type"))
-		if pool.EtcdVolume != nil {
-			checkProxmoxName(r, pool.EtcdVolume.Type, pool.at("etcd_volume", "type"))
-		}
-		for i, disk := range pool.DataDisks {
-			checkProxmoxName(r, disk.Type, pool.at("data_disks").item(i).at("type"))
-		}
+		checkVolumeTypes(r, pool, checkProxmoxName)
 
 		at := pool.at("node")
 		checkProxmoxName(r, pool.Node, at)
@@ -159,17 +152,15 @@ func checkProxmoxName(r *report, name string, at *place) {
 	}
 }
 
-// checkProxmoxTags checks that each can be the VM tag key.value.
-func checkProxmoxTags(r *report, tags map[string]string, mapping *place) {
+// checkProxmoxTag checks that it can be the VM tag key.value.
+func checkProxmoxTag(r *report, key, value string, at *place) {
 	const remedy = "use letters, digits and _, and after the key's first character also - + ."
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		switch at := mapping.at(key); {
-		case strings.HasPrefix(strings.ToLower(key), "pools"):
-			r.fail(at, "tags that start with pools are set by the plugin; use another key")
-		case !proxmoxTag.MatchString(key):
-			r.fail(at, "%s cannot start a tag in Proxmox; %s", quote(key), remedy)
-		case !proxmoxTag.MatchString(key + tags[key]):
-			r.fail(at, "%s cannot be part of a tag in Proxmox; %s", quote(tags[key]), remedy)
-		}
+	switch {
+	case strings.HasPrefix(strings.ToLower(key), "pools"):
+		r.fail(at, "tags that start with pools are set by the plugin; use another key")
+	case !proxmoxTag.MatchString(key):
+		r.fail(at, "%s cannot start a tag in Proxmox; %s", quote(key), remedy)
+	case !proxmoxTag.MatchString(key + value):
+		r.fail(at, "%s cannot be part of a tag in Proxmox; %s", quote(value), remedy)
 	}
 }

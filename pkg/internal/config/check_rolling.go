@@ -36,9 +36,7 @@ func checkWaitFor(r *report, w *api.WaitFor, item *place) {
 		resource, namespace, selector, timeout = item.at("resource"), item.at("namespace"), item.at("selector"), item.at("timeout")
 		r.require(resource, "volumes.longhorn.io")
 		r.require(item.at("for"), "condition=Ready")
-		if !timeout.present {
-			w.Timeout = defaultWaitTimeout
-		}
+		byDefault(timeout, &w.Timeout, defaultWaitTimeout)
 	}
 	parts := resourceSyntax.FindStringSubmatch(w.Resource)
 	if parts == nil {

@@ -106,16 +106,12 @@ func checkSDNHosts(r *report, p *api.Proxmox, sdn, proxmoxNodes *place) {
 // checkSDNAddresses knows the blocks in file order only. Those that a live cluster has pinned are for the planner.
 func checkSDNAddresses(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	n, network, zone := &c.Network, top.at("network"), c.Proxmox.Network.SDN.Nodes
-	if at := network.at("vlan"); at.present {
-		r.fail(at, "a managed SDN has no VLAN; remove the key")
-	}
+	r.forbid(network.at("vlan"), "a managed SDN has no VLAN; remove the key")
 	if len(n.DNS) == 0 {
 		r.warn(network.at("dns"), "a managed SDN has no DHCP, so nodes ask Talos's default public resolvers; list your name servers")
 	}
 	for _, pool := range pools {
-		if at := pool.at("addresses"); at.present {
-			r.fail(at, "a managed SDN gives each pool its own block of addresses; remove the key")
-		}
+		r.forbid(pool.at("addresses"), "a managed SDN gives each pool its own block of addresses; remove the key")
 		if at := pool.sizeKey(); pool.largest() >= blockSize {
 			r.fail(at, "a pool on a managed SDN has at most %d nodes; add a second pool", blockSize-1)
 		}

@@ -58,6 +58,9 @@ func (p *place) add(name string, n *yaml.Node) *place {
 // usable reports whether the file gives a value here and nothing is known to be wrong with it.
 func (p *place) usable() bool { return p.present && !p.spoiled() }
 
+// attempted reports whether the file gives a value here, or has misspelt the key.
+func (p *place) attempted() bool { return p.present || p.faulted }
+
 // spoiled reports whether p or something that holds it has an error.
 func (p *place) spoiled() bool {
 	return p.faulted || p.parent != nil && p.parent.spoiled()

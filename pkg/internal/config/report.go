@@ -70,6 +70,13 @@ func (r *report) require(at *place, example string) bool {
 	return at.usable()
 }
 
+// forbid records an error if the file gives a value here.
+func (r *report) forbid(at *place, format string, args ...any) {
+	if at.present {
+		r.fail(at, format, args...)
+	}
+}
+
 // within records an error if the file gives a number outside the range.
 func (r *report) within(at *place, value, low, high int) {
 	if at.usable() && (value < low || value > high) {
@@ -81,6 +88,13 @@ func (r *report) within(at *place, value, low, high int) {
 func (r *report) atMost(list *place, length, limit int) {
 	if length > limit {
 		r.fail(list, "%d items are over the limit of %d; remove some", length, limit)
+	}
+}
+
+// byDefault gives a key that the file leaves out its default.
+func byDefault[T any](at *place, value *T, standard T) {
+	if !at.present {
+		*value = standard
 	}
 }
 
