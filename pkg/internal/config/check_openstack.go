@@ -39,7 +39,7 @@ var openStackRules = Provider{
 	switches: []reflect.Type{
 		reflect.TypeFor[*api.OpenStack](), reflect.TypeFor[*api.CloudController](), reflect.TypeFor[*api.CinderCSI](), reflect.TypeFor[*api.ManilaCSI](),
 	},
-	caFile:   func(c *api.Cluster) string { return c.OpenStack.CAFile },
+	caFile:   func(c *api.Cluster) string { return cmp.Or(c.OpenStack, &api.OpenStack{}).CAFile },
 	checkTag: checkMetadata,
 	check:    checkOnOpenStack,
 }

@@ -33,7 +33,7 @@ type Provider struct {
 	managedNetwork []string
 	// switches are the types of its keys that are choices, and so may stand with nothing after them.
 	switches []reflect.Type
-	// caFile returns the ca_file of its section, which a cluster on this provider has.
+	// caFile returns the ca_file of its section, or "" for a cluster without that.
 	caFile func(*api.Cluster) string
 	// checkTag checks one of the cloud_tags, and check all else.
 	checkTag func(r *report, key, value string, at *place)

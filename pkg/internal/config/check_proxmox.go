@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"reflect"
 	"regexp"
 	"slices"
@@ -44,7 +45,7 @@ var proxmoxRules = Provider{
 	nicKeys:        []string{"bridge", "vnet", "vlan"},
 	managedNetwork: []string{"proxmox", "network", "sdn"},
 	switches:       []reflect.Type{reflect.TypeFor[*api.SDN]()},
-	caFile:         func(c *api.Cluster) string { return c.Proxmox.CAFile },
+	caFile:         func(c *api.Cluster) string { return cmp.Or(c.Proxmox, &api.Proxmox{}).CAFile },
 	checkTag:       checkProxmoxTag,
 	check:          checkOnProxmox,
 }

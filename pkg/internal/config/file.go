@@ -85,7 +85,7 @@ func (f *File) States(path ...string) bool { return f.top != nil && f.top.at(pat
 func (f *File) Included() []string {
 	files := slices.Sorted(maps.Keys(f.patchFiles))
 	for _, p := range providers {
-		if p.caFile != nil && f.States(p.Name) && filepath.IsLocal(p.caFile(f.Cluster)) {
+		if p.caFile != nil && filepath.IsLocal(p.caFile(f.Cluster)) {
 			files = append(files, filepath.ToSlash(p.caFile(f.Cluster)))
 		}
 	}
