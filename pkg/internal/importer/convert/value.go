@@ -148,6 +148,20 @@ func (v Value) Ignore() {
 	}
 }
 
+// IgnoreKeys is Ignore for each of a mapping's keys.
+func (v Value) IgnoreKeys(keys ...string) {
+	for _, key := range keys {
+		v.Get(key).Ignore()
+	}
+}
+
+// DropKeys is Drop for each of a mapping's keys.
+func (v Value) DropKeys(reason string, keys ...string) {
+	for _, key := range keys {
+		v.Get(key).Drop(reason)
+	}
+}
+
 // Drop says why a field that has a value is not carried over.
 func (v Value) Drop(reason string) {
 	v.Ignore()

@@ -15,9 +15,7 @@ func Objects(files ...*convert.File) (objects []convert.Value) {
 	for _, f := range files {
 		for _, document := range f.Documents {
 			if items := document.Get("items"); items.IsList() && strings.HasSuffix(document.Get("kind").Peek(), "List") {
-				for _, key := range []string{"apiVersion", "kind", "metadata"} {
-					document.Get(key).Ignore()
-				}
+				document.IgnoreKeys("apiVersion", "kind", "metadata")
 				objects = append(objects, items.Items()...)
 			} else if document.Exists() {
 				objects = append(objects, document)
@@ -29,17 +27,11 @@ func Objects(files ...*convert.File) (objects []convert.Value) {
 
 // Name returns an object's name, and passes over the API server's records of it.
 func Name(object convert.Value) string {
-	for _, key := range []string{"apiVersion", "kind", "status"} {
-		object.Get(key).Ignore()
-	}
+	object.IgnoreKeys("apiVersion", "kind", "status")
 	metadata := object.Get("metadata")
-	for _, key := range []string{"namespace", "uid", "resourceVersion", "generation", "generateName", "creationTimestamp",
-		"finalizers", "managedFields", "ownerReferences", "selfLink"} {
-		metadata.Get(key).Ignore()
-	}
-	for _, key := range []string{"labels", "annotations"} {
-		metadata.Get(key).Drop("they are on an object of the management cluster, not on Nodes")
-	}
+	metadata.IgnoreKeys("namespace", "uid", "resourceVersion", "generation", "generateName", "creationTimestamp",
+		"finalizers", "managedFields", "ownerReferences", "selfLink")
+	metadata.DropKeys("they are on an object of the management cluster, not on Nodes", "labels", "annotations")
 	return metadata.Get("name").Text()
 }
 

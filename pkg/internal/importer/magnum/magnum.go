@@ -48,24 +48,20 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 	c.convertCloud()
 	c.convertAddOns()
 	c.convertPools()
-	for reason, keys := range droppedFields {
-		for _, key := range keys {
-			c.shown.Get(key).Drop(reason)
-		}
-	}
+	dropRecords(c.shown)
 	return nil
 }
 
-// droppedFields yields those of `cluster show` that are not carried over, by reason.
-func droppedFields(yield func(string, []string) bool) {
-	_ = yield("it describes the machines and records of Magnum, and new ones are made", strings.Fields(`uuid stack_id project_id user_id
+// dropRecords names the fields of `cluster show` that are not carried over.
+func dropRecords(shown convert.Value) {
+	shown.DropKeys("it describes the machines and records of Magnum, and new ones are made", strings.Fields(`uuid stack_id project_id user_id
 		status status_reason health_status health_status_reason faults created_at updated_at create_timeout
-		api_address master_addresses node_addresses discovery_url container_version`)) &&
-		yield("labels has the result", []string{"labels_overridden", "labels_skipped", "labels_added"}) &&
-		yield("the template is not read; check kubernetes.cni, openstack.external_net and network.dns against it", []string{"cluster_template_id"}) &&
-		yield("Talos has no SSH", []string{"keypair"}) &&
-		yield("the subnet is found by network.cidr", []string{"fixed_subnet"}) &&
-		yield("images lie on the boot disk; raise the pools' disk", []string{"docker_volume_size"})
+		api_address master_addresses node_addresses discovery_url container_version`)...)
+	shown.DropKeys("labels has the result", "labels_overridden", "labels_skipped", "labels_added")
+	shown.Get("cluster_template_id").Drop("the template is not read; check kubernetes.cni, openstack.external_net and network.dns against it")
+	shown.Get("keypair").Drop("Talos has no SSH")
+	shown.Get("fixed_subnet").Drop("the subnet is found by network.cidr")
+	shown.Get("docker_volume_size").Drop("images lie on the boot disk; raise the pools' disk")
 }
 
 func read(d *convert.Draft, f *convert.File) (c cluster, err error) {

@@ -8,27 +8,15 @@ import (
 
 // A machine is an item of a pool's machines. A field of type any may be a placeholder.
 type machine struct {
-	Name           string     `yaml:"name"`
-	Hostname       string     `yaml:"hostname,omitempty"`
-	Address        any        `yaml:"address"`
-	InstallDisk    any        `yaml:"install_disk"`
-	Interfaces     []link     `yaml:"interfaces,omitempty"`
-	Nameservers    []string   `yaml:"nameservers,omitempty"`
-	SystemDiskSize any        `yaml:"system_disk_size,omitempty"`
-	UserDisks      []userDisk `yaml:"user_disks,omitempty"`
-	Patches        []any      `yaml:"config_patches,omitempty"`
-}
-
-type link struct {
-	Interface string   `yaml:"interface"`
-	DHCP      bool     `yaml:"dhcp,omitempty"`
-	Addresses []string `yaml:"addresses,omitempty"`
-	Routes    []route  `yaml:"routes,omitempty"`
-}
-
-type route struct {
-	Network string `yaml:"network"`
-	Gateway string `yaml:"gateway"`
+	Name           string         `yaml:"name"`
+	Hostname       string         `yaml:"hostname,omitempty"`
+	Address        any            `yaml:"address"`
+	InstallDisk    any            `yaml:"install_disk"`
+	Interfaces     []convert.Link `yaml:"interfaces,omitempty"`
+	Nameservers    []string       `yaml:"nameservers,omitempty"`
+	SystemDiskSize any            `yaml:"system_disk_size,omitempty"`
+	UserDisks      []userDisk     `yaml:"user_disks,omitempty"`
+	Patches        []any          `yaml:"config_patches,omitempty"`
 }
 
 type userDisk struct {

@@ -39,12 +39,6 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 	return convertTemplate(d, files)
 }
 
-func dropAll(v convert.Value, reason string, keys ...string) {
-	for _, key := range keys {
-		v.Get(key).Drop(reason)
-	}
-}
-
 func workerPool(name convert.Value) []string {
 	return []string{"workers", cmp.Or(name.Text(), "workers")}
 }

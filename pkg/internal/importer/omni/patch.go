@@ -30,7 +30,7 @@ type patches []patch
 
 func readPatches(f *convert.File, list convert.Value, weight int) (all patches) {
 	for i, item := range list.Items() {
-		dropAll(item, "patches have no names or labels here", "name", "annotationName", "labels", "annotations")
+		item.DropKeys("patches have no names or labels here", "name", "annotationName", "labels", "annotations")
 		id := cmp.Or(item.Get("idOverride").Text(), strconv.Itoa(weight+i)+"-")
 		item.Get("idOverride").Drop("patches have no ids here; it has decided the patch's place in the list")
 		bodies, err := patchDocuments(f, item)

@@ -32,11 +32,11 @@ func omniClusters(f *convert.File) (found []convert.Value) {
 }
 
 func convertPortainer(d *convert.Draft, f *convert.File, c convert.Value) error {
-	dropAll(c, "it concerns Portainer, which takes no part here", "credentialId", "portainerUrl", "tunnelServerAddress", "omniClusterId", "endpointId")
-	dropAll(c, "it is a state, not a setting", "available", "controlPlaneReady", "kubernetesApiReady", "phase", "ready",
+	c.DropKeys("it concerns Portainer, which takes no part here", "credentialId", "portainerUrl", "tunnelServerAddress", "omniClusterId", "endpointId")
+	c.DropKeys("it is a state, not a setting", "available", "controlPlaneReady", "kubernetesApiReady", "phase", "ready",
 		"machinesConnected", "machinesHealthy", "machinesRequested", "machinesTotal")
-	dropAll(c, omniService, "embeddedDiscoveryService", "workloadProxyEnabled")
-	dropAll(c, onOmni, "labels", "kind")
+	c.DropKeys(omniService, "embeddedDiscoveryService", "workloadProxyEnabled")
+	c.DropKeys(onOmni, "labels", "kind")
 	c.Get("validateBeforeCreate").Drop("every run validates first")
 
 	d.Set(c.Get("name").Text(), "name")
@@ -49,7 +49,7 @@ func convertPortainer(d *convert.Draft, f *convert.File, c convert.Value) error 
 	setFeatures(d, c.Get("diskEncryption"), interval)
 
 	if embedded := c.Get("clusterConfig"); embedded.IsMapping() || embedded.Text() != "" {
-		dropAll(c, "clusterConfig describes the cluster instead", "clusterPatches", "controlPlane", "worker")
+		c.DropKeys("clusterConfig describes the cluster instead", "clusterPatches", "controlPlane", "worker")
 		inner, err := readClusterConfig(d, f, embedded)
 		if err != nil {
 			return err
@@ -77,18 +77,18 @@ func readClusterConfig(d *convert.Draft, f *convert.File, embedded convert.Value
 
 // convertMachines makes a pool, and returns its size.
 func convertMachines(d *convert.Draft, f *convert.File, set convert.Value, pool ...string) int {
-	dropAll(set, onOmni, "kind")
+	set.DropKeys(onOmni, "kind")
 	var machines []machine
 	for _, v := range set.Get("machines").Items() {
-		dropAll(v, onOmni, "kind")
+		v.DropKeys(onOmni, "kind")
 		m := machine{Name: v.Get("name").Text(), Hostname: v.Get("hostname").Text(), InstallDisk: v.Get("installDisk").Text(), Nameservers: v.Get("nameservers").Texts()}
 		for _, device := range v.Get("interfaces").Items() {
-			l := link{Interface: device.Get("interface").Text(), DHCP: device.Get("dhcp").Bool(false), Addresses: device.Get("addresses").Texts()}
+			l := convert.Link{Interface: device.Get("interface").Text(), DHCP: device.Get("dhcp").Bool(false), Addresses: device.Get("addresses").Texts()}
 			for _, address := range l.Addresses {
 				m.offerAddress(address)
 			}
 			for _, r := range device.Get("routes").Items() {
-				l.Routes = append(l.Routes, route{r.Get("network").Text(), r.Get("gateway").Text()})
+				l.Routes = append(l.Routes, convert.Route{Network: r.Get("network").Text(), Gateway: r.Get("gateway").Text()})
 			}
 			m.Interfaces = append(m.Interfaces, l)
 		}

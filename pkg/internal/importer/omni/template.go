@@ -40,7 +40,7 @@ func convertTemplate(d *convert.Draft, files []*convert.File) error {
 				return nil // what else seems to be missing may follow from it
 			}
 			byKind[kind] = append(byKind[kind], document{v, f})
-			dropAll(v, onOmni, "labels", "annotations")
+			v.DropKeys(onOmni, "labels", "annotations")
 		}
 	}
 	if len(byKind["Cluster"]) != 1 || len(byKind["ControlPlane"]) != 1 {
@@ -87,7 +87,7 @@ func (t template) convertCluster() {
 
 	features := c.Get("features")
 	setFeatures(d, features.Get("diskEncryption"), features.Get("backupConfiguration", "interval"))
-	dropAll(features, omniService, "enableWorkloadProxy", "useEmbeddedDiscoveryService", "enableNodeAuditSkip")
+	features.DropKeys(omniService, "enableWorkloadProxy", "useEmbeddedDiscoveryService", "enableNodeAuditSkip")
 	features.Get("disablePublicDiscoveryService").Drop("without Omni's discovery service the public one is used; patch cluster.discovery to change that")
 }
 

@@ -87,9 +87,7 @@ func (c conversion) controlPlane(pools []convert.Value) {
 	if has(lead, "workerRole") {
 		p.Set(true, "schedulable")
 	}
-	for _, field := range []string{"autoscalingMinSize", "autoscalingMaxSize"} {
-		lead.Get(field).Drop("only workers are autoscaled")
-	}
+	lead.DropKeys("only workers are autoscaled", "autoscalingMinSize", "autoscalingMaxSize")
 	c.pool(p, lead)
 }
 

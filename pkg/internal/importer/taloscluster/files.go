@@ -117,9 +117,7 @@ func (im *importer) takeIdentity(f *convert.File) {
 		bundle.Get("trustdinfo").Fail("this is a second Talos identity; give only the cluster's own")
 	}
 	im.Identity = f.Text
-	for _, key := range []string{"cluster", "secrets", "trustdinfo", "certs"} {
-		bundle.Get(key).Ignore()
-	}
+	bundle.IgnoreKeys("cluster", "secrets", "trustdinfo", "certs")
 	passphrase := bundle.Get("diskEncryptionPassphrase")
 	im.encrypted = passphrase.Exists()
 	passphrase.Drop("talos.disk_encryption has another kind of key, so nodes that were made with this one cannot be adopted. " +

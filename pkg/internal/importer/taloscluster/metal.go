@@ -5,25 +5,16 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
 type machine struct {
-	Name        string   `yaml:"name"`
-	Address     string   `yaml:"address,omitempty"`
-	InstallDisk string   `yaml:"install_disk,omitempty"`
-	Interfaces  []link   `yaml:"interfaces,omitempty"`
-	Nameservers []string `yaml:"nameservers,omitempty"`
-}
-
-type link struct {
-	Interface string   `yaml:"interface"`
-	Addresses []string `yaml:"addresses"`
-	Routes    []route  `yaml:"routes,omitempty"`
-}
-
-type route struct {
-	Network string `yaml:"network"`
-	Gateway string `yaml:"gateway"`
+	Name        string         `yaml:"name"`
+	Address     string         `yaml:"address,omitempty"`
+	InstallDisk string         `yaml:"install_disk,omitempty"`
+	Interfaces  []convert.Link `yaml:"interfaces,omitempty"`
+	Nameservers []string       `yaml:"nameservers,omitempty"`
 }
 
 func (im *importer) metal() {
@@ -67,9 +58,7 @@ func (im *importer) metal() {
 }
 
 func dropJoining(s setting) {
-	for _, key := range []string{"redfish", "bmc", "auto_join", "boot_timeout"} {
-		s.get(key).drop("no BMC is driven; boot a new machine into maintenance mode, and apply joins it")
-	}
+	s.dropKeys("no BMC is driven; boot a new machine into maintenance mode, and apply joins it", "redfish", "bmc", "auto_join", "boot_timeout")
 }
 
 func (im *importer) machine(hostname string, server, group setting) machine {
@@ -111,9 +100,9 @@ func (im *importer) machine(hostname string, server, group setting) machine {
 		if err != nil {
 			ip.first().Fail("expected the address of %s, such as 192.0.2.21", hostname)
 		}
-		main := link{Interface: name, Addresses: []string{address.String()}}
+		main := convert.Link{Interface: name, Addresses: []string{address.String()}}
 		if gateway != "" {
-			main.Routes = []route{{"0.0.0.0/0", gateway}}
+			main.Routes = []convert.Route{{Network: "0.0.0.0/0", Gateway: gateway}}
 		}
 		m.Address, m.Interfaces = address.Addr().String(), append(m.Interfaces, main)
 		// A static link has no DHCP to name the servers.

@@ -28,9 +28,7 @@ func (im *importer) pool(pool setting, role string, position, total int64, path 
 	im.Set(pool.get("count").number(), under(path, "count")...)
 	if im.top.get("openstack").exists() {
 		im.Set(pool.get("flavor").text(), under(path, "flavor")...)
-		for _, key := range []string{"cores", "memory", "node"} {
-			pool.get(key).drop("it has no effect on OpenStack")
-		}
+		pool.dropKeys("it has no effect on OpenStack", "cores", "memory", "node")
 	} else {
 		im.Set(pool.get("cores").number(), under(path, "cores")...)
 		im.Set(pool.get("memory").number(), under(path, "memory")...)

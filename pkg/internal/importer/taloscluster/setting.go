@@ -86,6 +86,12 @@ func (s setting) drop(reason string) {
 	}
 }
 
+func (s setting) dropKeys(reason string, keys ...string) {
+	for _, key := range keys {
+		s.get(key).drop(reason)
+	}
+}
+
 // or returns an override, or else what it would override.
 func (s setting) or(inherited setting) setting {
 	if !s.exists() {

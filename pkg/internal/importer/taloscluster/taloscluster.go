@@ -71,8 +71,6 @@ func convertFiles(d *convert.Draft, given []*convert.File) error {
 	im.pools()
 	im.metal()
 	im.security()
-	for _, plugin := range []string{"rancher", "argocd", "charts"} {
-		top.get(plugin).drop("there are no plugins; what this one has installed stays in the cluster")
-	}
+	top.dropKeys("there are no plugins; what this one has installed stays in the cluster", "rancher", "argocd", "charts")
 	return nil
 }
