@@ -8,6 +8,15 @@ type AddressRange struct{ First, Last netip.Addr }
 // IsValid reports whether the range is set.
 func (r AddressRange) IsValid() bool { return r.First.IsValid() }
 
+// Nth returns the address of the node with that number, from 1, and whether the range is long enough.
+func (r AddressRange) Nth(number int) (netip.Addr, bool) {
+	address := r.First
+	for range number - 1 {
+		address = address.Next()
+	}
+	return address, address.IsValid() && !r.Last.Less(address)
+}
+
 // MarshalText writes the range as the file spells it.
 func (r AddressRange) MarshalText() ([]byte, error) {
 	return []byte(r.First.String() + "-" + r.Last.String()), nil

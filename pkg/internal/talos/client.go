@@ -101,6 +101,15 @@ func (n Node) call(ctx context.Context, timeout time.Duration, use func(context.
 	return plain(use(ctx, c))
 }
 
+// read is call for a question with one answer.
+func read[T any](ctx context.Context, n Node, ask func(context.Context, *client.Client) (T, error)) (answer T, err error) {
+	err = n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) (err error) {
+		answer, err = ask(ctx, c)
+		return err
+	})
+	return answer, err
+}
+
 // isItself goes by the UUID, and until that is known by what the platform has told the machine.
 func (n Node) isItself(ctx context.Context, c *client.Client) (bool, error) {
 	if n.endpoint != "" {
@@ -124,13 +133,7 @@ func uuidOf(ctx context.Context, c *client.Client) (string, error) {
 }
 
 // UUID returns the machine's SMBIOS UUID.
-func (n Node) UUID(ctx context.Context) (uuid string, err error) {
-	err = n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) (err error) {
-		uuid, err = uuidOf(ctx, c)
-		return err
-	})
-	return uuid, err
-}
+func (n Node) UUID(ctx context.Context) (string, error) { return read(ctx, n, uuidOf) }
 
 // A callError is a gRPC error without the library's prefix.
 type callError struct{ status *status.Status }

@@ -43,12 +43,8 @@ func (f Failure) concernsConfig() bool {
 }
 
 // ConfigFailures returns the controllers that cannot carry the node's config out.
-func (n Node) ConfigFailures(ctx context.Context) (failures []Failure, err error) {
-	err = n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) (err error) {
-		failures, err = configFailures(ctx, c)
-		return err
-	})
-	return failures, err
+func (n Node) ConfigFailures(ctx context.Context) ([]Failure, error) {
+	return read(ctx, n, configFailures)
 }
 
 func configFailures(ctx context.Context, c *client.Client) ([]Failure, error) {

@@ -31,13 +31,7 @@ func runsEtcd(ctx context.Context, c *client.Client) (bool, error) {
 }
 
 // RunsEtcd reports whether the node's etcd has started, with or without quorum.
-func (n Node) RunsEtcd(ctx context.Context) (running bool, err error) {
-	err = n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) (err error) {
-		running, err = runsEtcd(ctx, c)
-		return err
-	})
-	return running, err
-}
+func (n Node) RunsEtcd(ctx context.Context) (bool, error) { return read(ctx, n, runsEtcd) }
 
 // etcdView is what one control plane says of its own member and of the others.
 type etcdView struct {

@@ -3,8 +3,6 @@ package talos
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,10 +47,7 @@ func (s Schematic) canonical() []byte {
 }
 
 // ID returns the id that a factory gives the schematic, so that a plan with nothing to build needs no factory.
-func (s Schematic) ID() string {
-	sum := sha256.Sum256(s.canonical())
-	return hex.EncodeToString(sum[:])
-}
+func (s Schematic) ID() string { return Hash(s.canonical()) }
 
 // Installer returns the reference of the image that installs and upgrades a machine.
 func Installer(image cluster.Image, platform string) string {

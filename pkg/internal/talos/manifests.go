@@ -102,15 +102,12 @@ func follows(container, leaves map[string]any, section string) bool {
 			wanted = append(wanted, "--"+flag+"="+text)
 		}
 	}
-	list, _ := leaves[section+".extraArgs"].([]any)
-	for _, arg := range list {
+	for _, arg := range items(leaves[section+".extraArgs"]) {
 		if _, isText := arg.(string); isText {
 			wanted = append(wanted, arg)
 		}
 	}
-	command, _ := container["command"].([]any)
-	args, _ := container["args"].([]any)
-	return !slices.ContainsFunc(wanted, func(arg any) bool { return !slices.Contains(command, arg) && !slices.Contains(args, arg) })
+	return containsAll(slices.Concat(items(container["command"]), items(container["args"])), wanted)
 }
 
 // mainContainer returns the first container of the named workload, or nil.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cosi-project/runtime/pkg/safe"
-	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/siderolabs/talos/pkg/machinery/client"
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/configpatcher"
@@ -35,10 +33,7 @@ func markAnnotations(name string, mark cluster.Mark) map[string]string {
 
 // markIn returns the node's name and the mark in the leaves of a config, or zero values.
 func markIn(leaves map[string]any) (string, cluster.Mark) {
-	annotation := func(key string) string {
-		value, _ := leaves["machine.nodeAnnotations."+key].(string)
-		return value
-	}
+	annotation := func(key string) string { return textOf(leaves["machine.nodeAnnotations."+key]) }
 	pool, _ := leaves["machine.nodeLabels."+cluster.PoolLabel].(string)
 	owner := cluster.Owner{Cluster: annotation(clusterAnnotation), Identity: annotation(identityAnnotation)}
 	if pool == "" || owner.Identity == "" || annotation(nodeAnnotation) == "" {
@@ -92,12 +87,9 @@ func (n Node) Mark(ctx context.Context, name string, mark cluster.Mark) error {
 // joinedValue is particular to a cluster, since META outlasts a reset.
 func joinedValue(owner cluster.Owner) string { return "kubectl-pools joined " + owner.Identity }
 
-func hasJoined(ctx context.Context, c *client.Client, owner cluster.Owner) (bool, error) {
-	key, err := safe.StateGetByID[*runtime.MetaKey](ctx, c.COSI, runtime.MetaKeyTagToID(joinedKey))
-	if state.IsNotFoundError(err) {
-		return false, nil
-	}
-	return err == nil && key.TypedSpec().Value == joinedValue(owner), err
+func hasJoined(ctx context.Context, c *client.Client, owner cluster.Owner) (joined bool, err error) {
+	err = readIfThere(ctx, c, runtime.MetaKeyTagToID(joinedKey), func(key *runtime.MetaKey) { joined = key.TypedSpec().Value == joinedValue(owner) })
+	return joined, err
 }
 
 // NoteJoined records on a listed machine that its node has joined.

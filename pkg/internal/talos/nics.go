@@ -29,11 +29,8 @@ func NICAddresses(pool *api.Pool, number int) ([]netip.Prefix, error) {
 		if !nic.Addresses.IsValid() {
 			continue
 		}
-		address := nic.Addresses.First
-		for range number - 1 {
-			address = address.Next()
-		}
-		if !address.IsValid() || nic.Addresses.Last.Less(address) {
+		address, fits := nic.Addresses.Nth(number)
+		if !fits {
 			return nil, fmt.Errorf("networks[%d].addresses of pool %s, %s-%s, has no address for node number %d\nhint: widen the range",
 				i, pool.Name, nic.Addresses.First, nic.Addresses.Last, number)
 		}

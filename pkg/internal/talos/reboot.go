@@ -34,11 +34,7 @@ func needsReboot(path string, before, after map[string]any) bool {
 // which etcd does not run on anyway.
 func onlyExclusionsDiffer(before, after any) bool {
 	included := func(value any) []any {
-		list, _ := value.([]any)
-		return slices.DeleteFunc(slices.Clone(list), func(entry any) bool {
-			subnet, _ := entry.(string)
-			return strings.HasPrefix(subnet, "!")
-		})
+		return slices.DeleteFunc(slices.Clone(items(value)), func(entry any) bool { return strings.HasPrefix(textOf(entry), "!") })
 	}
 	return len(included(before)) > 0 && slices.Equal(included(before), included(after))
 }

@@ -64,12 +64,10 @@ func keysUnder(leaves map[string]any, path string) (keys []string) {
 
 // namesIn returns the names in the value of a flag such as "A=true,kube:B=false". A list stands for a repeated flag.
 func namesIn(value any) (names []string) {
-	list, _ := value.([]any)
-	for _, item := range list {
+	for _, item := range items(value) {
 		names = append(names, namesIn(item)...)
 	}
-	text, _ := value.(string)
-	for item := range strings.SplitSeq(text, ",") {
+	for item := range strings.SplitSeq(textOf(value), ",") {
 		name, _, _ := strings.Cut(item, "=")
 		name = strings.TrimPrefix(strings.TrimSpace(name), "kube:")
 		// A resource in --runtime-config counts as its group version.

@@ -188,7 +188,7 @@ func (m validationMode) String() string {
 func (m validationMode) RequiresInstall() bool { return m.metal }
 func (validationMode) InContainer() bool       { return false }
 
-// Hash returns the hash that the snapshot keeps of a config made with the RedactedIdentity.
+// Hash returns the SHA-256 in hex, as the snapshot keeps it of a config made with the RedactedIdentity.
 func Hash(text []byte) string {
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:])

@@ -48,10 +48,7 @@ func (r *versionReader) read(machineConfig []byte) (found cluster.Components, er
 // componentsIn does without machinery's strict decoder, which a newer Talos's config would fail.
 func componentsIn(text []byte) (cluster.Components, error) {
 	leaves, err := flatten(text)
-	version := func(component string) api.Version {
-		image, _ := leaves[component+".image"].(string)
-		return imageVersion(image)
-	}
+	version := func(component string) api.Version { return imageVersion(textOf(leaves[component+".image"])) }
 	return cluster.Components{
 		APIServer:   version("cluster.apiServer"),
 		Controllers: cluster.Oldest(version("cluster.controllerManager"), version("cluster.scheduler")),

@@ -47,11 +47,8 @@ func (s *State) furtherNIC(further api.PoolNetwork, number int) (nic, error) {
 	if err != nil || !further.Addresses.IsValid() {
 		return nic{network: network}, err
 	}
-	address := further.Addresses.First
-	for range number - 1 {
-		address = address.Next()
-	}
-	if !address.IsValid() || further.Addresses.Last.Less(address) {
+	address, fits := further.Addresses.Nth(number)
+	if !fits {
 		return nic{}, fmt.Errorf("the addresses end before number %d; widen the range", number)
 	}
 	for _, subnet := range s.subnetsOf(network.ID) {
