@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
@@ -86,27 +86,24 @@ func (p *Provider) ensureGroup(ctx context.Context, c *ec2.Client, vpc string) (
 	return id, nil
 }
 
-func (p *Provider) findOrCreateGroup(ctx context.Context, c *ec2.Client, vpc string) (types.SecurityGroup, error) {
+func (p *Provider) findOrCreateGroup(ctx context.Context, c *ec2.Client, vpc string) (group types.SecurityGroup, err error) {
 	marks := tagList(tagset.Merge(p.cloudTags(nil), tags{keyName: p.owner.Cluster, tagset.Cluster: p.owner.Cluster, tagset.Identity: p.owner.Identity}))
-	for began := time.Now(); ; {
+	err = wait.Retry(ctx, func() error {
 		all, err := p.listOurGroups(ctx, c)
-		if group, found := all[vpc]; found || err != nil {
-			return group, err
+		if found, exists := all[vpc]; exists || err != nil {
+			group = found
+			return err
 		}
 		made, err := c.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
 			GroupName: aws.String(p.groupName()), Description: aws.String("Nodes of the cluster " + p.owner.Cluster), VpcId: &vpc,
 			TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroup, Tags: marks}},
 		})
 		if err == nil {
-			return types.SecurityGroup{GroupId: made.GroupId, Tags: marks}, nil
+			group = types.SecurityGroup{GroupId: made.GroupId, Tags: marks}
 		}
-		if code(err) != "InvalidGroup.Duplicate" || time.Since(began) > lag {
-			return types.SecurityGroup{}, explain(err, "create security group %s in %s", p.groupName(), vpc)
-		}
-		if err := wait.Pause(ctx, pollInterval); err != nil {
-			return types.SecurityGroup{}, err
-		}
-	}
+		return explain(err, "create security group %s in %s", p.groupName(), vpc)
+	}, func(err error) bool { return code(err) == "InvalidGroup.Duplicate" }, backoff.NewConstantBackOff(pollInterval), backoff.WithMaxElapsedTime(lag))
+	return group, err
 }
 
 // neededVPCs returns those that hold a machine, or are to.
