@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
@@ -135,7 +136,7 @@ func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *
 	shared := tagset.Merge(p.cloudTags(pool.CloudTags), tagset.OfMark(m.Mark), tags{keyName: m.Name})
 	notes := tags{
 		tagset.Unfinished: "true", keyLaunch: strconv.Itoa(launch),
-		keyGroups: strings.Join(distinct(pool.SecurityGroupIDs), ","), keyKMS: pool.Volume.KMSKey, keyIOPS: number(pool.Volume.IOPS),
+		keyGroups: strings.Join(distinct(pool.SecurityGroupIDs), ","), keyKMS: pool.Volume.KMSKey, keyIOPS: findings.Number(pool.Volume.IOPS),
 	}
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
 	input := &ec2.RunInstancesInput{

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
@@ -26,14 +26,7 @@ func placementOf(m cluster.Resolved) placement {
 
 // Resolve implements provider.Provider.
 func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]cluster.Resolved, []cluster.Refusal) {
-	var refusals []cluster.Refusal
-	refuse := func(pool string, reasons ...string) {
-		for _, reason := range reasons {
-			if r := (cluster.Refusal{Pool: pool, Reason: reason}); !slices.Contains(refusals, r) {
-				refusals = append(refusals, r)
-			}
-		}
-	}
+	var refusals findings.Refusals
 	s, live := have.Detail.(*survey)
 	resolved := make([]cluster.Resolved, len(want))
 	for n, spec := range want {
@@ -51,19 +44,19 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 		}
 		r.Summary = p.summary(*r)
 
-		refuse(pool.Name, p.checkCloudTags(pool)...)
+		refusals.OfPool(pool.Name, p.checkCloudTags(pool)...)
 		if live {
-			refuse(pool.Name, s.checkGroups(pool)...)
+			refusals.OfPool(pool.Name, s.checkGroups(pool)...)
 		}
 		// A type, key or AMI that has been retired is no obstacle to the instances that have it.
-		if spec.Existing != nil && !slices.ContainsFunc(r.Changes, func(c cluster.Change) bool { return c.Cost == cluster.Replacement }) {
+		if !findings.NeedsNew(*r) {
 			continue
 		}
 		if live {
-			refuse(pool.Name, slices.Concat(p.checkPlace(s, pool), p.checkImage(s, spec))...)
+			refusals.OfPool(pool.Name, slices.Concat(p.checkPlace(s, pool), p.checkImage(s, spec))...)
 		}
 		if pool.IsControlPlane() && p.needsUpgrade(spec.Image) {
-			refuse(pool.Name, "a new control plane boots the official AMI, which lacks its extensions or kernel_args; "+
+			refusals.OfPool(pool.Name, "a new control plane boots the official AMI, which lacks its extensions or kernel_args; "+
 				"give those to the worker pools alone, or set aws.ami to an AMI made from "+spec.Image.URL("aws-amd64.raw.xz"))
 		}
 	}
@@ -145,59 +138,46 @@ func (p *Provider) checkImage(s *survey, spec cluster.Spec) []string {
 }
 
 // changes prices the differences between a machine and its pool. s is nil when only a snapshot is at hand.
-func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) (changes []cluster.Change) {
-	replace := func(key, have, want string) {
-		if have != want {
-			changes = append(changes, cluster.Change{Text: fmt.Sprintf("%s %s -> %s", key, cmp.Or(have, "none"), cmp.Or(want, "none")), Cost: cluster.Replacement})
-		}
-	}
+func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) (changes findings.Changes) {
 	if m.Size.Flavor != "" {
-		replace("instance_type", m.Size.Flavor, pool.InstanceType)
+		changes.Replace("instance_type", m.Size.Flavor, pool.InstanceType)
 	}
 	if pool.Disk > 0 && m.Size.Disk > 0 {
-		replace("disk", number(int(m.Size.Disk)), number(int(pool.Disk)))
+		changes.Replace("disk", findings.Number(m.Size.Disk), findings.Number(pool.Disk))
 	}
 	// An instance on its way out has lost its subnet and interfaces.
 	if s == nil || s.instances[idOf(m.Ref)] == nil || s.instances[idOf(m.Ref)].isEnding() {
 		return changes
 	}
 	i := s.instances[idOf(m.Ref)]
-	replace("subnet_id", aws.ToString(i.SubnetId), pool.SubnetID)
-	replace("key_name", aws.ToString(i.KeyName), pool.KeyName)
+	changes.Replace("subnet_id", aws.ToString(i.SubnetId), pool.SubnetID)
+	changes.Replace("key_name", aws.ToString(i.KeyName), pool.KeyName)
 	var profile string
 	if i.IamInstanceProfile != nil {
 		profile = aws.ToString(i.IamInstanceProfile.Arn)
 	}
-	replace("iam_instance_profile", profileName(profile), profileName(pool.IAMInstanceProfile))
+	changes.Replace("iam_instance_profile", profileName(profile), profileName(pool.IAMInstanceProfile))
 	// What is not stated is left as it is, and what someone has changed by hand to what is stated counts.
 	if root, listed := s.volumes[i.rootVolume()]; listed {
 		if want := pool.Volume.Type; want != "" {
-			replace("volume.type", string(root.VolumeType), want)
+			changes.Replace("volume.type", string(root.VolumeType), want)
 		}
-		if have, want := number(int(aws.ToInt32(root.Iops))), number(pool.Volume.IOPS); want != "" && want != i.tags[keyIOPS] {
-			replace("volume.iops", have, want)
+		if have, want := findings.Number(int(aws.ToInt32(root.Iops))), findings.Number(pool.Volume.IOPS); want != "" && want != i.tags[keyIOPS] {
+			changes.Replace("volume.iops", have, want)
 		}
 		if have, want := aws.ToString(root.KmsKeyId), pool.Volume.KMSKey; want != "" && want != have {
-			replace("volume.kms_key", cmp.Or(i.tags[keyKMS], have), want)
+			changes.Replace("volume.kms_key", cmp.Or(i.tags[keyKMS], have), want)
 		}
 	}
 
 	if text := tagset.Retagged(p.cloudTags(pool.CloudTags), i.tags); text != "" {
-		changes = append(changes, cluster.Change{Text: text, Cost: cluster.InPlace})
+		changes.Add(cluster.InPlace, "%s", text)
 	}
 	ours := cmp.Or(aws.ToString(s.ourGroups[aws.ToString(i.VpcId)].GroupId), "the cluster's")
 	if have, want := i.regroup(ours, pool); !slices.Equal(have, want) {
-		changes = append(changes, cluster.Change{Text: fmt.Sprintf("security groups %s -> %s", strings.Join(have, ", "), strings.Join(want, ", ")), Cost: cluster.InPlace})
+		changes.Add(cluster.InPlace, "security groups %s -> %s", strings.Join(have, ", "), strings.Join(want, ", "))
 	}
 	return changes
-}
-
-// number spells 0 as nothing.
-func number(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.Itoa(n)
 }
 
 // profileName takes a name or an ARN, which may have a path.

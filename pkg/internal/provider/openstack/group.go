@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,10 +18,7 @@ type group = servergroups.ServerGroup
 
 // policyOf returns "" if the pool's servers are in no group.
 func (p *Provider) policyOf(pool *api.Pool) string {
-	if pool.ServerGroupPolicy != "" {
-		return pool.ServerGroupPolicy
-	}
-	return p.settings.ServerGroupPolicy
+	return cmp.Or(pool.ServerGroupPolicy, p.settings.ServerGroupPolicy)
 }
 
 // groupName is the mark too, since a group has no metadata. A group's policy is fixed, so a new one takes a new group.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // The quotas that a server counts against.
@@ -22,7 +23,7 @@ type usage [quotaCount]int
 
 // checkQuota adds up the worst moment of a run: capacity is added before any is taken away, and only a server
 // that gives way to one of its own name is gone first. A refusal goes to each pool that needs more.
-func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cluster.Refusal) {
+func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals findings.Refusals) {
 	var total usage
 	var needy [quotaCount][]string
 	joining, names := map[string]int{}, []string{}
@@ -53,11 +54,8 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals []cl
 				members += len(g.Members)
 			}
 			if limit := s.compute.MaxServerGroupMembers; limit >= 0 && joining[name] > 0 && members > limit {
-				refusal := cluster.Refusal{Pool: m.Pool.Name, Reason: fmt.Sprintf("pool %s: the quota allows a server group only %d members, temporary nodes included; "+
-					"split the pool, or ask for a higher quota of server_group_members", m.Pool.Name, limit)}
-				if !slices.Contains(refusals, refusal) {
-					refusals = append(refusals, refusal)
-				}
+				refusals.OfPool(m.Pool.Name, fmt.Sprintf("pool %s: the quota allows a server group only %d members, temporary nodes included; "+
+					"split the pool, or ask for a higher quota of server_group_members", m.Pool.Name, limit))
 			}
 		}
 		freed := s.usageOf(m.Mark)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // A placement is the Detail of a Resolved that is to be created.
@@ -23,14 +24,7 @@ func placementOf(m cluster.Resolved) placement {
 
 // Resolve implements provider.Provider.
 func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]cluster.Resolved, []cluster.Refusal) {
-	var refusals []cluster.Refusal
-	refuse := func(pool string, reasons []string) {
-		for _, reason := range reasons {
-			if r := (cluster.Refusal{Pool: pool, Reason: reason}); !slices.Contains(refusals, r) {
-				refusals = append(refusals, r)
-			}
-		}
-	}
+	var refusals findings.Refusals
 	s, live := have.Detail.(*survey)
 	resolved := make([]cluster.Resolved, len(want))
 	for i, zone := range p.place(want, have.Machines, s) {
@@ -39,10 +33,10 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 		if spec.Existing != nil {
 			r.Changes = p.changes(spec.Existing, spec.Pool, s)
 		}
-		refuse(spec.Pool.Name, p.checkCloudTags(spec.Pool))
+		refusals.OfPool(spec.Pool.Name, p.checkCloudTags(spec.Pool)...)
 		// A flavor that the cloud has retired is no obstacle to the servers that have it.
-		if live && (spec.Existing == nil || slices.ContainsFunc(r.Changes, func(c cluster.Change) bool { return c.Cost == cluster.Replacement })) {
-			refuse(spec.Pool.Name, s.check(spec.Pool, p.zoneOf(spec.Pool)))
+		if live && findings.NeedsNew(*r) {
+			refusals.OfPool(spec.Pool.Name, s.check(spec.Pool, p.zoneOf(spec.Pool))...)
 		}
 		if live {
 			r.Detail = s.placement(spec.Pool, zone)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // A quantity is what a machine runs with now and what it would start with.
@@ -16,21 +17,16 @@ func steady[N ~int](n N) quantity { return quantity{float64(n), float64(n)} }
 
 // changes prices the differences between a machine and its pool. v is nil when only a snapshot is at hand.
 func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.Change {
-	var changes []cluster.Change
-	replace := func(key, have, want string) {
-		if have != want {
-			changes = append(changes, cluster.Change{Text: transition(key, have, want), Cost: cluster.Replacement})
-		}
-	}
+	var changes findings.Changes
 	resize := func(key string, have quantity, want float64) {
 		switch {
 		case have.now == 0: // not known
 		case have.now != want && m.Power == cluster.Stopped:
-			changes = append(changes, cluster.Change{Text: fmt.Sprintf("%s %g -> %g", key, have.now, want), Cost: cluster.InPlace})
+			changes.Add(cluster.InPlace, "%s %g -> %g", key, have.now, want)
 		case have.now != want:
 			changes = append(changes, cluster.Change{Text: fmt.Sprintf("%s %g -> %g", key, have.now, want), Cost: cluster.Restart, Staged: have.next == want})
 		case have.next != want:
-			changes = append(changes, cluster.Change{Text: fmt.Sprintf("pending %s %g -> %g", key, have.next, want), Cost: cluster.InPlace})
+			changes.Add(cluster.InPlace, "pending %s %g -> %g", key, have.next, want)
 		}
 	}
 
@@ -44,7 +40,7 @@ func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.
 	resize("cores", cores, float64(pool.Cores))
 	resize("memory", memory, float64(pool.Memory))
 	if disk.next > float64(pool.Disk) {
-		changes = append(changes, cluster.Change{Text: fmt.Sprintf("disk %g -> %d (a disk cannot shrink)", disk.next, pool.Disk), Cost: cluster.Replacement})
+		changes.Add(cluster.Replacement, "disk %g -> %d (a disk cannot shrink)", disk.next, pool.Disk)
 	} else {
 		resize("disk", disk, float64(pool.Disk))
 	}
@@ -52,8 +48,8 @@ func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.
 	if v != nil {
 		storage, _ := v.current.disk()
 		boot := p.disksOf(pool)[0]
-		replace(boot.storageKey, storage, boot.storage)
-		replace("pci_devices", strings.Join(v.next.mappings(), ", "), strings.Join(slices.Sorted(slices.Values(pool.PCIDevices)), ", "))
+		changes.Replace(boot.storageKey, storage, boot.storage)
+		changes.Replace("pci_devices", strings.Join(v.next.mappings(), ", "), strings.Join(slices.Sorted(slices.Values(pool.PCIDevices)), ", "))
 		_, retagged := p.retag(v, pool)
 		changes = slices.Concat(changes, p.diskChanges(v, pool), retagged)
 		changes = append(changes, p.networkChanges(v, pool)...)

@@ -1,7 +1,6 @@
 package proxmox
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // maxNICs is how many a VM can have.
@@ -110,35 +110,19 @@ func macSummary(spec cluster.Spec) (summary string) {
 }
 
 func (p *Provider) networkChanges(v *vm, pool *api.Pool) []cluster.Change {
-	var changes []cluster.Change
-	compare := func(key, have, want string) {
-		if have != want {
-			changes = append(changes, cluster.Change{Text: transition(key, have, want), Cost: cluster.Replacement})
-		}
-	}
+	var changes findings.Changes
 	nics := p.nics(pool)
 	for _, n := range nics {
 		have := parseProperties(v.next[n.slot], "model")
-		compare(n.bridgeKey, have["bridge"], n.bridge)
-		compare(n.vlanKey, have["tag"], optionalNumber(n.vlan))
+		changes.Replace(n.bridgeKey, have["bridge"], n.bridge)
+		changes.Replace(n.vlanKey, have["tag"], findings.Number(n.vlan))
 	}
 	for i := len(nics); i < maxNICs; i++ {
 		if slot := nicSlot(i); v.next[slot] != "" && v.hasOurNIC(slot) {
-			compare(fmt.Sprintf("networks[%d]", i-1), parseProperties(v.next[slot], "model")["bridge"], "")
+			changes.Replace(fmt.Sprintf("networks[%d]", i-1), parseProperties(v.next[slot], "model")["bridge"], "")
 		}
 	}
 	return append(changes, p.firewallChanges(v, pool)...)
-}
-
-func transition(key, have, want string) string {
-	return fmt.Sprintf("%s %s -> %s", key, cmp.Or(have, "none"), cmp.Or(want, "none"))
-}
-
-func optionalNumber(n int) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.Itoa(n)
 }
 
 // nicObstacles says why the pool's NICs cannot be plugged in on a host.

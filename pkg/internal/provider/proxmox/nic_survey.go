@@ -86,9 +86,3 @@ func (n networkSurvey) report(inventory *cluster.Inventory) {
 	inventory.Drift = append(inventory.Drift, n.drift...)
 	inventory.Leftovers = append(inventory.Leftovers, n.leftovers...)
 }
-
-func (n networkSurvey) refuse(refuse func(cluster.Refusal)) {
-	for _, reason := range n.refusals {
-		refuse(cluster.Refusal{Reason: reason})
-	}
-}

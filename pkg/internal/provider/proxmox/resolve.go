@@ -1,10 +1,12 @@
 package proxmox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // A placement is the Detail of a Resolved: the storages of its host.
@@ -25,27 +27,20 @@ func (p placement) location(host, storage string) string {
 
 // Resolve implements provider.Provider.
 func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]cluster.Resolved, []cluster.Refusal) {
-	var refusals []cluster.Refusal
-	refuse := func(r cluster.Refusal) {
-		if !slices.Contains(refusals, r) {
-			refusals = append(refusals, r)
-		}
-	}
+	var refusals findings.Refusals
 	s, live := have.Detail.(*survey)
 	if !live {
 		s = &survey{}
 	}
-	s.network.refuse(refuse)
+	refusals.OfPool("", s.network.refusals...)
 	hosts := newPlacer(p, s, want, have.Machines)
 	for _, name := range p.settings.Nodes {
 		if live && s.hosts[name] == nil {
-			refuse(cluster.Refusal{Reason: hosts.unknown("proxmox.nodes", name)})
+			refusals.Add(cluster.Refusal{Reason: hosts.unknown("proxmox.nodes", name)})
 		}
 	}
 
-	for _, r := range p.preflight(s, want, have.Machines) {
-		refuse(r)
-	}
+	refusals.Add(p.preflight(s, want, have.Machines)...)
 
 	resolved := make([]cluster.Resolved, len(want))
 	for _, i := range placingOrder(want) {
@@ -57,22 +52,22 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 		}
 		switch m := spec.Existing; {
 		case live && pool.Node != "" && s.hosts[pool.Node] == nil:
-			refuse(cluster.Refusal{Pool: pool.Name, Reason: hosts.unknown("node", pool.Node)})
+			refusals.OfPool(pool.Name, hosts.unknown("node", pool.Node))
 		case m != nil && s.isMisplaced(m, pool) && m.Power == cluster.Stopped:
-			r.Changes = append(r.Changes, cluster.Change{Text: transition("node", m.Host, pool.Node), Cost: cluster.Replacement})
+			r.Changes = append(r.Changes, cluster.Change{Text: findings.Transition("node", m.Host, pool.Node), Cost: cluster.Replacement})
 		case m != nil && s.isMisplaced(m, pool):
-			refuse(cluster.Refusal{Pool: pool.Name, Node: spec.Name, Reason: fmt.Sprintf(
+			refusals.Add(cluster.Refusal{Pool: pool.Name, Node: spec.Name, Reason: fmt.Sprintf(
 				"%[3]s: node: %[1]s would move the running VM from %[2]s\n"+
 					"hint: undo that, migrate the VM to %[1]s in Proxmox first, or rebuild it there with kubectl pools replace %[4]s", pool.Node, m.Host, spec.Name, pool.Name)})
 		case m != nil && s.vms[m.UUID] != nil:
 			if reason := hosts.grow(s.vms[m.UUID], pool); reason != "" {
-				refuse(cluster.Refusal{Pool: pool.Name, Reason: reason})
+				refusals.OfPool(pool.Name, reason)
 			}
 		case m == nil && live:
 			var reason string
 			r.Host, reason = hosts.place(spec)
 			if reason != "" {
-				refuse(cluster.Refusal{Pool: pool.Name, Reason: "pool " + pool.Name + ": " + reason})
+				refusals.OfPool(pool.Name, "pool "+pool.Name+": "+reason)
 			}
 		}
 		if h := s.hosts[r.Host]; h != nil {
@@ -126,10 +121,7 @@ func placingOrder(want []cluster.Spec) []int {
 }
 
 func summary(r cluster.Resolved) string {
-	host, cores := r.Host, "cores"
-	if host == "" {
-		host = "Proxmox"
-	}
+	host, cores := cmp.Or(r.Host, "Proxmox"), "cores"
 	if r.Pool.Cores == 1 {
 		cores = "core"
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // The VNet's alias and the MAC address of the zone's gateway say whose they are, from the call that creates
@@ -46,7 +48,7 @@ func (s *sdnState) wanted() []*sdnObject {
 		}},
 		{kind: kindZone, id: sdn.Name, staged: config{
 			"type": "evpn", "controller": sdn.Controller, "vrf-vxlan": strconv.Itoa(sdn.VRFTag), "mac": s.gatewayMAC(sdn.Name),
-			"nodes": sortedList(sdn.Nodes), "mtu": optionalNumber(sdn.MTU),
+			"nodes": sortedList(sdn.Nodes), "mtu": findings.Number(sdn.MTU),
 			"exitnodes": sortedList(exits), "exitnodes-primary": cmp.Or(sdn.PrimaryExitNode, exits[0]),
 			// With ARP suppressed, the hosts would go on answering for the VIP's last holder.
 			"advertise-subnets": "1", "disable-arp-nd-suppression": "1",

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
 // An sdnEdit is a write that stages a change.
@@ -69,9 +71,9 @@ func (s *sdnState) build() sdnWork {
 		case !s.inUse():
 			w.remove(o)
 		case o.kind == kindVNet:
-			w.refusals = append(w.refusals, cutsOff(transition("proxmox.network.sdn.name", o.id, name)))
+			w.refusals = append(w.refusals, cutsOff(findings.Transition("proxmox.network.sdn.name", o.id, name)))
 		case o.kind == kindSubnet && o.vnet == name && o.applied != nil && s.find(kindSubnet, subnet.id) == nil:
-			w.refusals = append(w.refusals, cutsOff(transition("network.cidr", subnetCIDR(o), subnetCIDR(subnet))))
+			w.refusals = append(w.refusals, cutsOff(findings.Transition("network.cidr", subnetCIDR(o), subnetCIDR(subnet))))
 		}
 	}
 	for _, want := range wanted {
@@ -137,9 +139,9 @@ func (s *sdnState) mend(w *sdnWork, have, want *sdnObject) {
 		w.drift, w.apply = append(w.drift, "create SDN "+want.String()), true
 	} else {
 		for _, key := range differences(have.applied, want.staged) {
-			w.drift, w.apply = append(w.drift, fmt.Sprintf("SDN %s: %s", have, transition(key, have.applied[key], want.staged[key]))), true
+			w.drift, w.apply = append(w.drift, fmt.Sprintf("SDN %s: %s", have, findings.Transition(key, have.applied[key], want.staged[key]))), true
 			if setting, fixed := fixedKeys[key]; fixed && s.inUse() && have.applied[key] != "" {
-				w.refusals = append(w.refusals, cutsOff(transition(setting, have.applied[key], want.staged[key])))
+				w.refusals = append(w.refusals, cutsOff(findings.Transition(setting, have.applied[key], want.staged[key])))
 			}
 		}
 	}

@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
 // Beside the mark, these tags record what we did to a VM. Losing one only makes us more careful.
@@ -67,11 +67,8 @@ func shortDigest(text string) string {
 
 // cloudTagsOf spells the cluster's and the pool's cloud_tags as VM tags.
 func (p *Provider) cloudTagsOf(pool *api.Pool) tagList {
-	merged := map[string]string{}
-	maps.Copy(merged, p.cloudTags)
-	maps.Copy(merged, pool.CloudTags)
 	var tags tagList
-	for key, value := range merged {
+	for key, value := range tagset.Merge(p.cloudTags, pool.CloudTags) {
 		if value != "" {
 			key += "." + value
 		}
