@@ -16,20 +16,16 @@ func (p placedPool) isExternal() bool {
 }
 
 // checkExternal comes before the other checks, which then pass over the keys that it refuses.
-func (r *report) checkExternal(pool placedPool, top *place) {
+func checkExternal(r *report, pool placedPool, top *place) {
 	endpoints := pool.at("endpoints")
 	switch {
 	case !pool.IsControlPlane():
 		for _, at := range []*place{pool.at("external"), endpoints} {
-			if at.present {
-				r.fail(at, "it is only for the control plane; remove it, since Nodes outside the pools are left alone anyway")
-			}
+			r.forbid(at, "it is only for the control plane; remove it, since Nodes outside the pools are left alone anyway")
 		}
 		return
 	case !pool.isExternal():
-		if endpoints.present {
-			r.fail(endpoints, "they are those of someone else's control plane; add `external: true`, or remove the key")
-		}
+		r.forbid(endpoints, "they are those of someone else's control plane; add `external: true`, or remove the key")
 		return
 	case !pool.External:
 		return
@@ -52,13 +48,11 @@ func (r *report) checkExternal(pool placedPool, top *place) {
 	*pool.Pool = api.Pool{Name: pool.Name, External: true, Endpoints: pool.Endpoints}
 	refuse := func(section string, keys []string) {
 		for _, key := range keys {
-			if at := top.at(section, key); at.present {
-				r.fail(at, "it takes effect through the control planes, and these are external; remove it, and set it where they are managed")
-			}
+			r.forbid(top.at(section, key), "it takes effect through the control planes, and these are external; remove it, and set it where they are managed")
 		}
 	}
 	refuse("kubernetes", controlPlaneKeys)
 	for _, p := range providers {
-		refuse(p.section, p.controlPlaneKeys)
+		refuse(p.Name, p.controlPlaneKeys)
 	}
 }

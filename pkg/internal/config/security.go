@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
 var (
@@ -49,7 +50,7 @@ func (d *decoder) securityRule(n *yaml.Node, at *place) api.SecurityRule {
 	}
 	rule := api.SecurityRule{Port: written.Port, Protocol: written.Protocol, Hosts: map[string]netip.Prefix{}}
 	for label, network := range written.Hosts {
-		d.checkRuleLabel(label, hosts.at(label))
+		checkRuleLabel(d.report, label, hosts.at(label))
 		rule.Hosts[label] = netip.Prefix(network)
 	}
 	return rule
@@ -59,24 +60,24 @@ func isLongRule(n *yaml.Node) bool {
 	if n.Kind != yaml.MappingNode {
 		return false
 	}
-	found, _ := entries(n)
-	return slices.ContainsFunc(found, func(e entry) bool {
-		value := resolve(e.value)
-		return e.name() == "port" || e.name() == "protocol" || e.name() == "hosts" && (value.Kind != yaml.ScalarNode || isNull(value))
+	found, _ := yamledit.Entries(n)
+	return slices.ContainsFunc(found, func(e yamledit.Entry) bool {
+		value := yamledit.Resolve(e.Value)
+		return e.Name() == "port" || e.Name() == "protocol" || e.Name() == "hosts" && (value.Kind != yaml.ScalarNode || yamledit.IsNull(value))
 	})
 }
 
-func (r *report) checkRuleLabel(label string, at *place) {
+func checkRuleLabel(r *report, label string, at *place) {
 	if strings.TrimSpace(label) == "" || !ruleLabel().MatchString(label) {
 		r.fail(at, "%s cannot be a name; use 1 to 100 characters on one line", quote(label))
 	}
 }
 
-func (r *report) checkSecurity(rules map[string]api.SecurityRule, security *place) {
+func checkSecurity(r *report, rules map[string]api.SecurityRule, security *place) {
 	admitted := map[int]bool{}
 	for _, name := range slices.Sorted(maps.Keys(rules)) {
 		rule, at := rules[name], security.at(name)
-		r.checkRuleLabel(name, at)
+		checkRuleLabel(r, name, at)
 		switch port := at.at("port"); {
 		case port.present:
 			r.within(port, rule.Port, 1, 65535)
