@@ -449,11 +449,14 @@ func (p *player) converge() {
 	apply := command(plan.Apply{Reboot: true}, "apply", "--reboot")
 	err := p.run(finish, apply)
 	// These are the answers with which the plugin may leave the last word to a person.
-	for range 2 {
+	for range 3 {
 		switch text := fmt.Sprint(err); {
 		case strings.Contains(text, "is protected"):
 			return
 		case strings.Contains(text, "more has come up that the plan did not show"):
+			err = p.run(finish, apply)
+		case strings.Contains(text, "kubectl pools apply --pool controlplane"):
+			_ = p.run(finish, command(plan.Apply{Pools: []string{api.ControlPlanePool}}, "apply", "--pool", api.ControlPlanePool))
 			err = p.run(finish, apply)
 		case lost && strings.Contains(text, "kubectl pools destroy"):
 			_ = p.run(finish, command(plan.Destroy{}, "destroy"))

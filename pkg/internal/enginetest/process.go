@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
@@ -86,6 +87,8 @@ func (p *Process) Store() store.Store {
 		},
 		Talos:      func(*talos.Identity) (ports.Talos, error) { return talosAPI{p}, nil },
 		Factory:    func(string) ports.Factory { return factory{p} },
+		Secrets:    func(secrets.Store) ports.Secrets { return plainSecrets{} },
+		Renderer:   newRenderer,
 		Kubeconfig: kubeconfig{p},
 	}}
 }

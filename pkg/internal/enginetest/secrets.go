@@ -3,6 +3,7 @@ package enginetest
 import (
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"testing"
 
@@ -23,9 +24,19 @@ func Main(m *testing.M) int {
 	if err := os.Setenv("SOPS_AGE_KEY", key.String()); err != nil {
 		panic(err)
 	}
+	// A history makes much garbage, and keeps little.
+	debug.SetGCPercent(800)
 	// Outside any bubble, so that the certificates are of today.
 	secretFiles()
 	return m.Run()
+}
+
+// plainSecrets has what the secret files hold, which no history changes.
+type plainSecrets struct{}
+
+func (plainSecrets) Decrypt(string) ([]byte, error) { return plainIdentity(), nil }
+func (plainSecrets) Credentials() (map[string]string, error) {
+	return map[string]string{"proxmox.token_secret": token}, nil
 }
 
 var home string

@@ -1,5 +1,5 @@
 // Package enginetest has the ports in memory, and a judge of the invariants in docs/architecture.md. Only tests import it.
-// The files of a cluster directory, SOPS and the machine configs are real.
+// The files of a cluster directory, the backups and the machine configs are real.
 package enginetest
 
 import (

@@ -53,5 +53,5 @@ func backupStore(ctx context.Context, d load.Directory, folder string) (backups.
 		dir, err := filepath.Abs(folder)
 		return backups.Dir(dir), err
 	}
-	return backups.OpenBucket(ctx, folder, d.Credentials, d.Renderer.Platform.BucketRegion)
+	return backups.OpenBucket(ctx, folder, d.Credentials, d.Platform.BucketRegion)
 }

@@ -24,7 +24,7 @@ type Lifecycle struct {
 	Cluster  *api.Cluster
 	Provider provider.Provider
 	Talos    ports.Talos
-	Renderer *talos.Renderer
+	Renderer ports.Renderer
 	// Observed is the state that the plan was made from.
 	Observed *cluster.Observed
 	Fleet    *Fleet

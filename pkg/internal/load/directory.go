@@ -45,8 +45,10 @@ type Directory struct {
 	Credentials  map[string]string
 	Talos        ports.Talos
 	Provider     provider.Mixed
+	// Platform is that of the machines that are made.
+	Platform provider.Platform
 	// Renderer uses Identity, and Redacted never holds a secret.
-	Renderer, Redacted *talos.Renderer
+	Renderer, Redacted ports.Renderer
 }
 
 // Open is WorkTree for a command that changes nothing. It needs no key, no network and no git.
@@ -90,10 +92,9 @@ func withState(ctx context.Context, s store.Store, r ports.Repository) (Director
 // WithFile makes file what is wanted.
 func (d Directory) WithFile(file *config.File) Directory {
 	d.File, d.Cluster = file, d.External.Complete(file.Cluster)
-	var platform provider.Platform
-	d.Provider, platform = d.Ports.Provider(d.Cluster, d.Dir, d.Owner(), func(key string) string { return d.Credentials[key] }, d.Talos)
-	d.Renderer = &talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: platform, Identity: d.Identity, Credentials: d.Credentials, States: file.States}
-	d.Redacted = &talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: platform, Identity: talos.RedactedIdentity(), States: file.States}
+	d.Provider, d.Platform = d.Ports.Provider(d.Cluster, d.Dir, d.Owner(), func(key string) string { return d.Credentials[key] }, d.Talos)
+	d.Renderer = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: d.Identity, Credentials: d.Credentials, States: file.States})
+	d.Redacted = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: talos.RedactedIdentity(), States: file.States})
 	return d
 }
 
@@ -120,7 +121,7 @@ func (d Directory) Input(command plan.Command) plan.Input {
 	return plan.Input{
 		Command: command, File: d.File, Cluster: d.Cluster, RolledBackTo: d.RolledBackTo,
 		Snapshot: d.Snapshot, Operation: d.Operation, History: d.History,
-		AddressBlocks: d.Renderer.Platform.AddressBlocks, Supports: talos.Supports, Upgradable: talos.Upgradable,
+		AddressBlocks: d.Platform.AddressBlocks, Supports: talos.Supports, Upgradable: talos.Upgradable,
 	}
 }
 

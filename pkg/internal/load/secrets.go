@@ -16,7 +16,7 @@ func (d Directory) Secrets() secrets.Store { return secrets.Store{Dir: d.Dir, Ro
 
 // Decrypt returns the directory with its secrets, and has them masked from then on.
 func (d Directory) Decrypt() (Directory, error) {
-	plain, err := d.Secrets().Decrypt(secrets.TalosFile)
+	plain, err := d.Ports.Secrets(d.Secrets()).Decrypt(secrets.TalosFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d, fmt.Errorf("%s is missing, and it is the only key to this cluster's machines\nhint: restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one", secrets.TalosFile)
 	} else if err != nil {
@@ -31,7 +31,7 @@ func (d Directory) Decrypt() (Directory, error) {
 	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Identity != d.IdentityHash {
 		return d, fmt.Errorf("%s is not the identity that the machines in %s were made with\nhint: restore the right one from git history", secrets.TalosFile, cluster.SnapshotFile)
 	}
-	d.Credentials, err = d.Secrets().Credentials()
+	d.Credentials, err = d.Ports.Secrets(d.Secrets()).Credentials()
 	if err != nil {
 		return d, err
 	}

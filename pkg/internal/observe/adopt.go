@@ -32,7 +32,7 @@ func Adopted(ctx context.Context, d load.Directory, names []string) (*View, erro
 		supposed.Machines, unmarked = append(supposed.Machines, cluster.Machine{Ref: cluster.Ref{Name: name}, Mark: mark}), append(unmarked, name)
 	}
 
-	members := plan.NewMembership(&plan.Input{Cluster: d.Cluster, Observed: &supposed, Snapshot: d.Snapshot, AddressBlocks: d.Renderer.Platform.AddressBlocks}).Members()
+	members := plan.NewMembership(&plan.Input{Cluster: d.Cluster, Observed: &supposed, Snapshot: d.Snapshot, AddressBlocks: d.Platform.AddressBlocks}).Members()
 	for _, name := range unmarked {
 		i := slices.IndexFunc(members, func(s plan.DesiredNode) bool { return s.Name == name })
 		if i < 0 {

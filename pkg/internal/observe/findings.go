@@ -36,7 +36,7 @@ func Findings(ctx context.Context, d load.Directory, v *View, in *plan.Input, me
 		return Resolve(d, in, nil), nil
 	}
 	findings := Resolve(d, in, membership)
-	if offer := d.Renderer.Platform.Addons; offer != nil {
+	if offer := d.Platform.Addons; offer != nil {
 		findings.Addons = plan.WantedAddons{Now: offer(in.RunningKubernetes()), Upgraded: offer(d.Cluster.Kubernetes.Version)}
 	}
 	findings.FitVolumes = func(m *cluster.Resolved, mayDelete func(string, []string) bool) ([]string, error) {

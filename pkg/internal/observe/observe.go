@@ -111,7 +111,7 @@ func observeGuests(ctx context.Context, d load.Directory, reuse ports.Connection
 	disownStrangers(d, &v.Observed)
 	probeOrphans(ctx, v)
 	// Even if none is wanted, since one may have been taken out of cluster.yaml.
-	if d.Renderer.Platform.Addons != nil && v.Kubernetes.Known {
+	if d.Platform.Addons != nil && v.Kubernetes.Known {
 		v.Addons = v.Kube.Addons(ctx)
 	}
 	return v, context.Cause(ctx)

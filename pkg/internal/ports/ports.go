@@ -7,6 +7,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -15,10 +16,20 @@ type Ports struct {
 	// Git wraps [repo.ErrNoRepository] if the directory is in none.
 	Git func(ctx context.Context, dir string) (Repository, error)
 	// Provider returns the platform of the machines that are made. Client is nil while the secrets are encrypted.
-	Provider   func(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.Credentials, client Talos) (provider.Mixed, provider.Platform)
-	Talos      func(*talos.Identity) (Talos, error)
+	Provider func(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.Credentials, client Talos) (provider.Mixed, provider.Platform)
+	Talos    func(*talos.Identity) (Talos, error)
+	// Secrets may ask a key service.
+	Secrets func(secrets.Store) Secrets
+	// Renderer makes the machine configs of the cluster that it is given.
+	Renderer   func(*talos.Renderer) Renderer
 	Factory    func(url string) Factory
 	Kubeconfig Kubeconfig
+}
+
+// Secrets decrypts a cluster's files. A [secrets.Store] is one.
+type Secrets interface {
+	Decrypt(name string) ([]byte, error)
+	Credentials() (map[string]string, error)
 }
 
 // A Reporter is told what a run does. It is safe for concurrent use.

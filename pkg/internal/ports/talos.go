@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -56,4 +57,13 @@ type EtcdNode interface {
 type Factory interface {
 	Extensions(ctx context.Context, version api.Version) ([]string, error)
 	Register(ctx context.Context, s talos.Schematic) error
+}
+
+// A Renderer is Talos's machinery for machine configs. A [talos.Renderer] is one.
+type Renderer interface {
+	Render(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]byte, error)
+	RenderWithStartupTaint(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]byte, error)
+	Warnings(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]string, error)
+	PlatformOf(pool *api.Pool) provider.Platform
+	CheckProxies() error
 }

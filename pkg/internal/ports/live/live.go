@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -16,7 +17,9 @@ import (
 func Ports(k kube.Kubeconfig) ports.Ports {
 	return ports.Ports{
 		Git: openGit, Provider: newProvider, Talos: newTalos, Kubeconfig: kubeconfig{k},
-		Factory: func(url string) ports.Factory { return talos.Factory(url) },
+		Secrets:  func(s secrets.Store) ports.Secrets { return s },
+		Renderer: func(r *talos.Renderer) ports.Renderer { return r },
+		Factory:  func(url string) ports.Factory { return talos.Factory(url) },
 	}
 }
 
