@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/engine"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -37,7 +38,7 @@ func (a *app) namedDirectory() string { return cmp.Or(a.directory, os.Getenv(dir
 func (a *app) env() (store.Store, error) {
 	if dir := a.namedDirectory(); dir != "" {
 		if !holdsCluster(dir) {
-			return store.Store{}, fmt.Errorf("there is no %s in %s\nhint: name the cluster directory, or make one with kubectl pools init", config.FileName, dir)
+			return store.Store{}, hint.With(fmt.Errorf("there is no %s in %s", config.FileName, dir), "name the cluster directory, or make one with kubectl pools init")
 		}
 		return a.envAt(dir)
 	}
@@ -53,7 +54,7 @@ func (a *app) env() (store.Store, error) {
 	if dir := a.kubeconfig().Directory(); dir != "" && holdsCluster(dir) {
 		return a.envAt(dir)
 	}
-	return store.Store{}, fmt.Errorf("there is no %s here or above, and the kubeconfig context notes none\nhint: name the cluster directory with -C, or make one with kubectl pools init", config.FileName)
+	return store.Store{}, hint.With(fmt.Errorf("there is no %s here or above, and the kubeconfig context notes none", config.FileName), "name the cluster directory with -C, or make one with kubectl pools init")
 }
 
 func holdsCluster(dir string) bool {

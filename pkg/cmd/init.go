@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
@@ -86,7 +87,7 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 
 func initFrom(ctx context.Context, a *app, env store.Store, from string, options importer.Options, identity []byte) error {
 	if _, err := os.Lstat(filepath.Join(env.Dir, config.FileName)); err == nil {
-		return fmt.Errorf("%s already has a %s, which is not overwritten\nhint: name a new directory with -C", env.Dir, config.FileName)
+		return hint.With(fmt.Errorf("%s already has a %s, which is not overwritten", env.Dir, config.FileName), "name a new directory with -C")
 	}
 	result, err := a.importFiles([]string{from}, options)
 	if err != nil {
@@ -102,7 +103,7 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 	if identity == nil && result.Identity != nil {
 		identity = result.Identity
 		if _, err := talos.ParseIdentity(identity); err != nil {
-			return fmt.Errorf("the identity in %s is %w\nhint: restore it, or give a control plane's machine config with --talos-secrets", from, err)
+			return hint.With(fmt.Errorf("the identity in %s is %w", from, err), "restore it, or give a control plane's machine config with --talos-secrets")
 		}
 	}
 	text := append([]byte(state.SchemaLine), result.Text...)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/klog/v2"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
@@ -70,7 +71,7 @@ func Main(args []string, streams genericiooptions.IOStreams) int {
 		return exitInterrupted
 	case ctx.Err() != nil:
 		exit.code = exitInterrupted
-		err = fmt.Errorf("%w\nhint: run the same command to go on", err)
+		err = hint.With(err, "run the same command to go on")
 	case !a.started:
 		exit.code = exitUsage
 	case !explicit:

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -93,11 +94,11 @@ func (a *app) plan(ctx context.Context, command plan.Command, output planOutput)
 func readSavedPlan(path string, request *plan.Apply, deleteLocalData *bool) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return fmt.Errorf("read the saved plan: %w\nhint: make one with kubectl pools plan --out FILE", err)
+		return hint.With(fmt.Errorf("read the saved plan: %w", err), "make one with kubectl pools plan --out FILE")
 	}
 	var saved api.SavedPlan
 	if json.Unmarshal(text, &saved) != nil || saved.Cluster == "" || saved.Steps == nil || saved.Format > api.Format {
-		return fmt.Errorf("%s is no plan that this release can read\nhint: make one with kubectl pools plan --out FILE", path)
+		return hint.With(fmt.Errorf("%s is no plan that this release can read", path), "make one with kubectl pools plan --out FILE")
 	}
 	request.Expected, request.Pools = &saved.Plan, append(request.Pools, saved.Pools...)
 	request.Reboot, *deleteLocalData = request.Reboot || saved.Reboot, *deleteLocalData || saved.DeleteLocalData

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/engine"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
@@ -58,7 +59,7 @@ func (a *app) run(ctx context.Context, f *runFlags, request plan.Request, words 
 func (a *app) confirm(ctx context.Context, question string, accepted ...string) error {
 	answer, err := a.console.Ask(ctx, question)
 	if errors.Is(err, ui.ErrNoTerminal) {
-		return fmt.Errorf("this plan needs your consent, and %w\nhint: nothing was changed; add --yes to go ahead", err)
+		return hint.With(fmt.Errorf("this plan needs your consent, and %w", err), "nothing was changed; add --yes to go ahead")
 	} else if err != nil {
 		return fmt.Errorf("%w, and nothing was changed", err)
 	}

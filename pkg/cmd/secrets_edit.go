@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
@@ -105,7 +106,7 @@ func findEditor() ([]string, error) {
 			return words, nil
 		}
 	}
-	return nil, fmt.Errorf("find the editor: %q is not a command\nhint: set SOPS_EDITOR, VISUAL or EDITOR to one that waits until you close the file", setting)
+	return nil, hint.With(fmt.Errorf("find the editor: %q is not a command", setting), "set SOPS_EDITOR, VISUAL or EDITOR to one that waits until you close the file")
 }
 
 func runEditor(ctx context.Context, a *app, words []string) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 )
 
@@ -62,7 +63,7 @@ func (a *app) readSecret(ctx context.Context, key string) (_ string, err error) 
 	case len(value) > maxSecretSize:
 		return "", errors.New("the value is over 1 MiB, which is the limit")
 	case text == "":
-		return "", errors.New("the value is empty\nhint: pipe it to standard input, or type it at the prompt")
+		return "", hint.With(errors.New("the value is empty"), "pipe it to standard input, or type it at the prompt")
 	}
 	return text, nil
 }

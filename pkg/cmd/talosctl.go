@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/access"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 func talosctlCommand(a *app) *cobra.Command {
@@ -34,7 +35,7 @@ talosctl talks to the first control plane that runs.`,
 			}
 			program, err := exec.LookPath("talosctl")
 			if err != nil {
-				return fmt.Errorf("%w\nhint: install talosctl from https://github.com/siderolabs/talos/releases, and put it on your PATH", err)
+				return hint.With(err, "install talosctl from https://github.com/siderolabs/talos/releases, and put it on your PATH")
 			}
 			d, err := a.decrypted(cmd.Context())
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ui"
 )
 
@@ -39,7 +40,7 @@ alive, unlock asks first, and that run stops at once, and records nothing.`,
 func (a *app) confirmUnlock(ctx context.Context) error {
 	err := a.confirm(ctx, "That run is still renewing the lock. Remove it anyway? [y/N]", "y", "yes")
 	if errors.Is(err, ui.ErrNoTerminal) {
-		return fmt.Errorf("that run is still renewing the lock, and %w\nhint: let it end, or add --yes to stop it at once", ui.ErrNoTerminal)
+		return hint.With(fmt.Errorf("that run is still renewing the lock, and %w", ui.ErrNoTerminal), "let it end, or add --yes to stop it at once")
 	}
 	return err
 }

@@ -29,6 +29,9 @@ func nodes(real string) string {
 func runScripts(t *testing.T, dir string) { runScriptsOn(t, dir, simulated) }
 
 func runScriptsOn(t *testing.T, dir, nodes string) {
+	if testing.Short() {
+		t.Skip("it needs the lab; make test-lab runs it")
+	}
 	bin, err := filepath.Abs("../../bin")
 	if err != nil {
 		t.Fatal(err)

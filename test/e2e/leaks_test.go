@@ -13,6 +13,8 @@ import (
 
 var secretLine = regexp.MustCompile(`(?m)^\s*(?:key|secret|token|bootstraptoken|secretboxencryptionsecret): (\S+)$`)
 
+var cloudSecret = regexp.MustCompile(`(?:password|application_credential_secret)"?: "?([^\s",}]+)`)
+
 func secretsOf(t testing.TB, lab *labtest.Lab) []string {
 	secrets := []string{"AGE-SECRET-KEY-", "PRIVATE KEY"}
 	if lab.TokenSecret != "" {
@@ -22,6 +24,16 @@ func secretsOf(t testing.TB, lab *labtest.Lab) []string {
 		// It opens S3 too.
 		if key, found := strings.CutPrefix(variable, "AWS_SECRET_ACCESS_KEY="); found && lab.AWS.URL != "" {
 			secrets = append(secrets, key)
+		}
+	}
+	if lab.CloudsFile != "" {
+		clouds, err := os.ReadFile(lab.CloudsFile)
+		found := cloudSecret.FindAllSubmatch(clouds, -1)
+		if len(found) == 0 {
+			t.Fatalf("found no OpenStack credential to search for (%v)", err)
+		}
+		for _, match := range found {
+			secrets = append(secrets, string(match[1]))
 		}
 	}
 	for _, match := range secretLine.FindAllStringSubmatch(inLab(t, lab, "sops", "decrypt", "secrets/talos.sops.yaml"), -1) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
@@ -21,8 +22,8 @@ import (
 )
 
 var (
-	errNoControlPlane = errors.New("the snapshot has no control plane to connect to\nhint: run kubectl pools apply first")
-	errNoAddress      = errors.New("no control plane has an address yet\nhint: run kubectl pools apply first; while that runs, kubectl pools get nodes shows the addresses")
+	errNoControlPlane = hint.With(errors.New("the snapshot has no control plane to connect to"), "run kubectl pools apply first")
+	errNoAddress      = hint.With(errors.New("no control plane has an address yet"), "run kubectl pools apply first; while that runs, kubectl pools get nodes shows the addresses")
 )
 
 // KubernetesTarget returns the cluster as the snapshot has it, so that credentials can be had while the provider is down.
@@ -71,7 +72,7 @@ func TalosAccess(ctx context.Context, d load.Directory, ttl time.Duration) (conf
 	}
 	minted, err := talosconfig(d, notStopped(machines), ttl)
 	if errors.Is(err, errNoAddress) && len(notStopped(machines)) < len(machines) {
-		return nil, nil, errors.New("no machine runs for talosctl to connect to\nhint: kubectl pools status shows why")
+		return nil, nil, hint.With(errors.New("no machine runs for talosctl to connect to"), "kubectl pools status shows why")
 	} else if err != nil {
 		return nil, nil, err
 	}
@@ -115,7 +116,7 @@ func addressesOf(d load.Directory, name string, machines []cluster.Machine) (add
 			continue
 		}
 		if !m.Address.IsValid() {
-			return nil, fmt.Errorf("the address of %s is not known\nhint: kubectl pools describe %[1]s shows its state", m.Name)
+			return nil, hint.With(fmt.Errorf("the address of %s is not known", m.Name), "kubectl pools describe %s shows its state", m.Name)
 		}
 		addresses = append(addresses, m.Address.String())
 	}

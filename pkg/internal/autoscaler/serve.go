@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/credentials"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/autoscaler/wire"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // TLSFiles are the paths of the server's certificate and key, and of the CA that signs its clients.
@@ -26,7 +27,7 @@ func (f TLSFiles) Check() error {
 
 func (f TLSFiles) load() (*tls.Config, error) {
 	if f.Cert == "" || f.Key == "" || f.ClientCA == "" {
-		return nil, errors.New("the autoscaler is served over mutual TLS only\nhint: give a certificate, its key, and the CA of the autoscaler's certificate")
+		return nil, hint.With(errors.New("the autoscaler is served over mutual TLS only"), "give a certificate, its key, and the CA of the autoscaler's certificate")
 	}
 	pair, err := tls.LoadX509KeyPair(f.Cert, f.Key)
 	if err != nil {

@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/feature/s3/manager"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -40,7 +42,7 @@ type bucket struct {
 func OpenBucket(ctx context.Context, place string, secrets map[string]string, fallback string) (Store, error) {
 	name, folder, _ := strings.Cut(strings.TrimPrefix(place, scheme), "/")
 	if name == "" {
-		return nil, fmt.Errorf("%s names no bucket\nhint: write s3://BUCKET/PREFIX", place)
+		return nil, hint.With(fmt.Errorf("%s names no bucket", place), "write s3://BUCKET/PREFIX")
 	}
 	folder = strings.Trim(folder, "/")
 	if folder != "" {
@@ -49,7 +51,7 @@ func OpenBucket(ctx context.Context, place string, secrets map[string]string, fa
 	secret := func(key string) string { return strings.TrimSpace(secrets["etcd_backup."+key]) }
 	endpoint := secret("endpoint")
 	if u, err := url.Parse(endpoint); endpoint != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
-		return nil, errors.New("etcd_backup.endpoint in the secrets is not a URL\nhint: set one such as https://s3.example:9000")
+		return nil, hint.With(errors.New("etcd_backup.endpoint in the secrets is not a URL"), "set one such as https://s3.example:9000")
 	}
 	options := []func(*config.LoadOptions) error{
 		config.WithRegion(secret("region")), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(transferTimeout)),
@@ -57,7 +59,7 @@ func OpenBucket(ctx context.Context, place string, secrets map[string]string, fa
 	if id, key := secret("access_key_id"), secret("secret_access_key"); id != "" && key != "" {
 		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(id, key, "")))
 	} else if id != "" || key != "" {
-		return nil, errors.New("the secrets hold only one of etcd_backup.access_key_id and etcd_backup.secret_access_key\nhint: set the other with kubectl pools secrets set KEY")
+		return nil, hint.With(errors.New("the secrets hold only one of etcd_backup.access_key_id and etcd_backup.secret_access_key"), "set the other with kubectl pools secrets set KEY")
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -66,8 +68,8 @@ func OpenBucket(ctx context.Context, place string, secrets map[string]string, fa
 		_, err = settings.Credentials.Retrieve(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("find credentials for %s: %w\nhint: log in as for the aws command, "+
-			"or run kubectl pools secrets set for etcd_backup.access_key_id and etcd_backup.secret_access_key", place, err)
+		return nil, hint.With(fmt.Errorf("find credentials for %s: %w", place, err), "log in as for the aws command, "+
+			"or run kubectl pools secrets set for etcd_backup.access_key_id and etcd_backup.secret_access_key")
 	}
 	return bucket{name: name, folder: folder, client: s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, fallback, "us-east-1")

@@ -16,6 +16,9 @@ import (
 
 // startMoto returns the URL of an S3 with the bucket vault.
 func startMoto(t *testing.T) string {
+	if testing.Short() {
+		t.Skip("it needs moto; make test-lab runs it")
+	}
 	listener, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
@@ -18,11 +19,11 @@ func AddPools(source []byte, pools *yaml.Node) ([]byte, error) {
 		return nil, err
 	}
 	if document.Kind != yaml.MappingNode || len(document.Content) == 0 {
-		return nil, errors.New("it does not describe a cluster\nhint: import without --into to start one")
+		return nil, hint.With(errors.New("it does not describe a cluster"), "import without --into to start one")
 	}
 	for i := 0; i < len(pools.Content); i += 2 {
 		if name := pools.Content[i].Value; yamledit.Lookup(document, "workers", name) != nil {
-			return nil, fmt.Errorf("it already has a pool named %s\nhint: rename that pool in the input", name)
+			return nil, hint.With(fmt.Errorf("it already has a pool named %s", name), "rename that pool in the input")
 		}
 	}
 	wanted, err := ReadYAML(FileName, source)
@@ -39,7 +40,7 @@ func AddPools(source []byte, pools *yaml.Node) ([]byte, error) {
 			return edited, nil
 		}
 	}
-	return nil, errors.New("its workers are laid out in a way that cannot be edited safely\nhint: import without --into, and copy the pools by hand")
+	return nil, hint.With(errors.New("its workers are laid out in a way that cannot be edited safely"), "import without --into, and copy the pools by hand")
 }
 
 func sameContent(a, b *yaml.Node) bool {

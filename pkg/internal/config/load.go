@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Load reads and checks the cluster.yaml in dir. root is the top of the repository, or dir itself:
@@ -39,10 +41,9 @@ func Load(dir, root string) (*File, error) {
 func readClusterFile(dir string) ([]byte, error) {
 	source, err := readLimited(os.DirFS(dir), FileName)
 	if errors.Is(err, fs.ErrPermission) {
-		return nil, fmt.Errorf("read %s: %w\nhint: check the owner and mode of the file and its folders", filepath.Join(dir, FileName), err)
+		return nil, hint.With(fmt.Errorf("read %s: %w", filepath.Join(dir, FileName), err), "check the owner and mode of the file and its folders")
 	} else if err != nil {
-		return nil, fmt.Errorf("read %s: %w\nhint: name the cluster directory with -C, or make one with `kubectl pools init`",
-			filepath.Join(dir, FileName), err)
+		return nil, hint.With(fmt.Errorf("read %s: %w", filepath.Join(dir, FileName), err), "name the cluster directory with -C, or make one with `kubectl pools init`")
 	}
 	return source, nil
 }

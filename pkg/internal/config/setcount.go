@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
@@ -24,13 +25,12 @@ func (f *File) SetCount(pool string, count int) (*File, error) {
 	}
 	switch p := f.Cluster.Pool(pool); {
 	case p.External:
-		return nil, fmt.Errorf("scale %s: the control plane is external\nhint: change it where it is managed", pool)
+		return nil, hint.With(fmt.Errorf("scale %s: the control plane is external", pool), "change it where it is managed")
 	case p.IsListed():
-		return nil, fmt.Errorf("scale %s: the pool lists its machines, and has no count\nhint: add or remove machines at %s, then run `kubectl pools apply`",
-			pool, f.Position(PoolPath(pool, "machines")...))
+		return nil, hint.With(fmt.Errorf("scale %s: the pool lists its machines, and has no count", pool), "add or remove machines at %s, then run `kubectl pools apply`", f.Position(PoolPath(pool, "machines")...))
 	}
 	if count < 0 {
-		return nil, fmt.Errorf("scale %s: %d is a negative count\nhint: the pool has %d now, and cannot go below 0", pool, count, f.Cluster.Pool(pool).Count)
+		return nil, hint.With(fmt.Errorf("scale %s: %d is a negative count", pool, count), "the pool has %d now, and cannot go below 0", f.Cluster.Pool(pool).Count)
 	}
 	wanted := withPool(f.Cluster, pool, func(p *api.Pool) { p.Count = count })
 	return f.edit(wanted, f.cannotEdit(pool, "count", count), func(e *yamledit.Editor, sections []section) {
@@ -125,14 +125,13 @@ func poolNames(c *api.Cluster) []string {
 
 func (f *File) unknownPool(pool string) error {
 	names := poolNames(f.Cluster)
-	hint := "its pools are " + strings.Join(names, ", ")
+	remedy := "its pools are " + strings.Join(names, ", ")
 	if meant := Nearest(pool, names); meant != "" {
-		hint = fmt.Sprintf("did you mean %q?", meant)
+		remedy = fmt.Sprintf("did you mean %q?", meant)
 	}
-	return fmt.Errorf("%s has no pool %q\nhint: %s", FileName, pool, hint)
+	return hint.With(fmt.Errorf("%s has no pool %q", FileName, pool), "%s", remedy)
 }
 
 func (f *File) cannotEdit(pool, key string, value any) error {
-	return fmt.Errorf("%s: the value of %s in pool %s cannot be changed without changing something else\nhint: give the pool `%[2]s: %[4]v` by hand, then run `kubectl pools apply`",
-		f.Position(PoolPath(pool, key)...), key, pool, value)
+	return hint.With(fmt.Errorf("%s: the value of %s in pool %s cannot be changed without changing something else", f.Position(PoolPath(pool, key)...), key, pool), "give the pool `%s: %v` by hand, then run `kubectl pools apply`", key, value)
 }

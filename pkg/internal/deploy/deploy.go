@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/backups"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 //go:embed *.yaml.tmpl
@@ -61,8 +62,8 @@ func backupMount(b *api.EtcdBackup) (string, error) {
 	case b == nil || backups.IsBucket(b.Destination):
 		return "", nil
 	case !path.IsAbs(b.Destination):
-		return "", errors.New("etcd_backup goes into the clone, and a pod loses its clone when it ends\n" +
-			"hint: set etcd_backup.destination to s3://BUCKET/PREFIX, or to an absolute path such as /backups, where the pods then mount a volume")
+		return "", hint.With(errors.New("etcd_backup goes into the clone, and a pod loses its clone when it ends"),
+			"set etcd_backup.destination to s3://BUCKET/PREFIX, or to an absolute path such as /backups, where the pods then mount a volume")
 	}
 	return path.Clean(b.Destination), nil
 }

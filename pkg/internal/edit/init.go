@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
@@ -47,7 +48,7 @@ func Init(ctx context.Context, s store.Store, name, command string, starter, ide
 	defer lock.Release(ctx)
 	r := lock.Repo
 	if _, err := os.Stat(filepath.Join(s.Dir, secrets.TalosFile)); err == nil {
-		return fmt.Errorf("%s already holds a cluster\nhint: choose another directory with -C", s.Dir)
+		return hint.With(fmt.Errorf("%s already holds a cluster", s.Dir), "choose another directory with -C")
 	}
 	stored, err := s.ReadState(ctx, r)
 	if err != nil {
@@ -60,9 +61,9 @@ func Init(ctx context.Context, s store.Store, name, command string, starter, ide
 	existing, err := config.Load(s.Dir, r.Root())
 	switch {
 	case err == nil && existing.Cluster.Name != name:
-		return fmt.Errorf("%s describes cluster %s, not %s\nhint: use that name, or another directory with -C", config.FileName, existing.Cluster.Name, name)
+		return hint.With(fmt.Errorf("%s describes cluster %s, not %s", config.FileName, existing.Cluster.Name, name), "use that name, or another directory with -C")
 	case err == nil && existing.Cluster.ControlPlane.External && generated:
-		return errors.New("the control plane is external, and would refuse a new identity\nhint: give its own with --talos-secrets")
+		return hint.With(errors.New("the control plane is external, and would refuse a new identity"), "give its own with --talos-secrets")
 	case err == nil:
 		starter, c.Include = existing.Source, existing.Included()
 	case !errors.Is(err, fs.ErrNotExist):
@@ -99,10 +100,10 @@ func refuseLostIdentity(ctx context.Context, r ports.History, recorded api.Snaps
 	}
 	switch {
 	case locksOut:
-		return fmt.Errorf("%s lists machines, which a new identity would lock you out of\nhint: %s", cluster.SnapshotFile, restore)
+		return hint.With(fmt.Errorf("%s lists machines, which a new identity would lock you out of", cluster.SnapshotFile), "%s", restore)
 	case applied:
-		return fmt.Errorf("cluster %s was applied and never destroyed, so a new identity would lock you out of its machines\n"+
-			"hint: %s; for a different cluster, choose another name", name, restore)
+		return hint.With(fmt.Errorf("cluster %s was applied and never destroyed, so a new identity would lock you out of its machines", name),
+			"%s; for a different cluster, choose another name", restore)
 	}
 	return nil
 }

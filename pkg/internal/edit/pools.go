@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
@@ -26,7 +27,7 @@ func Pause(ctx context.Context, s store.Store, verb string, pools []string, paus
 		return err
 	}
 	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Cluster != d.Cluster.Name {
-		return fmt.Errorf("a live cluster cannot be renamed from %s to %s\nhint: nothing was changed; change the name back", d.Snapshot.Cluster, d.Cluster.Name)
+		return hint.With(fmt.Errorf("a live cluster cannot be renamed from %s to %s", d.Snapshot.Cluster, d.Cluster.Name), "nothing was changed; change the name back")
 	}
 	file := d.File
 	for _, pool := range pools {
@@ -55,7 +56,7 @@ func Pause(ctx context.Context, s store.Store, verb string, pools []string, paus
 func Scale(d load.Directory, request plan.Scale) (string, error) {
 	for _, resize := range request.Resizes {
 		if pool := d.Cluster.Pool(resize.Pool); pool != nil && pool.Autoscaling != nil {
-			return "", fmt.Errorf("pool %s has autoscaling, so cluster.yaml does not hold its size\nhint: change its min and max instead", pool.Name)
+			return "", hint.With(fmt.Errorf("pool %s has autoscaling, so cluster.yaml does not hold its size", pool.Name), "change its min and max instead")
 		}
 	}
 	in, err := plan.Begin(d.Input(plan.Command{Request: request}))

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
@@ -84,7 +85,7 @@ func (r run) converge(ctx context.Context, now progress) (_ progress, err error)
 			return now, errors.Join(err, failed)
 		}
 		if len(now.Waves) > 0 && (pass > 1 || plan.NeedsMoreConsent(approved, now.Plan) || len(now.Refusals) > 0) {
-			return now, fmt.Errorf("more has come up that the plan did not show: %s\nhint: run the same command again", now.Summary())
+			return now, hint.With(fmt.Errorf("more has come up that the plan did not show: %s", now.Summary()), "run the same command again")
 		}
 	}
 	return now, nil

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/etcd"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/lifecycle"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
@@ -166,7 +167,7 @@ func (e *execution) protectEtcd(ctx context.Context, wave int) error {
 	case first.Work == plan.Discard && restores:
 		// The plan may have waited long for an answer.
 		if l.Talos.Etcd(ctx, l.Fleet.ControlPlanes()).Known {
-			return errors.New("etcd has come back since the plan was made, so no control plane was deleted\nhint: see kubectl pools status")
+			return hint.With(errors.New("etcd has come back since the plan was made, so no control plane was deleted"), "see kubectl pools status")
 		}
 	case first.Work == plan.Recover:
 		l.Backup = func(use func(io.Reader) error) error {

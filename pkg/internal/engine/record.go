@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
@@ -121,7 +122,7 @@ func addInputs(c *store.Commit, d load.Directory) error {
 		if d.Revision != "" {
 			return nil
 		}
-		return fmt.Errorf("%s has changed since it was read\nhint: nothing was changed; run the same command again", config.FileName)
+		return hint.With(fmt.Errorf("%s has changed since it was read", config.FileName), "nothing was changed; run the same command again")
 	}
 	if d.Revision != "" && d.Cluster.Git.StateBranch == "" {
 		return nil // they are committed, and what differs in the work tree is not this run's

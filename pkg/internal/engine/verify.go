@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
@@ -40,7 +41,7 @@ func (r run) verify(ctx context.Context, now progress) (_ progress, err error) {
 			break
 		}
 		if !allRun || len(now.steps) == 0 || time.Since(began) > upsetFor {
-			return now, fmt.Errorf("not every node is Ready: %s\nhint: repair it, or run kubectl pools replace NODE or kubectl pools remove NODE", plan.Shorten(unhealthy))
+			return now, hint.With(fmt.Errorf("not every node is Ready: %s", plan.Shorten(unhealthy)), "repair it, or run kubectl pools replace NODE or kubectl pools remove NODE")
 		}
 		err = wait.Sleep(ctx, time.Second)
 		if err == nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/backups"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -61,15 +62,15 @@ func placeBackup(ctx context.Context, d load.Directory, place string) (folder, n
 	case place == "" && Destination(d) != "":
 		return Destination(d), "", nil
 	case place == "" && d.Repo == nil:
-		return "", "", errors.New("outside a git repository there is no default place for backups\nhint: name a file or a folder")
+		return "", "", hint.With(errors.New("outside a git repository there is no default place for backups"), "name a file or a folder")
 	case place == "":
 		return backupDir(d), "", nil
 	case backups.IsBucket(place) && strings.HasSuffix(place, ".age"):
-		return "", "", fmt.Errorf("%s names a file in a bucket\nhint: nothing was written; give s3://BUCKET/PREFIX, and the file is named by its time", place)
+		return "", "", hint.With(fmt.Errorf("%s names a file in a bucket", place), "nothing was written; give s3://BUCKET/PREFIX, and the file is named by its time")
 	case backups.IsBucket(place), err == nil && info.IsDir():
 		return place, "", nil
 	case err == nil && (!info.Mode().IsRegular() || !isBackup(ctx, d, place)):
-		return "", "", fmt.Errorf("%s exists, and is not a backup of this cluster\nhint: nothing was written; name another file", place)
+		return "", "", hint.With(fmt.Errorf("%s exists, and is not a backup of this cluster", place), "nothing was written; name another file")
 	}
 	folder, name = filepath.Split(place)
 	return folder, name, nil
@@ -82,7 +83,7 @@ func backupName(d load.Directory) string {
 func backUp(ctx context.Context, d load.Directory, machines []cluster.Machine, store backups.Store, name string) (backup api.Backup, err error) {
 	source, node := healthyMember(ctx, d, machines)
 	if source == "" {
-		return backup, errors.New("back up etcd: no control plane has a healthy member\nhint: kubectl pools status shows what is wrong")
+		return backup, hint.With(errors.New("back up etcd: no control plane has a healthy member"), "kubectl pools status shows what is wrong")
 	}
 	d.Report.Progress(source, "backing up etcd")
 	defer d.Report.Idle(source)

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
@@ -48,7 +49,7 @@ func isBackup(ctx context.Context, d load.Directory, path string) bool {
 // Check reads all of a backup, and returns what a restore keeps of it.
 func Check(ctx context.Context, d load.Directory, path string) (backup api.Restore, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return backup, fmt.Errorf("%s is not a file\nhint: nothing was changed; name a file from kubectl pools etcd backup", path)
+		return backup, hint.With(fmt.Errorf("%s is not a file", path), "nothing was changed; name a file from kubectl pools etcd backup")
 	}
 	err = Read(ctx, d, path, func(plain io.Reader, label secrets.BackupLabel) error {
 		check := talos.NewSnapshotCheck()
@@ -62,7 +63,7 @@ func Check(ctx context.Context, d load.Directory, path string) (backup api.Resto
 	if errors.As(err, &storeError{}) {
 		return backup, fmt.Errorf("read the backup %s: %w", path, err)
 	} else if err != nil {
-		return backup, fmt.Errorf("read the backup %s: %w\nhint: nothing was changed; name a whole file from kubectl pools etcd backup of cluster %s", path, err, d.Cluster.Name)
+		return backup, hint.With(fmt.Errorf("read the backup %s: %w", path, err), "nothing was changed; name a whole file from kubectl pools etcd backup of cluster %s", d.Cluster.Name)
 	}
 	return backup, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -50,7 +51,7 @@ func chooseProvider(d *convert.Draft) (config.Provider, error) {
 	counted := slices.DeleteFunc(poolPaths(d), func(pool []string) bool { return !isCounted(d, pool) })
 	for _, p := range providers {
 		if d.Has(p.Name) && len(counted) > 0 && cmp.Or(d.Provider, p.Name) != p.Name {
-			return p, fmt.Errorf("the input is for %s, not %s\nhint: import it as a cluster on %[1]s, and carry over by hand what fits", p.Name, d.Provider)
+			return p, hint.With(fmt.Errorf("the input is for %s, not %s", p.Name, d.Provider), "import it as a cluster on %s, and carry over by hand what fits", p.Name)
 		} else if d.Has(p.Name) {
 			return p, nil
 		}

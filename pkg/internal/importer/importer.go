@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -72,7 +73,7 @@ func Import(paths []string, o Options) (*Result, error) {
 	r := &Result{Notes: d.Notes, Secrets: d.Secrets, Identity: d.Identity, Workers: convert.Child(d.Root(), workers)}
 	r.Pools = convert.Keys(r.Workers)
 	if o.PoolsOnly && len(r.Pools) == 0 {
-		return nil, errors.New("the input has no worker pools to add\nhint: import it without --into to see what it holds")
+		return nil, hint.With(errors.New("the input has no worker pools to add"), "import it without --into to see what it holds")
 	}
 	if name := convert.Child(d.Root(), "name"); name != nil && !isPlaceholder(name) {
 		r.Name = name.Value

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/awsnodepool"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/magnum"
@@ -43,8 +44,7 @@ func convertAll(d *convert.Draft, paths []string, stdin io.Reader) error {
 		case !known:
 			strays = append(strays, f)
 		case len(claimed) > 0 && format.Name != chosen.Name:
-			return fmt.Errorf("the inputs mix two formats: %s is %s, and %s is %s\nhint: import one, then add the other's pools with --into",
-				claimed[0].Name, chosen.Name, f.Name, format.Name)
+			return hint.With(fmt.Errorf("the inputs mix two formats: %s is %s, and %s is %s", claimed[0].Name, chosen.Name, f.Name, format.Name), "import one, then add the other's pools with --into")
 		default:
 			chosen, claimed = format, append(claimed, f)
 		}
@@ -115,7 +115,7 @@ func expand(path string) (names []string, isDirectory bool, err error) {
 		}
 	}
 	if err == nil && len(names) == 0 {
-		err = fmt.Errorf("%s has no .yaml, .yml or .json file\nhint: name the file to import", path)
+		err = hint.With(fmt.Errorf("%s has no .yaml, .yml or .json file", path), "name the file to import")
 	}
 	return names, true, err
 }
@@ -137,7 +137,7 @@ func unrecognised(files []*convert.File) error {
 	var unreadable []error
 	for _, f := range files {
 		if len(f.Documents) == 1 && f.Documents[0].Get("controlplane").Exists() && f.Documents[0].Get("talos").Exists() {
-			return fmt.Errorf("%s is already in our format\nhint: check it with `kubectl pools validate`", f.Name)
+			return hint.With(fmt.Errorf("%s is already in our format", f.Name), "check it with `kubectl pools validate`")
 		}
 		names, unreadable = append(names, f.Name), append(unreadable, f.Unreadable)
 	}
@@ -147,5 +147,5 @@ func unrecognised(files []*convert.File) error {
 	for _, format := range formats() {
 		known = append(known, format.Name)
 	}
-	return fmt.Errorf("no known format in %s\nhint: import reads %s", strings.Join(names, ", "), strings.Join(known, ", "))
+	return hint.With(fmt.Errorf("no known format in %s", strings.Join(names, ", ")), "import reads %s", strings.Join(known, ", "))
 }

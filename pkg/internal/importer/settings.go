@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -21,11 +22,11 @@ func applyOptions(d *convert.Draft, o Options) error {
 		key, text, _ := strings.Cut(setting, "=")
 		path := strings.Split(key, ".")
 		if strings.TrimSpace(text) == "" || slices.Contains(path, "") {
-			return errors.New("--set takes key.path=value\nhint: as in --set network.cidr=192.0.2.0/24; the value null removes a key")
+			return hint.With(errors.New("--set takes key.path=value"), "as in --set network.cidr=192.0.2.0/24; the value null removes a key")
 		}
 		values, err := config.ReadYAML("value", []byte(text))
 		if err != nil || len(values) > 1 {
-			return fmt.Errorf("--set %s: the value is not YAML\nhint: put text in double quotes, inside the shell's", key)
+			return hint.With(fmt.Errorf("--set %s: the value is not YAML", key), "put text in double quotes, inside the shell's")
 		}
 		var value *yaml.Node
 		if len(values) == 1 && values[0].Tag != "!!null" {
@@ -49,7 +50,7 @@ func set(n *yaml.Node, path []string, value *yaml.Node) error {
 	case yaml.SequenceNode:
 		i, err := strconv.Atoi(key)
 		if err != nil || i < 0 || i >= len(n.Content) {
-			return fmt.Errorf("the list has no item %s\nhint: its %d items are numbered from 0", key, len(n.Content))
+			return hint.With(fmt.Errorf("the list has no item %s", key), "its %d items are numbered from 0", len(n.Content))
 		}
 		start, at = i, i
 	case yaml.MappingNode:
@@ -62,7 +63,7 @@ func set(n *yaml.Node, path []string, value *yaml.Node) error {
 		start = 2 * slices.Index(convert.Keys(n), key)
 		at = start + 1
 	default:
-		return fmt.Errorf("%s would lie below a single value\nhint: set that value instead", key)
+		return hint.With(fmt.Errorf("%s would lie below a single value", key), "set that value instead")
 	}
 	switch {
 	case !last:

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -74,11 +75,11 @@ func (c *Client) CheckAddon(ctx context.Context, addon cluster.Addon) error {
 	})
 	if err != nil {
 		// It may become a refusal, which is one line.
-		hint := remedy(err, "changing an add-on takes the rights of a cluster administrator")
-		if hint != "" {
-			hint = "; " + hint
+		remedy := remedy(err, "changing an add-on takes the rights of a cluster administrator")
+		if remedy != "" {
+			remedy = "; " + remedy
 		}
-		return fmt.Errorf("look at the objects of %s: %w%s", addon.Name, err, hint)
+		return fmt.Errorf("look at the objects of %s: %w%s", addon.Name, err, remedy)
 	}
 	if len(foreign) > 0 {
 		return fmt.Errorf("%s would overwrite %s, which kubectl pools did not make; uninstall that first, or take %[1]s out of cluster.yaml", addon.Name, strings.Join(foreign, ", "))
@@ -178,7 +179,7 @@ func recordedObjects(ctx context.Context, client kubernetes.Interface, addon str
 		return nil, ignoreNotFound(err)
 	}
 	if err := json.Unmarshal([]byte(record.Data["objects"]), &refs); err != nil {
-		return nil, fmt.Errorf("read ConfigMap %s: %w\nhint: delete it from kube-system, and run the same command", record.Name, err)
+		return nil, hint.With(fmt.Errorf("read ConfigMap %s: %w", record.Name, err), "delete it from kube-system, and run the same command")
 	}
 	return refs, nil
 }

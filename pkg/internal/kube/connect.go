@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -108,7 +109,7 @@ func Connect(ctx context.Context, k Kubeconfig, target Target) (*Client, cluster
 			if k.Overridden {
 				flags = "--context and flags such as --as, --token and --server"
 			}
-			return nil, state, fmt.Errorf("%w\nhint: nothing was changed; choose a context of cluster %s, or leave %s out", err, target.Cluster, flags)
+			return nil, state, hint.With(err, "nothing was changed; choose a context of cluster %s, or leave %s out", target.Cluster, flags)
 		case chosen != "":
 			note = err.Error()
 		}
@@ -166,14 +167,14 @@ func tryChosen(ctx context.Context, loader clientcmd.ClientConfig, name string, 
 		var readable bool
 		ours, readable = publishesCA(ctx, client.api, namespace, target.CA)
 		if !readable && denied {
-			return nil, state, fmt.Errorf("context %q may not list Nodes, so it cannot be told whether it reaches cluster %s: %w\nhint: ask for the rights, or name another context with --context", name, target.Cluster, err)
+			return nil, state, hint.With(fmt.Errorf("context %q may not list Nodes, so it cannot be told whether it reaches cluster %s: %w", name, target.Cluster, err), "ask for the rights, or name another context with --context")
 		}
 	}
 	switch {
 	case ours && apierrors.IsUnauthorized(err):
 		return nil, state, Explain(fmt.Errorf("context %q is denied: %w", name, err), "")
 	case ours && denied:
-		return nil, state, fmt.Errorf("context %q is denied: %w\nhint: nothing was changed; ask for the rights, or name another context with --context", name, err)
+		return nil, state, hint.With(fmt.Errorf("context %q is denied: %w", name, err), "nothing was changed; ask for the rights, or name another context with --context")
 	case ours:
 		return client, state, nil
 	case err != nil:
@@ -192,7 +193,7 @@ func tryOwn(ctx context.Context, loader clientcmd.ClientConfig, name string, tar
 		client.Own = true
 		state, err := client.probe(ctx)
 		if apierrors.IsForbidden(err) {
-			return nil, state, fmt.Errorf("context %q is denied: %w\nhint: nothing was changed; ask for the rights, or name another context with --context", name, err)
+			return nil, state, hint.With(fmt.Errorf("context %q is denied: %w", name, err), "nothing was changed; ask for the rights, or name another context with --context")
 		}
 		if err == nil {
 			return client, state, nil

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // NeedsAdmin is the remedy for a denial of work on arbitrary objects.
@@ -18,18 +19,18 @@ const NeedsAdmin = "this takes the rights of a cluster administrator; ask for th
 // lackOfRights tells the authorizer's denials from those of a quota, a policy or a webhook, which have the same status.
 var lackOfRights = regexp.MustCompile(`User ".*" cannot |attempting to grant RBAC permissions`)
 
-// Explain adds the hint that fits an error of the API, if one does. Denied is the remedy for missing rights.
+// Explain adds the remedy that fits an error of the API, if one does. Denied is the remedy for missing rights.
 func Explain(err error, denied string) error { return ExplainOr(err, denied, "") }
 
-// ExplainOr is Explain with a hint for an error that is about neither access nor the API's health.
+// ExplainOr is Explain with a remedy for an error that is about neither access nor the API's health.
 func ExplainOr(err error, denied, otherwise string) error {
-	if hint := cmp.Or(remedy(err, denied), otherwise); hint != "" {
-		return fmt.Errorf("%w\nhint: %s", err, hint)
+	if remedy := cmp.Or(remedy(err, denied), otherwise); remedy != "" {
+		return hint.With(err, "%s", remedy)
 	}
 	return err
 }
 
-// Kubectl returns a command for a hint, which must reach this cluster whatever the current context is.
+// Kubectl returns a command for a remedy, which must reach this cluster whatever the current context is.
 func (c *Client) Kubectl(arguments string) string {
 	if c.Context == Minted || c.Context == "" {
 		return "kubectl " + arguments + " in a context of this cluster, which kubectl pools kubeconfig adds"

@@ -18,6 +18,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -105,7 +106,7 @@ func lockKubeconfig(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("write %s: %w", path, err)
 	}
-	late := fmt.Errorf("another program has locked it\nhint: if none is running, remove %s", lock)
+	late := hint.With(errors.New("another program has locked it"), "if none is running, remove %s", lock)
 	err = lockPace.Poll(context.Background(), lockWait, late, func() (bool, error) {
 		file, err := os.OpenFile(lock, os.O_CREATE|os.O_EXCL, 0o600) //nolint:forbidigo // A lock has no content.
 		if errors.Is(err, fs.ErrExist) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
@@ -34,7 +35,7 @@ func (l *Lifecycle) adjust(ctx context.Context, step plan.Step) error {
 		if needsReboot, err := l.configure(waiting, step, m, running); err != nil {
 			return err
 		} else if needsReboot {
-			return errors.New("its config needs a reboot after all\nhint: run kubectl pools apply --reboot")
+			return hint.With(errors.New("its config needs a reboot after all"), "run kubectl pools apply --reboot")
 		}
 		return blameChange(l.returnToService(ctx, step, m))
 	}

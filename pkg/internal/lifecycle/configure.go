@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
@@ -30,7 +31,7 @@ func (l *Lifecycle) configure(ctx context.Context, step plan.Step, m cluster.Mac
 		return false, err
 	}
 	if len(difference.Replacement) > 0 {
-		return false, fmt.Errorf("%s has changed, which takes a new machine\nhint: run kubectl pools replace %s", strings.Join(difference.Replacement, ", "), m.Name)
+		return false, hint.With(fmt.Errorf("%s has changed, which takes a new machine", strings.Join(difference.Replacement, ", ")), "run kubectl pools replace %s", m.Name)
 	}
 	// A broken node may be unable to pull, and has little to lose.
 	if !m.Unfinished && !step.Repair && !difference.ChangesRegistries() {

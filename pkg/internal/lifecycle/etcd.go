@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -156,7 +157,7 @@ func rejoin(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine
 		err = l.returnToService(ctx, step, m)
 	}
 	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w\nhint: kubectl pools replace %s builds it anew", err, m.Name)
+		return hint.With(err, "kubectl pools replace %s builds it anew", m.Name)
 	}
 	return err
 }

@@ -3,10 +3,10 @@ package lifecycle
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
@@ -39,6 +39,5 @@ func (l *Lifecycle) deleteNode(ctx context.Context, client ports.Kubernetes, m c
 	if err == nil || held == "" || ctx.Err() != nil {
 		return err
 	}
-	return fmt.Errorf("%w\nhint: repair the controller that owns it, or if there is none, run %s; then run the same command again",
-		err, client.Kubectl(`patch node `+m.Name+` --type merge -p '{"metadata":{"finalizers":null}}'`))
+	return hint.With(err, "repair the controller that owns it, or if there is none, run %s; then run the same command again", client.Kubectl(`patch node `+m.Name+` --type merge -p '{"metadata":{"finalizers":null}}'`))
 }

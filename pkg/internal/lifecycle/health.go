@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -19,7 +20,7 @@ type timeout string
 func (t timeout) Error() string { return string(t) }
 
 // revertHint is for a node that a change has broken.
-const revertHint = "hint: correct or revert the change, and run kubectl pools apply; until then no other node takes it"
+const revertHint = "correct or revert the change, and run kubectl pools apply; until then no other node takes it"
 
 // awaitHealth returns once Talos has finished its boot, and its services, volumes and static pods run the config.
 // With no client, it goes by Talos alone.
@@ -72,7 +73,7 @@ func (l *Lifecycle) awaitControllers(ctx context.Context, m cluster.Machine) (wa
 		}
 		for _, failure := range failures {
 			if !slices.Contains(earlier, failure) {
-				return stop{fmt.Errorf("%w\n%s", failure, revertHint)}
+				return stop{hint.With(failure, revertHint)}
 			}
 		}
 		return failures[0]
@@ -107,8 +108,8 @@ func (e explained) Error() string {
 
 // blameChange gives a hint to the failure of a node that has just taken a change.
 func blameChange(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) || hasHint(err) {
+	if err == nil || errors.Is(err, context.Canceled) || hint.Has(err) {
 		return err
 	}
-	return fmt.Errorf("%w\n%s", err, revertHint)
+	return hint.With(err, revertHint)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -43,8 +44,8 @@ func join(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	if err == nil {
 		err = l.bringUp(ctx, step, m)
 	}
-	if err != nil && !errors.Is(err, context.Canceled) && !hasHint(err) {
-		return fmt.Errorf("%w\nhint: %s", err, joinRemedy(l, step))
+	if err != nil && !errors.Is(err, context.Canceled) && !hint.Has(err) {
+		return hint.With(err, "%s", joinRemedy(l, step))
 	}
 	return err
 }

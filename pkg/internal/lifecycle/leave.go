@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
@@ -17,7 +18,7 @@ func leave(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	if !l.Bootstrapped.Load() {
 		// Nothing runs there, unless a killed run has bootstrapped it a moment ago.
 		if running, _ := l.Talos.Node(m).RunsEtcd(ctx); running {
-			return errors.New("it has started an etcd since the plan was made\nhint: run the same command again")
+			return hint.With(errors.New("it has started an etcd since the plan was made"), "run the same command again")
 		}
 		return l.deleteMachine(ctx, m, exists)
 	}

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -126,18 +128,14 @@ func (s stop) Unwrap() error { return s.error }
 // poll repeats try until it succeeds, is turned down for good, or ctx ends. It then gives the last reason.
 func poll(ctx context.Context, try func() error) error {
 	var last error
-	for pause := 50 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
-		err := try()
-		if err == nil || errors.As(err, &stop{}) || talos.Rejected(err) {
-			return err
-		}
+	err := wait.Retry(ctx, try, func(err error) bool {
 		if last == nil || ctx.Err() == nil {
 			last = err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), last)
-		}
+		return !errors.As(err, &stop{}) && !talos.Rejected(err)
+	}, &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.5, MaxInterval: time.Second}, backoff.WithMaxElapsedTime(0))
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", context.Cause(ctx), last)
 	}
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -26,6 +27,6 @@ func checkLocalData(ctx context.Context, l *Lifecycle, client ports.Kubernetes, 
 		step.GiveUpVolumes(late)
 		return nil
 	}
-	return fmt.Errorf("local volumes have been bound to it since the plan was made: %s\n"+
-		"hint: move their data and run the same command again, or add --delete-local-data to give them up", strings.Join(late, ", "))
+	return hint.With(fmt.Errorf("local volumes have been bound to it since the plan was made: %s", strings.Join(late, ", ")),
+		"move their data and run the same command again, or add --delete-local-data to give them up")
 }

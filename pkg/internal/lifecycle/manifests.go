@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -56,7 +57,7 @@ func readManifests(ctx context.Context, l *Lifecycle, m cluster.Machine) (manife
 		return err
 	})
 	if err != nil {
-		return manifests, fmt.Errorf("read the bootstrap manifests: %w\nhint: see kubectl pools talosctl -- -n %s logs controller-runtime", err, m.Name)
+		return manifests, hint.With(fmt.Errorf("read the bootstrap manifests: %w", err), "see kubectl pools talosctl -- -n %s logs controller-runtime", m.Name)
 	}
 	return manifests, nil
 }

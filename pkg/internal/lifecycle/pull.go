@@ -2,9 +2,9 @@ package lifecycle
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -27,7 +27,7 @@ func (l *Lifecycle) pull(ctx context.Context, m cluster.Machine, have, want []by
 	}
 	l.Progress(m.Name, "pulling images")
 	if err := l.Talos.Node(m).Pull(ctx, images); err != nil {
-		return fmt.Errorf("%w\nhint: %s keeps the config that it has; check the version, kubernetes.image_prefix and the registry", err, m.Name)
+		return hint.With(err, "%s keeps the config that it has; check the version, kubernetes.image_prefix and the registry", m.Name)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -116,13 +117,13 @@ func reconnect(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	l.Progress(m.Name, "restarting its kubelet")
 	running, err := l.awaitTalos(waiting, m)
 	if err != nil {
-		return fmt.Errorf("%w\nhint: etcd is restored; repair that machine and run the same command, or run kubectl pools replace %s", err, m.Name)
+		return hint.With(err, "etcd is restored; repair that machine and run the same command, or run kubectl pools replace %s", m.Name)
 	}
 	if step.Configure {
 		if needsReboot, err := l.configure(waiting, step, m, running); err != nil {
 			return err
 		} else if needsReboot {
-			return errors.New("its config has a change that takes a reboot\nhint: etcd is restored; run kubectl pools apply --reboot")
+			return hint.With(errors.New("its config has a change that takes a reboot"), "etcd is restored; run kubectl pools apply --reboot")
 		}
 	}
 	// The backup has the Node as Ready, whatever has become of it. Only a new heartbeat shows that it is.

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -52,7 +52,7 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client ports.Kubernete
 			l.Warn(fmt.Sprintf("%s: going on, as drain.on_timeout says: drain %v", m.Name, err))
 			return nil
 		}
-		return fmt.Errorf("%w\nhint: %s, then run the same command to resume", l.putBack(ctx, client, m, fmt.Errorf("drain %w", err)), blocked.Remedy())
+		return hint.With(l.putBack(ctx, client, m, fmt.Errorf("drain %w", err)), "%s, then run the same command to resume", blocked.Remedy())
 	}
 	if err != nil {
 		return l.putBack(ctx, client, m, fmt.Errorf("drain: %w", err))
@@ -74,5 +74,3 @@ func (l *Lifecycle) putBack(ctx context.Context, client ports.Kubernetes, m clus
 	}
 	return fmt.Errorf("%w\n%s was not deleted, and our cordon is lifted", cause, m.Name)
 }
-
-func hasHint(err error) bool { return strings.Contains(err.Error(), "\nhint: ") }

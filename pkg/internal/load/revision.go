@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
@@ -46,7 +47,7 @@ func Committed(ctx context.Context, s store.Store, r ports.Repository, source So
 		return d, err
 	}
 	if file.Cluster.Name != s.Home.Name || file.Cluster.Git != s.Home.Git {
-		return d, &store.InvalidError{Revision: d.Revision, Err: errors.New("name or git has changed, which say where the lock and the state are\nhint: undo that, or start watch again")}
+		return d, &store.InvalidError{Revision: d.Revision, Err: hint.With(errors.New("name or git has changed, which say where the lock and the state are"), "undo that, or start watch again")}
 	}
 	d.Source = file.Source
 	return d.WithFile(file), nil

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
@@ -37,13 +38,13 @@ func rollBack(ctx context.Context, d Directory, revision, command string) (Direc
 	}
 	file, files, err := store.ParseAt(ctx, d.Repo, d.RolledBackTo)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d, fmt.Errorf("revision %s has no %s for this cluster\nhint: take one from kubectl pools history", d.RolledBackTo, config.FileName)
+		return d, hint.With(fmt.Errorf("revision %s has no %s for this cluster", d.RolledBackTo, config.FileName), "take one from kubectl pools history")
 	} else if err != nil {
 		return d, err
 	}
 	for name, text := range files {
 		if wouldLose(ctx, d, name, text) {
-			return d, fmt.Errorf("%s has edits that are not committed, which a rollback would lose\nhint: commit or discard them first", name)
+			return d, hint.With(fmt.Errorf("%s has edits that are not committed, which a rollback would lose", name), "commit or discard them first")
 		}
 	}
 	d.Restored = files

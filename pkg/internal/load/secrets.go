@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -18,18 +19,18 @@ func (d Directory) Secrets() secrets.Store { return secrets.Store{Dir: d.Dir, Ro
 func (d Directory) Decrypt() (Directory, error) {
 	plain, err := d.Ports.Secrets(d.Secrets()).Decrypt(secrets.TalosFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d, fmt.Errorf("%s is missing, and it is the only key to this cluster's machines\nhint: restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one", secrets.TalosFile)
+		return d, hint.With(fmt.Errorf("%s is missing, and it is the only key to this cluster's machines", secrets.TalosFile), "restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one")
 	} else if err != nil {
 		return d, err
 	}
 	d.Identity, err = talos.ParseIdentity(plain)
 	if err != nil {
-		return d, fmt.Errorf("%s is %w\nhint: restore it with git checkout", secrets.TalosFile, err)
+		return d, hint.With(fmt.Errorf("%s is %w", secrets.TalosFile, err), "restore it with git checkout")
 	}
 	d.Report.Hide(d.Identity.SecretValues()...)
 	d.IdentityHash = d.Identity.Hash()
 	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Identity != d.IdentityHash {
-		return d, fmt.Errorf("%s is not the identity that the machines in %s were made with\nhint: restore the right one from git history", secrets.TalosFile, cluster.SnapshotFile)
+		return d, hint.With(fmt.Errorf("%s is not the identity that the machines in %s were made with", secrets.TalosFile, cluster.SnapshotFile), "restore the right one from git history")
 	}
 	d.Credentials, err = d.Ports.Secrets(d.Secrets()).Credentials()
 	if err != nil {

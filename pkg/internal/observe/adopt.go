@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -26,8 +27,7 @@ func Adopted(ctx context.Context, d load.Directory, names []string) (*View, erro
 		}
 		mark, found := plan.MarkFor(d.Cluster, name)
 		if !found {
-			return nil, fmt.Errorf("%s has no place in cluster.yaml\nhint: a machine of a provider must be named as in %s; list any other under a pool's machines",
-				name, cluster.NodeName(d.Cluster.Name, "POOL", 1))
+			return nil, hint.With(fmt.Errorf("%s has no place in cluster.yaml", name), "a machine of a provider must be named as in %s; list any other under a pool's machines", cluster.NodeName(d.Cluster.Name, "POOL", 1))
 		}
 		supposed.Machines, unmarked = append(supposed.Machines, cluster.Machine{Ref: cluster.Ref{Name: name}, Mark: mark}), append(unmarked, name)
 	}
@@ -36,7 +36,7 @@ func Adopted(ctx context.Context, d load.Directory, names []string) (*View, erro
 	for _, name := range unmarked {
 		i := slices.IndexFunc(members, func(s plan.DesiredNode) bool { return s.Name == name })
 		if i < 0 {
-			return nil, fmt.Errorf("%s is beyond its pool's count, so the next apply would delete it\nhint: raise the count first", name)
+			return nil, hint.With(fmt.Errorf("%s is beyond its pool's count, so the next apply would delete it", name), "raise the count first")
 		}
 		node := members[i]
 		node.Machine = nil

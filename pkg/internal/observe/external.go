@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
@@ -56,8 +57,8 @@ func Connect(ctx context.Context, d load.Directory) (load.Directory, error) {
 		live.UUIDs, d.External = uuids, cluster.External{Cluster: live}
 		d = d.WithFile(d.File)
 	case errors.Is(errors.Join(errs...), talos.ErrUnfit):
-		return d, fmt.Errorf("controlplane.endpoints: %s\nhint: nothing was changed; list the cluster's control planes, and see that %s is its identity, "+
-			"as kubectl pools init --talos-secrets FILE makes it", problem, secrets.TalosFile)
+		return d, hint.With(fmt.Errorf("controlplane.endpoints: %s", problem), "nothing was changed; list the cluster's control planes, and see that %s is its identity, "+
+			"as kubectl pools init --talos-secrets FILE makes it", secrets.TalosFile)
 	default:
 		d.External.Problem = problem
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // An Autoscale is the autoscaler's request for one pool. It is relative, since what the autoscaler knows may be out of date.
@@ -95,8 +96,7 @@ func (p *Plan) sizeOf(r PoolMembership) cluster.Size {
 
 func checkRange(pool *api.Pool, count int) error {
 	if r := pool.Autoscaling; count < r.Min || count > r.Max {
-		return fmt.Errorf("pool %s cannot have %d nodes, since its autoscaling is from %d to %d\nhint: nothing was changed; change that range in cluster.yaml",
-			pool.Name, count, r.Min, r.Max)
+		return hint.With(fmt.Errorf("pool %s cannot have %d nodes, since its autoscaling is from %d to %d", pool.Name, count, r.Min, r.Max), "nothing was changed; change that range in cluster.yaml")
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A chooser is a copy of the input, which a request edits.
@@ -98,10 +99,10 @@ func (c *chooser) activePool(name string) (*api.Pool, error) {
 		return nil, Unknown("pool", name, PoolNames(c.Cluster))
 	}
 	if pool.External {
-		return nil, errors.New("the control plane is external, so it is not ours to change\nhint: nothing was changed; use the tool that made it")
+		return nil, hint.With(errors.New("the control plane is external, so it is not ours to change"), "nothing was changed; use the tool that made it")
 	}
 	if pool.Paused {
-		return nil, fmt.Errorf("pool %s is paused\nhint: run kubectl pools resume %[1]s first", name)
+		return nil, hint.With(fmt.Errorf("pool %s is paused", name), "run kubectl pools resume %s first", name)
 	}
 	return pool, nil
 }
@@ -129,9 +130,9 @@ func named(name string) func(api.Target) bool {
 // Unknown returns the error for a name that the cluster does not have.
 func Unknown(kind, name string, known []string) error {
 	if nearest := config.Nearest(name, known); nearest != "" {
-		return fmt.Errorf("unknown %s %q\nhint: did you mean %s?", kind, name, nearest)
+		return hint.With(fmt.Errorf("unknown %s %q", kind, name), "did you mean %s?", nearest)
 	}
-	return fmt.Errorf("unknown %s %q\nhint: this cluster has %s", kind, name, cmp.Or(Shorten(known), "none yet"))
+	return hint.With(fmt.Errorf("unknown %s %q", kind, name), "this cluster has %s", cmp.Or(Shorten(known), "none yet"))
 }
 
 // PoolNames returns those of a cluster's pools.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // choose turns the names into UUIDs, which a repeated run cannot mistake.
@@ -34,7 +35,7 @@ func (remove Remove) chooseNode(c *chooser, name string) error {
 	nodes, membership := c.occupied()
 	node, found := nodes[name]
 	if pool := c.Cluster.Pool(name); !found && pool != nil && !pool.IsListed() {
-		return fmt.Errorf("unknown node %q, which is a pool\nhint: name its nodes, or empty it with kubectl pools scale %[1]s=0", name)
+		return hint.With(fmt.Errorf("unknown node %q, which is a pool", name), "name its nodes, or empty it with kubectl pools scale %s=0", name)
 	} else if !found {
 		return Unknown("node", name, slices.Sorted(maps.Keys(nodes)))
 	}
@@ -47,10 +48,10 @@ func (remove Remove) chooseNode(c *chooser, name string) error {
 			return err
 		}
 		if node.Listed != nil {
-			return fmt.Errorf("%s is listed under the machines of pool %s\nhint: nothing was changed; take it off that list, and run this command again or kubectl pools apply", name, pool.Name)
+			return hint.With(fmt.Errorf("%s is listed under the machines of pool %s", name, pool.Name), "nothing was changed; take it off that list, and run this command again or kubectl pools apply")
 		}
 		if node.Surge {
-			return fmt.Errorf("%s stands in for a replacement that is unfinished\nhint: nothing was changed; kubectl pools apply finishes that, and kubectl pools scale %s=%d calls it off", name, pool.Name, count)
+			return hint.With(fmt.Errorf("%s stands in for a replacement that is unfinished", name), "nothing was changed; kubectl pools apply finishes that, and kubectl pools scale %s=%d calls it off", pool.Name, count)
 		}
 		// One that is surplus anyway lowers nothing.
 		if slices.ContainsFunc(r.Members, func(s DesiredNode) bool { return s.Name == name }) {
@@ -106,7 +107,7 @@ func (Replace) chooseNodes(c *chooser, name string) error {
 		return nil
 	}
 	if !wholePool && !slices.ContainsFunc(membership.Members(), func(s DesiredNode) bool { return s.Name == name && !s.Surge }) {
-		return fmt.Errorf("%s is due to be removed, so it would not be rebuilt\nhint: nothing was changed; raise the count of pool %s to keep it, or run kubectl pools apply to let it go", name, pool)
+		return hint.With(fmt.Errorf("%s is due to be removed, so it would not be rebuilt", name), "nothing was changed; raise the count of pool %s to keep it, or run kubectl pools apply to let it go", pool)
 	}
 	c.editOperation(pool, func(o *api.PoolOperation) {
 		for _, node := range membership.Members() {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 func (s Scale) begin(c *chooser) error {
@@ -26,7 +27,7 @@ func (s Scale) resize(c *chooser, autoscaled bool) error {
 			continue
 		}
 		if pool.IsListed() {
-			return fmt.Errorf("pool %s lists its machines, and has no count\nhint: add a machine to the list or take one off, and run kubectl pools apply", pool.Name)
+			return hint.With(fmt.Errorf("pool %s lists its machines, and has no count", pool.Name), "add a machine to the list or take one off, and run kubectl pools apply")
 		}
 		from, count := pool.Count, resize.Count
 		if resize.Relative {
@@ -36,7 +37,7 @@ func (s Scale) resize(c *chooser, autoscaled bool) error {
 			from, count = earlier.From, earlier.Count
 		}
 		if count < 0 {
-			return fmt.Errorf("pool %s has a count of %d, so %+d would make it negative\nhint: nothing was changed; the lowest is %[1]s=0", pool.Name, from, resize.Count)
+			return hint.With(fmt.Errorf("pool %s has a count of %d, so %+d would make it negative", pool.Name, from, resize.Count), "nothing was changed; the lowest is %s=0", pool.Name)
 		}
 		if err := c.setCount(pool.Name, count); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 func adopter(p Provider, listed bool) (Adopter, error) {
@@ -14,8 +15,8 @@ func adopter(p Provider, listed bool) (Adopter, error) {
 	if a, can := p.(Adopter); can {
 		return a, nil
 	}
-	return nil, errors.New("machines of this provider cannot be adopted\n" +
-		"hint: add worker pools to the cluster with `controlplane: {external: true}`, and retire its own workers by hand")
+	return nil, hint.With(errors.New("machines of this provider cannot be adopted"),
+		"add worker pools to the cluster with `controlplane: {external: true}`, and retire its own workers by hand")
 }
 
 // Find is Adopter.Find for any provider.

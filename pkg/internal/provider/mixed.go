@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // ListedScheme starts the provider id of every listed machine, and of no other.
@@ -29,8 +30,8 @@ type ListedProvider interface {
 	FitVolumes(m *cluster.Resolved, machineConfig []byte, mayDelete func(uuid string, labels []string) bool) ([]string, error)
 }
 
-var errNoProvider = errors.New("cluster.yaml has no provider section, and the cluster has machines that a provider made\n" +
-	"hint: put the section back, and scale its pools to 0 before you remove it")
+var errNoProvider = hint.With(errors.New("cluster.yaml has no provider section, and the cluster has machines that a provider made"),
+	"put the section back, and scale its pools to 0 before you remove it")
 
 // details holds both inventories for Resolve.
 type details struct{ made, listed cluster.Inventory }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -26,7 +27,7 @@ func Configs(d load.Directory, names []string, showSecrets bool) ([]MachineConfi
 		return nil, err
 	}
 	if d.Cluster.ControlPlane.External && d.External.Cluster == nil {
-		return nil, errors.New("the control plane is external, and " + d.External.Problem + "\nhint: run kubectl pools apply first, which records them even if every pool is empty")
+		return nil, hint.With(errors.New("the control plane is external, and "+d.External.Problem), "run kubectl pools apply first, which records them even if every pool is empty")
 	}
 	in := d.Input(plan.Command{}).Observing(&observe.Snapshot(d).Observed)
 	membership := plan.NewMembership(&in)

@@ -7,6 +7,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // newCommit returns a commit with one parent, or with none for "".
@@ -47,7 +49,7 @@ func (g database) commit(ctx context.Context, objects storer.EncodedObjectStorer
 	}
 	hash, err := git.run(ctx, args...)
 	if err != nil {
-		return "", fmt.Errorf("sign the commit, as commit.gpgSign asks: %w\nhint: make the key in user.signingKey usable, or run `git config commit.gpgSign false` in this repository", err)
+		return "", hint.With(fmt.Errorf("sign the commit, as commit.gpgSign asks: %w", err), "make the key in user.signingKey usable, or run `git config commit.gpgSign false` in this repository")
 	}
 	return hash, nil
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const operationFile = "state/operation.yaml"
@@ -89,8 +90,8 @@ func (w workTree) checkNotIgnored(ctx context.Context, files []file) error {
 	// git lists no file that it tracks.
 	out, err := command{dir: w.git.root, stdin: asked}.ask(ctx, "check-ignore", "--stdin", "-z")
 	if ignored, _, _ := strings.Cut(out, "\x00"); ignored != "" {
-		return fmt.Errorf("git ignores %s, so the cluster would not work from a fresh clone\n"+
-			"hint: if it holds no secret, run `git add --force` on it; otherwise take it out of cluster.yaml", path.Clean(ignored))
+		return hint.With(fmt.Errorf("git ignores %s, so the cluster would not work from a fresh clone", path.Clean(ignored)),
+			"if it holds no secret, run `git add --force` on it; otherwise take it out of cluster.yaml")
 	}
 	return err
 }
@@ -108,7 +109,7 @@ func (w workTree) read(ctx context.Context, name string) ([]file, error) {
 			return "", nil
 		}
 		if filepath.IsAbs(target) {
-			return "", fmt.Errorf("the link %s is absolute, so it would lead elsewhere in another clone\nhint: make it a relative link to a file in the repository", link)
+			return "", hint.With(fmt.Errorf("the link %s is absolute, so it would lead elsewhere in another clone", link), "make it a relative link to a file in the repository")
 		}
 		text := []byte(filepath.ToSlash(target))
 		way = append(way, file{path: link, named: link, link: true, before: text, after: text})
@@ -143,7 +144,7 @@ func (w workTree) read(ctx context.Context, name string) ([]file, error) {
 }
 
 func (w workTree) errOutside() error {
-	return fmt.Errorf("%w %s\nhint: move it into the repository, and name it by a relative path", errOutside, w.git.root)
+	return hint.With(fmt.Errorf("%w %s", errOutside, w.git.root), "move it into the repository, and name it by a relative path")
 }
 
 // hashBlob stores content as `git add` would, through the line-ending and other filters of its path.

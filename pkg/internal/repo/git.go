@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const gitTimeout = 2 * time.Minute
@@ -71,7 +73,7 @@ func (c command) stream(ctx context.Context, stdout io.Writer, args ...string) e
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return nil
 	case errors.Is(err, exec.ErrNotFound):
-		return fmt.Errorf("%w\nhint: install git", err)
+		return hint.With(err, "install git")
 	case ctx.Err() != nil:
 		return fmt.Errorf("git %s: %w", args[0], context.Cause(ctx))
 	}

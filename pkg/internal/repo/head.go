@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A head is the checked-out branch, found fit to take a commit.
@@ -45,11 +47,11 @@ func (w workTree) head(ctx context.Context) (h head, err error) {
 		{"REVERT_HEAD", "revert"},
 	} {
 		if _, err := os.Stat(filepath.Join(w.gitDir, busy.marker)); err == nil {
-			return h, fmt.Errorf("cannot commit: git %[1]s is in progress in %[2]s\nhint: finish it, or run `git %[1]s --abort`", busy.verb, w.git.root)
+			return h, hint.With(fmt.Errorf("cannot commit: git %s is in progress in %s", busy.verb, w.git.root), "finish it, or run `git %s --abort`", busy.verb)
 		}
 	}
 	if _, err := os.Stat(filepath.Join(w.gitDir, "BISECT_LOG")); err == nil {
-		return h, fmt.Errorf("cannot commit: git bisect is in progress in %s\nhint: run `git bisect reset`", w.git.root)
+		return h, hint.With(fmt.Errorf("cannot commit: git bisect is in progress in %s", w.git.root), "run `git bisect reset`")
 	}
 	if h.branch, err = w.git.currentBranch(ctx); err != nil {
 		return h, err
@@ -94,7 +96,7 @@ func (g database) signature(ctx context.Context, role string) (sig object.Signat
 			return sig, nil
 		}
 	}
-	return sig, fmt.Errorf("cannot commit: %w\nhint: set user.name and user.email with `git config`", err)
+	return sig, hint.With(fmt.Errorf("cannot commit: %w", err), "set user.name and user.email with `git config`")
 }
 
 func whoAmI() (login, host string) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -17,7 +18,7 @@ const indexTimeout = 2 * time.Second
 
 func (w workTree) awaitIndex(ctx context.Context) error {
 	lock := filepath.Join(w.gitDir, "index.lock")
-	late := fmt.Errorf("cannot commit: another git process holds %s\nhint: let it finish, or delete that file if none is running", lock)
+	late := hint.With(fmt.Errorf("cannot commit: another git process holds %s", lock), "let it finish, or delete that file if none is running")
 	return wait.Pace{First: lockPoll, Longest: lockPoll}.Poll(ctx, indexTimeout, late, func() (bool, error) {
 		_, err := os.Stat(lock)
 		return err != nil, nil

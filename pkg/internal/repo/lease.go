@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -22,8 +23,8 @@ const (
 	renewTimeout   = 30 * time.Second
 )
 
-var errLockLost = fmt.Errorf("%w: the lock was removed or taken over, so another run may be at work\n"+
-	"hint: see kubectl pools history; if the change is still wanted, run the same command again", cluster.ErrLockLost)
+var errLockLost = hint.With(fmt.Errorf("%w: the lock was removed or taken over, so another run may be at work", cluster.ErrLockLost),
+	"see kubectl pools history; if the change is still wanted, run the same command again")
 
 // A Lease is a [RemoteLock] while we hold it. It renews itself until [Lease.Release].
 type Lease struct {
@@ -94,8 +95,7 @@ func (e *Lease) watch() {
 }
 
 func (e *Lease) expire(cause error) {
-	e.lose(fmt.Errorf("%w: it could not be renewed and is about to expire: %w\nhint: when %s can be reached again, run the same command",
-		cluster.ErrLockLost, cause, e.lock.link.remote))
+	e.lose(hint.With(fmt.Errorf("%w: it could not be renewed and is about to expire: %w", cluster.ErrLockLost, cause), "when %s can be reached again, run the same command", e.lock.link.remote))
 }
 
 func (e *Lease) lost() error { return context.Cause(e.held) }
@@ -242,7 +242,7 @@ func (e *Lease) Release(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("the lock may still be on %s: %w\nhint: this clone can go on at once; others wait %s, or run kubectl pools unlock", e.lock.link.remote, err, e.lock.expire)
+		return hint.With(fmt.Errorf("the lock may still be on %s: %w", e.lock.link.remote, err), "this clone can go on at once; others wait %s, or run kubectl pools unlock", e.lock.expire)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A Change is the content of one commit. Paths are relative to the cluster directory.
@@ -129,15 +130,15 @@ func (d delivery) undelivered(done Recorded, cause error, undo func() error) (Re
 	err := fmt.Errorf("push to %s: %w", d.up, cause)
 	lost := errors.Is(cause, cluster.ErrLockLost)
 	if !d.undoable && !lost {
-		return done, fmt.Errorf("%w\nthe record stays in commit %.7s of your clone\nhint: run kubectl pools apply to push it, before anyone else changes the cluster", err, d.commit)
+		return done, hint.With(fmt.Errorf("%w\nthe record stays in commit %.7s of your clone", err, d.commit), "run kubectl pools apply to push it, before anyone else changes the cluster")
 	}
 	if stuck := undo(); stuck != nil {
-		return done, fmt.Errorf("%w\nthe commit could not be undone in full: %w\nhint: see `git status` and `git log %s`", err, stuck, d.name())
+		return done, hint.With(fmt.Errorf("%w\nthe commit could not be undone in full: %w", err, stuck), "see `git status` and `git log %s`", d.name())
 	}
 	if lost {
 		return Recorded{}, cause
 	}
-	return Recorded{}, fmt.Errorf("%w\nyour files and history are as they were\nhint: %s", err, d.remedy(cause))
+	return Recorded{}, hint.With(fmt.Errorf("%w\nyour files and history are as they were", err), "%s", d.remedy(cause))
 }
 
 // prepare stores the objects of the commit, and changes nothing that the user can see.
@@ -206,7 +207,7 @@ func (g database) entryOf(ctx context.Context, f file, old entry, trustModes boo
 	}
 	// Checked before hashing, so that not even a loose object holds a secret in clear.
 	if f.secret && !isEncrypted(f.after) {
-		return e, errors.New("it is not encrypted with SOPS, or has values in clear\nhint: encrypt it with `sops encrypt --in-place`, and change it only with `sops edit`")
+		return e, hint.With(errors.New("it is not encrypted with SOPS, or has values in clear"), "encrypt it with `sops encrypt --in-place`, and change it only with `sops edit`")
 	}
 	e = regular(f.path, "")
 	if trustModes && f.perm&0o100 != 0 || !trustModes && old.Mode == filemode.Executable {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const branches = "refs/heads/"
@@ -61,8 +63,7 @@ func (r *Repo) upstream(ctx context.Context, branch string) (*upstream, error) {
 	case len(remotes) == 1:
 		up.remote = remotes[0]
 	default:
-		return nil, fmt.Errorf("choose a remote: %s follows none of %s\nhint: run `git push --set-upstream REMOTE %s`, or name one of them origin",
-			cmp.Or(branch, "HEAD"), strings.Join(remotes, ", "), cmp.Or(branch, "BRANCH"))
+		return nil, hint.With(fmt.Errorf("choose a remote: %s follows none of %s", cmp.Or(branch, "HEAD"), strings.Join(remotes, ", ")), "run `git push --set-upstream REMOTE %s`, or name one of them origin", cmp.Or(branch, "BRANCH"))
 	}
 	return up, nil
 }
@@ -132,7 +133,7 @@ func (l link) unreachable(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return err
 	}
-	return fmt.Errorf("reach the remote %s: %w\nhint: check the connection and your access with `git fetch %[1]s`, or go on without the remote and its lock with --offline", l.remote, err)
+	return hint.With(fmt.Errorf("reach the remote %s: %w", l.remote, err), "check the connection and your access with `git fetch %s`, or go on without the remote and its lock with --offline", l.remote)
 }
 
 // fetch updates a branch's tracking ref and returns its commit, or "" if the remote has no such branch.

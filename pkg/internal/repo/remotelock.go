@@ -7,6 +7,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -89,7 +90,7 @@ func (l *RemoteLock) Take(ctx context.Context, giveUp time.Time, waiting func(ho
 		}
 		refusals++
 		if refusals == refusalsToBelieve {
-			return nil, fmt.Errorf("take the lock %s on %s: %w\nhint: get the right to push there, and to create, update and delete refs under refs/pools/; or, if nobody else is at work on the cluster, use --offline", l.ref, l.link.remote, err)
+			return nil, hint.With(fmt.Errorf("take the lock %s on %s: %w", l.ref, l.link.remote, err), "get the right to push there, and to create, update and delete refs under refs/pools/; or, if nobody else is at work on the cluster, use --offline")
 		}
 	}
 }
@@ -128,13 +129,13 @@ func (l *RemoteLock) Break(ctx context.Context, h *Holder) (err error) {
 			return failed
 		}
 		if now.commit != h.commit && (now.run == "" || now.run != h.run) {
-			return fmt.Errorf("the lock has just passed to %s\nhint: nothing was removed; run the same command again if that one should go too", now)
+			return hint.With(fmt.Errorf("the lock has just passed to %s", now), "nothing was removed; run the same command again if that one should go too")
 		}
 		if err = l.swap(ctx, l.link, now.commit, ""); err == nil {
 			return nil
 		}
 	}
-	return fmt.Errorf("remove %s from %s: %w\nhint: get the right to delete that ref, or wait %s for the lock to expire", l.ref, l.link.remote, err, l.expire)
+	return hint.With(fmt.Errorf("remove %s from %s: %w", l.ref, l.link.remote, err), "get the right to delete that ref, or wait %s for the lock to expire", l.expire)
 }
 
 // readTip returns where the ref is, or "".

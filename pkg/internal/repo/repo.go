@@ -15,6 +15,8 @@ import (
 	"github.com/go-git/go-billy/v5/osfs"
 	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // ErrNoRepository means that a directory is in no git work tree.
@@ -76,20 +78,20 @@ func Open(ctx context.Context, dir string) (*Repo, error) {
 		"rev-parse", "--show-toplevel", "--show-prefix", "--absolute-git-dir", "--git-common-dir", "--show-object-format")
 	// git exits alike for a repository that it distrusts, in which Init must not start another.
 	if gitSaid(err, "not a git repository (or any") {
-		return nil, fmt.Errorf("%s is %w\nhint: run `git init` there, or clone the cluster's repository", dir, ErrNoRepository)
+		return nil, hint.With(fmt.Errorf("%s is %w", dir, ErrNoRepository), "run `git init` there, or clone the cluster's repository")
 	}
 	if gitSaid(err, "unknown repository extension") {
-		return nil, fmt.Errorf("open the repository of %s: %w\nhint: a newer git made it (reftable needs 2.45); upgrade git, or clone it again with this one", dir, err)
+		return nil, hint.With(fmt.Errorf("open the repository of %s: %w", dir, err), "a newer git made it (reftable needs 2.45); upgrade git, or clone it again with this one")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the repository of %s: %w", dir, err)
 	}
 	lines := strings.Split(out, "\n")
 	if len(lines) != 5 {
-		return nil, fmt.Errorf("open the repository of %q: its path has a line break\nhint: rename the directory", dir)
+		return nil, hint.With(fmt.Errorf("open the repository of %q: its path has a line break", dir), "rename the directory")
 	}
 	if lines[4] == "sha256" {
-		return nil, fmt.Errorf("open the repository of %s: SHA-256 repositories are not supported\nhint: keep the cluster in one made with `git init --object-format=sha1`", dir)
+		return nil, hint.With(fmt.Errorf("open the repository of %s: SHA-256 repositories are not supported", dir), "keep the cluster in one made with `git init --object-format=sha1`")
 	}
 	git := database{root: filepath.Clean(lines[0]), commonDir: filepath.Clean(lines[3])}
 	if !filepath.IsAbs(git.commonDir) {

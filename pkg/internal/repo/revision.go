@@ -8,6 +8,8 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // ReadAt returns a file, named relative to the cluster directory, as it is at any revision that git
@@ -44,7 +46,7 @@ func (g database) commitOf(ctx context.Context, rev string) (string, error) {
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
-	return "", fmt.Errorf("%q is not a commit in this clone\nhint: take one from kubectl pools history; a shallow clone needs `git fetch --unshallow` first", rev)
+	return "", hint.With(fmt.Errorf("%q is not a commit in this clone", rev), "take one from kubectl pools history; a shallow clone needs `git fetch --unshallow` first")
 }
 
 // readIn is ReadAt for the hash of a commit. git follows links, and fetches what a partial clone lacks.

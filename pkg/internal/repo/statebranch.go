@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const stateDir = "state/"
@@ -96,7 +98,7 @@ func (r *Repo) checkStateBranch(ctx context.Context) error {
 	}
 	trees, err := r.git.run(ctx, "worktree", "list", "--porcelain")
 	if err == nil && slices.Contains(strings.Split(trees, "\n"), "branch "+branches+r.settings.StateBranch) {
-		return fmt.Errorf("git.state_branch is %s, which is checked out\nhint: switch to another branch (see `git worktree list`), or choose another name", r.settings.StateBranch)
+		return hint.With(fmt.Errorf("git.state_branch is %s, which is checked out", r.settings.StateBranch), "switch to another branch (see `git worktree list`), or choose another name")
 	}
 	return err
 }
@@ -112,7 +114,7 @@ func (r *Repo) syncStateBranch(ctx context.Context, h head, up upstream, listed 
 	}
 	tip, err := r.catchUp(ctx, h, up, theirs)
 	if diverged, ok := errors.AsType[divergence](err); ok {
-		return fmt.Errorf("%s and %s have diverged: %w\nhint: set your unpushed record aside with `git branch -m %[1]s %[1]s-unpushed`, then try again", h.branch, up, diverged)
+		return hint.With(fmt.Errorf("%s and %s have diverged: %w", h.branch, up, diverged), "set your unpushed record aside with `git branch -m %s %[1]s-unpushed`, then try again", h.branch)
 	}
 	if err != nil || tip == h.commit {
 		return err

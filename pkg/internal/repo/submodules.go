@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const submodulesFile = ".gitmodules"
@@ -47,15 +49,15 @@ func (r *Repo) checkSubmodules(ctx context.Context, files []file) error {
 			continue
 		}
 		if f.rewritten() {
-			return fmt.Errorf("%s would have to change, and it is in the submodule %s\nhint: make the change there yourself, or move the file out of it", f.path, f.submodule)
+			return hint.With(fmt.Errorf("%s would have to change, and it is in the submodule %s", f.path, f.submodule), "make the change there yourself, or move the file out of it")
 		}
 		committed, err := r.readThrough(ctx, "HEAD", f.named)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		if err != nil || !bytes.Equal(lf(committed), lf(f.after)) {
-			return fmt.Errorf("%s is not as the last commit has the submodule %s, so a fresh clone would differ\n"+
-				"hint: run `git submodule update`; or, to keep your change, commit and push it in the submodule, and then commit the submodule here", f.path, f.submodule)
+			return hint.With(fmt.Errorf("%s is not as the last commit has the submodule %s, so a fresh clone would differ", f.path, f.submodule),
+				"run `git submodule update`; or, to keep your change, commit and push it in the submodule, and then commit the submodule here")
 		}
 	}
 	return nil
@@ -134,5 +136,5 @@ func openSubmodule(ctx context.Context, parent database, e entry, mayFetch bool)
 	if hasCommit() {
 		return sub, nil
 	}
-	return database{}, errors.Join(err, fmt.Errorf("this clone lacks commit %.7s of the submodule %s\nhint: run `git submodule update --init --recursive`", e.Blob, e.Path))
+	return database{}, errors.Join(err, hint.With(fmt.Errorf("this clone lacks commit %.7s of the submodule %s", e.Blob, e.Path), "run `git submodule update --init --recursive`"))
 }

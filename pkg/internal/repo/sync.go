@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Sync readies the repository for a run. It finishes what a killed [Repo.Record] left half done and,
@@ -33,7 +35,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 		return err
 	}
 	if known, _ := r.git.resolve(ctx, up.tracking()); known != "" && refs[up.ref()] == "" {
-		return fmt.Errorf("%s has been deleted, and a run would bring its history back\nhint: if that is right, run `git push %s HEAD:%s` first", up, up.remote, up.ref())
+		return hint.With(fmt.Errorf("%s has been deleted, and a run would bring its history back", up), "if that is right, run `git push %s HEAD:%s` first", up.remote, up.ref())
 	}
 	theirs, err := r.git.track(ctx, l, *up, refs[up.ref()])
 	if err != nil {
@@ -41,7 +43,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 	}
 	tip, err := r.catchUp(ctx, h, *up, theirs)
 	if diverged, ok := errors.AsType[divergence](err); ok {
-		return fmt.Errorf("%s and %s have diverged: %w\nhint: run `git pull --rebase %s %s`, then try again", h.name(), up, diverged, up.remote, up.branch)
+		return hint.With(fmt.Errorf("%s and %s have diverged: %w", h.name(), up, diverged), "run `git pull --rebase %s %s`, then try again", up.remote, up.branch)
 	} else if err != nil {
 		return err
 	}
@@ -56,7 +58,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 		}
 	}
 	if err := r.tree.follow(context.WithoutCancel(ctx), h, tip); err != nil {
-		return fmt.Errorf("bring %s up to %s: %w\nhint: combine your edits with the remote's (`git pull --rebase --autostash %s %s`), then try again", h.name(), up, err, up.remote, up.branch)
+		return hint.With(fmt.Errorf("bring %s up to %s: %w", h.name(), up, err), "combine your edits with the remote's (`git pull --rebase --autostash %s %s`), then try again", up.remote, up.branch)
 	}
 	return nil
 }
@@ -90,15 +92,15 @@ func (r *Repo) learnBranches(h head, up *upstream, refs map[string]string) error
 	}
 	// A forge makes the first branch that it is sent the default, even if that is the state branch.
 	if r.defaultBranch == r.settings.StateBranch && r.defaultBranch != "" && r.settings.Branch == "" {
-		return fmt.Errorf("git.state_branch is %s, the default branch of %s\nhint: choose another name, or set git.branch to the branch that people change", r.defaultBranch, up.remote)
+		return hint.With(fmt.Errorf("git.state_branch is %s, the default branch of %s", r.defaultBranch, up.remote), "choose another name, or set git.branch to the branch that people change")
 	}
 	if wanted := r.settings.Branch; wanted != "" && wanted != h.branch && refs[branches+wanted] == "" {
-		return fmt.Errorf("git.branch is %s, and %s has no such branch\nhint: correct it in cluster.yaml, or push that branch", wanted, up.remote)
+		return hint.With(fmt.Errorf("git.branch is %s, and %s has no such branch", wanted, up.remote), "correct it in cluster.yaml, or push that branch")
 	}
 	if h.branch == "" {
 		up.branch = r.wantedBranch()
 		if up.branch == "" {
-			return fmt.Errorf("HEAD is on no branch, and %s has no default branch\nhint: run `git switch BRANCH`, or set git.branch in cluster.yaml", up.remote)
+			return hint.With(fmt.Errorf("HEAD is on no branch, and %s has no default branch", up.remote), "run `git switch BRANCH`, or set git.branch in cluster.yaml")
 		}
 	}
 	return nil
@@ -118,7 +120,7 @@ func (r *Repo) catchUp(ctx context.Context, h head, up upstream, theirs string) 
 		return "", err
 	}
 	if unmerged, is := errors.AsType[withheldError](r.git.made.checkMerged(h, up, o)); is && h.branch == "" && r.settings.StateBranch == "" {
-		return "", fmt.Errorf("%w, and a run would push it there\nhint: %s", unmerged, unmerged.remedy)
+		return "", hint.With(fmt.Errorf("%w, and a run would push it there", unmerged), "%s", unmerged.remedy)
 	}
 	if !behind && len(o.dropped) == 0 {
 		return h.commit, nil
@@ -149,7 +151,7 @@ func (r *Repo) requireBranch(ctx context.Context, h head, tip string, wanted ups
 	if _, behind, err := r.git.relate(ctx, wanted, tip, theirs); err != nil || !behind {
 		return err
 	}
-	return fmt.Errorf("%s lacks commits of %s, so it may describe the cluster as it used to be\nhint: run `git merge %[2]s` or `git switch %s`; if the cluster lives on another branch, set git.branch in cluster.yaml", h.name(), wanted, wanted.branch)
+	return hint.With(fmt.Errorf("%s lacks commits of %s, so it may describe the cluster as it used to be", h.name(), wanted), "run `git merge %s` or `git switch %s`; if the cluster lives on another branch, set git.branch in cluster.yaml", wanted, wanted.branch)
 }
 
 // follow moves the checked-out branch and the work tree to a commit. Staged and modified files stay

@@ -11,6 +11,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/storer"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // An entry is a path as a tree or the index holds it. The mode [filemode.Empty] means absent.
@@ -31,7 +33,7 @@ func treeOf(objects storer.EncodedObjectStorer, commit string) (*object.Tree, er
 	}
 	c, err := object.GetCommit(objects, plumbing.NewHash(commit))
 	if err != nil {
-		return nil, fmt.Errorf("read commit %s: %w\nhint: if `git fsck` finds nothing wrong, run `git gc` to store it in a form that go-git reads", commit, err)
+		return nil, hint.With(fmt.Errorf("read commit %s: %w", commit, err), "if `git fsck` finds nothing wrong, run `git gc` to store it in a form that go-git reads")
 	}
 	return c.Tree()
 }
@@ -46,7 +48,7 @@ func lookUp(objects storer.EncodedObjectStorer, tree *object.Tree, path string) 
 		}
 		found := tree.Entries[i]
 		if found.Mode == filemode.Submodule || isDir != (found.Mode == filemode.Dir) {
-			return entry{}, fmt.Errorf("the last commit has a submodule, file or folder in the way at %s\nhint: commit that move yourself, or keep the file elsewhere", name)
+			return entry{}, hint.With(fmt.Errorf("the last commit has a submodule, file or folder in the way at %s", name), "commit that move yourself, or keep the file elsewhere")
 		}
 		if !isDir {
 			return entry{Path: path, Mode: found.Mode, Blob: found.Hash.String()}, nil

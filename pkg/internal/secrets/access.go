@@ -11,6 +11,8 @@ import (
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/keys"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const historyWarning = "a removed key still opens the old files in git history, and what they hold stays valid " +
@@ -54,7 +56,7 @@ func (s Store) RemoveRecipient(recipient Recipient, ownToo bool) (Change, error)
 			}
 			if at := slices.IndexFunc(group, isIt); at >= 0 && !ownToo {
 				if _, err := group[at].Decrypt(); err == nil {
-					return false, errors.New("that is your own key\nhint: add --yes to give it up")
+					return false, hint.With(errors.New("that is your own key"), "add --yes to give it up")
 				}
 			}
 		}
@@ -64,13 +66,13 @@ func (s Store) RemoveRecipient(recipient Recipient, ownToo bool) (Change, error)
 		return true, doc.renewDataKey()
 	})
 	if err == nil && len(c.Files) == 0 {
-		return Change{}, fmt.Errorf("%s is not a recipient of this cluster\nhint: %s lists those that are", recipient, ConfigFile)
+		return Change{}, hint.With(fmt.Errorf("%s is not a recipient of this cluster", recipient), "%s lists those that are", ConfigFile)
 	}
 	return c, err
 }
 
 func lastRecipient(name string) error {
-	return fmt.Errorf("that is the last recipient of %s, or of one of its key groups\nhint: add another one first", name)
+	return hint.With(fmt.Errorf("that is the last recipient of %s, or of one of its key groups", name), "add another one first")
 }
 
 // Rotate gives every secrets file a new data key, and the recipients that [ConfigFile] names.
@@ -115,7 +117,7 @@ func (s Store) changeAccess(mayLockOut bool, rekey func(*document, *configText) 
 		if changed {
 			doc.mayLockOut = mayLockOut
 			if c.Files[name], _, err = doc.seal(format); errors.Is(err, errNoKey) {
-				return Change{}, fmt.Errorf("none of your keys would open the new %s\nhint: keep your key in %s, or add --yes to give up your access", name, ConfigFile)
+				return Change{}, hint.With(fmt.Errorf("none of your keys would open the new %s", name), "keep your key in %s, or add --yes to give up your access", ConfigFile)
 			} else if err != nil {
 				return Change{}, err
 			}

@@ -15,6 +15,7 @@ import (
 	sopsage "github.com/getsops/sops/v3/age"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // defaultKeyFile is where SOPS looks with no variable set, or "" if the user has no home.
@@ -71,7 +72,7 @@ func ensureAgeKey() (recipient, newKey string, err error) {
 	}
 	newKey = cmp.Or(named, usual)
 	if recipient, err = createAgeKey(newKey); err != nil {
-		return "", "", fmt.Errorf("make an age key: %w\nhint: set %s to a path that you can write", err, sopsage.SopsAgeKeyFileEnv)
+		return "", "", hint.With(fmt.Errorf("make an age key: %w", err), "set %s to a path that you can write", sopsage.SopsAgeKeyFileEnv)
 	}
 	return recipient, newKey, nil
 }
@@ -96,9 +97,8 @@ func firstRecipient(source, keys string) (string, error) {
 // unknownRecipient is for keys behind a plugin, a passphrase or a command. Their owner would not
 // want an unprotected one made beside them.
 func unknownRecipient(source string) error {
-	return fmt.Errorf("find your age recipient: %s holds no plain age key\n"+
-		"hint: write a %s that names your recipient under creation_rules",
-		source, ConfigFile)
+	return hint.With(fmt.Errorf("find your age recipient: %s holds no plain age key", source),
+		"write a %s that names your recipient under creation_rules", ConfigFile)
 }
 
 func createAgeKey(path string) (recipient string, err error) {

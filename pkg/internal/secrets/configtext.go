@@ -12,6 +12,7 @@ import (
 	"github.com/getsops/sops/v3/config"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A configText is the governing [ConfigFile] while it is edited. SOPS itself judges each edit.
@@ -57,7 +58,7 @@ func (c *configText) groups(text, name string) ([]sops.KeyGroup, error) {
 	}
 	rule, err := config.LoadCreationRuleForFile(file, c.subject(name), nil)
 	if err != nil || rule == nil {
-		return nil, fmt.Errorf("find the rule for %s: %w\nhint: add one for %s to %s", name, errors.Join(errNoRule, err), secretsPattern, c.path)
+		return nil, hint.With(fmt.Errorf("find the rule for %s: %w", name, errors.Join(errNoRule, err)), "add one for %s to %s", secretsPattern, c.path)
 	}
 	return rule.KeyGroups, nil
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/getsops/sops/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 var credentialKey = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
@@ -33,7 +35,7 @@ func (s Store) Credentials() (map[string]string, error) {
 func (s Store) SetCredential(key, value string) ([]byte, error) {
 	// A malformed key is not quoted: it is most likely KEY=SECRET.
 	if !credentialKey.MatchString(key) || strings.HasPrefix(key+".", "sops.") {
-		return nil, errors.New("set credential: a key is words joined by dots, and does not start with \"sops\"\nhint: give a key such as proxmox.token_id, and the value on standard input")
+		return nil, hint.With(errors.New("set credential: a key is words joined by dots, and does not start with \"sops\""), "give a key such as proxmox.token_id, and the value on standard input")
 	}
 	doc, err := s.openCredentials()
 	if err != nil {
@@ -49,7 +51,7 @@ func (s Store) SetCredential(key, value string) ([]byte, error) {
 	for word := range strings.SplitSeq(key, ".") {
 		path = append(path, word)
 	}
-	clash := fmt.Errorf("set %s: it would displace other values\nhint: choose another key, or rearrange the file with `kubectl pools secrets edit`", key)
+	clash := hint.With(fmt.Errorf("set %s: it would displace other values", key), "choose another key, or rearrange the file with `kubectl pools secrets edit`")
 	if crossesList(doc.tree.Branches[0], path) {
 		return nil, clash
 	}
@@ -73,7 +75,7 @@ func (s Store) SetCredential(key, value string) ([]byte, error) {
 }
 
 func leftInClear(key string) error {
-	return fmt.Errorf("set %s: the SOPS settings in %s would leave it in clear\nhint: choose a key that they encrypt, or encrypt the file anew without encrypted_regex and the like", key, CredentialsFile)
+	return hint.With(fmt.Errorf("set %s: the SOPS settings in %s would leave it in clear", key, CredentialsFile), "choose a key that they encrypt, or encrypt the file anew without encrypted_regex and the like")
 }
 
 // openCredentials opens the credentials, or starts an empty file for them.

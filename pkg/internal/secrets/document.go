@@ -16,6 +16,8 @@ import (
 	"github.com/getsops/sops/v3/logging"
 	"github.com/getsops/sops/v3/stores/yaml"
 	"github.com/getsops/sops/v3/version"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A document is a SOPS file in clear. Its cipher remembers the nonce of each value that it
@@ -68,7 +70,7 @@ func (d *document) renewDataKey() error {
 	var errs []error
 	d.dataKey, errs = d.tree.GenerateDataKeyWithKeyServices(localKeys())
 	if len(errs) > 0 {
-		return fmt.Errorf("encrypt %s: %w\nhint: check the recipients in %s", d.name, errors.Join(errs...), ConfigFile)
+		return hint.With(fmt.Errorf("encrypt %s: %w", d.name, errors.Join(errs...)), "check the recipients in %s", ConfigFile)
 	}
 	d.cipher = aes.NewCipher()
 	return nil
@@ -81,7 +83,7 @@ func decrypt(name string, content, dataKey []byte) (*document, error) {
 	silenceSOPS()
 	tree, err := defaultFormat().LoadEncryptedFile(content)
 	if errors.Is(err, sops.MetadataNotFound) {
-		return nil, fmt.Errorf("decrypt %[1]s: it is not encrypted with SOPS\nhint: run `sops encrypt --in-place %[1]s` before you commit it", name)
+		return nil, hint.With(fmt.Errorf("decrypt %s: it is not encrypted with SOPS", name), "run `sops encrypt --in-place %s` before you commit it", name)
 	}
 	if err != nil {
 		return nil, damaged(name, "it is not a well-formed SOPS file")
@@ -102,7 +104,7 @@ func decrypt(name string, content, dataKey []byte) (*document, error) {
 func (d *document) seal(format *yaml.Store) (content []byte, reopened *document, err error) {
 	want := outline(d.tree.Branches)
 	if err := common.EncryptTree(common.EncryptTreeOpts{Tree: &d.tree, Cipher: d.cipher, DataKey: d.dataKey}); err != nil {
-		return nil, nil, fmt.Errorf("encrypt %s: it holds a value that SOPS cannot encrypt\nhint: use text keys, and put unusual values in quotes", d.name)
+		return nil, nil, hint.With(fmt.Errorf("encrypt %s: it holds a value that SOPS cannot encrypt", d.name), "use text keys, and put unusual values in quotes")
 	}
 	if content, err = format.EmitEncryptedFile(d.tree); err != nil {
 		return nil, nil, fmt.Errorf("encrypt %s: %w", d.name, err)
@@ -115,7 +117,7 @@ func (d *document) seal(format *yaml.Store) (content []byte, reopened *document,
 		return nil, nil, fmt.Errorf("check the new file: %w", err)
 	}
 	if outline(reopened.tree.Branches) != want {
-		return nil, nil, fmt.Errorf("encrypt %s: it would not decrypt to the same values\nhint: put unusual values in quotes", d.name)
+		return nil, nil, hint.With(fmt.Errorf("encrypt %s: it would not decrypt to the same values", d.name), "put unusual values in quotes")
 	}
 	return content, reopened, nil
 }
@@ -147,7 +149,7 @@ func outline(node any) string {
 }
 
 func damaged(name, cause string) error {
-	return fmt.Errorf("decrypt %[1]s: %[2]s\nhint: restore a good version (see `git log -- %[1]s`), and change it only with `sops edit`", name, cause)
+	return hint.With(fmt.Errorf("decrypt %s: %s", name, cause), "restore a good version (see `git log -- %s`), and change it only with `sops edit`", name)
 }
 
 func missingKey(name string, metadata sops.Metadata, cause error) error {
@@ -164,9 +166,8 @@ func missingKey(name string, metadata sops.Metadata, cause error) error {
 	if report, ok := errors.AsType[sops.UserError](cause); ok && !onlyAge {
 		detail = "\n" + report.UserError()
 	}
-	return fmt.Errorf("decrypt %[1]s: %[5]w\n"+
-		"it is encrypted for: %[2]s\n"+
-		"keys were looked for in: %[3]s%[4]s\n"+
-		"hint: point SOPS_AGE_KEY_FILE at the key of one of these recipients, or ask someone who has one to run `kubectl pools secrets add-recipient` with your public key",
-		name, strings.Join(recipients, ", "), strings.Join(keyLocations(), ", "), detail, errNoKey)
+	return hint.With(fmt.Errorf("decrypt %s: %w\n"+
+		"it is encrypted for: %s\n"+
+		"keys were looked for in: %s%s", name, errNoKey, strings.Join(recipients, ", "), strings.Join(keyLocations(), ", "), detail),
+		"point SOPS_AGE_KEY_FILE at the key of one of these recipients, or ask someone who has one to run `kubectl pools secrets add-recipient` with your public key")
 }

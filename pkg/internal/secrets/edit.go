@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/getsops/sops/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // An Edit is what was changed in a [Scratch].
@@ -56,7 +58,7 @@ func merge(path []string, base, ours, theirs any) (any, error) {
 	ourItems, ok := ours.(sops.TreeBranch)
 	theirItems, theirsOK := theirs.(sops.TreeBranch)
 	if !ok || !theirsOK {
-		return nil, fmt.Errorf("someone else changed %s while you were editing it\nhint: edit again, and leave that key as it was or start from their value", strings.Join(path, "."))
+		return nil, hint.With(fmt.Errorf("someone else changed %s while you were editing it", strings.Join(path, ".")), "edit again, and leave that key as it was or start from their value")
 	}
 	merged := sops.TreeBranch{}
 	for i, item := range slices.Concat(ourItems, theirItems) {

@@ -8,6 +8,8 @@ import (
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/config"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // secretsPattern matches our files from whichever directory sops is run in.
@@ -27,11 +29,11 @@ creation_rules:
 // SOPS looks for it and returns its path as newKey, even if it fails afterwards.
 func (s Store) Init(identity []byte) (files map[string][]byte, newKey string, err error) {
 	if _, err := os.Lstat(s.path(TalosFile)); err == nil {
-		return nil, "", fmt.Errorf("%s already holds a cluster's identity\nhint: give a new cluster a directory of its own", s.path(TalosFile))
+		return nil, "", hint.With(fmt.Errorf("%s already holds a cluster's identity", s.path(TalosFile)), "give a new cluster a directory of its own")
 	}
 	branches, err := defaultFormat().LoadPlainFile(identity)
 	if err != nil || len(branches) != 1 || len(branches[0]) == 0 || defaultFormat().HasSopsTopLevelKey(branches[0]) {
-		return nil, "", errors.New("the cluster's identity is not one plain YAML mapping\nhint: give the output of `talosctl gen secrets`, not encrypted")
+		return nil, "", hint.With(errors.New("the cluster's identity is not one plain YAML mapping"), "give the output of `talosctl gen secrets`, not encrypted")
 	}
 
 	files = map[string][]byte{}

@@ -8,14 +8,16 @@ import (
 
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/age"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A Recipient is an age or SSH public key, without the comment of the latter.
 type Recipient string
 
 // ErrPrivateKey stands in for any message that would quote a private key.
-var ErrPrivateKey = errors.New("that is a private key; it was not stored, but your shell's history may have it\n" +
-	"hint: a recipient is the public half, from `age-keygen -y FILE` or the .pub file of an SSH key")
+var ErrPrivateKey = hint.With(errors.New("that is a private key; it was not stored, but your shell's history may have it"),
+	"a recipient is the public half, from `age-keygen -y FILE` or the .pub file of an SSH key")
 
 var privateKey = regexp.MustCompile(`(?i)AGE-SECRET-KEY-|AGE-PLUGIN-\S+-1|-----BEGIN|PRIVATE KEY-----`)
 
@@ -29,11 +31,11 @@ func ParseRecipient(text string) (Recipient, error) {
 	}
 	recipient := recipientOf(text)
 	if _, err := age.MasterKeyFromRecipient(string(recipient)); err != nil {
-		return "", errors.New("the recipient is not an age or SSH public key\n" +
-			"hint: give the key itself, which starts with age1, ssh-ed25519 or ssh-rsa; for other kinds, edit " + ConfigFile + " and run `kubectl pools secrets rotate`")
+		return "", hint.With(errors.New("the recipient is not an age or SSH public key"), "%s",
+			"give the key itself, which starts with age1, ssh-ed25519 or ssh-rsa; for other kinds, edit "+ConfigFile+" and run `kubectl pools secrets rotate`")
 	}
 	if slices.ContainsFunc(strings.Fields(text)[1:], func(word string) bool { return word == "ssh-rsa" || word == "ssh-ed25519" }) {
-		return "", errors.New("that is more than one key\nhint: give one recipient at a time")
+		return "", hint.With(errors.New("that is more than one key"), "give one recipient at a time")
 	}
 	return recipient, nil
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/config"
 	"github.com/getsops/sops/v3/stores/yaml"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // errNoRule means that nothing says for whom a file is to be encrypted.
@@ -44,7 +46,7 @@ func (s Store) rule(name string) (*config.Config, error) {
 		return nil, err
 	}
 	if file == "" {
-		return nil, fmt.Errorf("encrypt %s: %w\nhint: restore %s, or write one with your age recipient under creation_rules", name, errNoRule, s.path(ConfigFile))
+		return nil, hint.With(fmt.Errorf("encrypt %s: %w", name, errNoRule), "restore %s, or write one with your age recipient under creation_rules", s.path(ConfigFile))
 	}
 	rule, err := config.LoadCreationRuleForFile(file, filepath.Join(dir, filepath.FromSlash(name)), nil)
 	// SOPS has no error value for this case.
@@ -52,7 +54,7 @@ func (s Store) rule(name string) (*config.Config, error) {
 		return nil, fmt.Errorf("read %s: %w", file, err)
 	}
 	if rule == nil || !slices.ContainsFunc(rule.KeyGroups, func(g sops.KeyGroup) bool { return len(g) > 0 }) {
-		return nil, fmt.Errorf("encrypt %s: %w\nhint: add a rule for %s with your age recipient to %s", name, errNoRule, secretsPattern, file)
+		return nil, hint.With(fmt.Errorf("encrypt %s: %w", name, errNoRule), "add a rule for %s with your age recipient to %s", secretsPattern, file)
 	}
 	return rule, nil
 }

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const maxScratchSize = 4 << 20
@@ -35,7 +36,7 @@ func (s Store) NewScratch(hide func(...string)) (*Scratch, error) {
 		return nil, err
 	}
 	if len(doc.tree.Branches) != 1 {
-		return nil, fmt.Errorf("edit %[1]s: it holds several YAML documents\nhint: join them with `sops edit %[1]s`", CredentialsFile)
+		return nil, hint.With(fmt.Errorf("edit %s: it holds several YAML documents", CredentialsFile), "join them with `sops edit %s`", CredentialsFile)
 	}
 	hide(slices.Collect(maps.Values(doc.values()))...)
 	scratch := &Scratch{hide: hide, base: doc.tree.Branches[0]}
@@ -69,7 +70,7 @@ func (s Store) privateDir() (string, error) {
 			return dir, nil
 		}
 	}
-	return "", errors.New("make a private folder: there is no temporary directory outside the repository\nhint: set TMPDIR to one that you can write")
+	return "", hint.With(errors.New("make a private folder: there is no temporary directory outside the repository"), "set TMPDIR to one that you can write")
 }
 
 // Close removes the copy, and whatever the editor left beside it.
@@ -106,22 +107,22 @@ func parseEdited(text []byte) (sops.TreeBranch, error) {
 	branches, err := defaultFormat().LoadPlainFile(text)
 	switch {
 	case errors.Is(err, io.EOF), err == nil && len(branches) == 0:
-		return nil, errors.New("the edited credentials are empty\nhint: to remove them all, leave {} in the file")
+		return nil, hint.With(errors.New("the edited credentials are empty"), "to remove them all, leave {} in the file")
 	case err != nil:
 		where := lineNumber.FindString(err.Error())
 		if where != "" {
 			where = " near " + where
 		}
-		return nil, fmt.Errorf("the edited credentials are not a valid YAML mapping%s\nhint: check the indentation, give each key once, and put values with special characters in quotes", where)
+		return nil, hint.With(fmt.Errorf("the edited credentials are not a valid YAML mapping%s", where), "check the indentation, give each key once, and put values with special characters in quotes")
 	case len(branches) > 1 || defaultFormat().HasSopsTopLevelKey(branches[0]):
-		return nil, errors.New("the edited credentials have a second YAML document, or the key sops\nhint: keep to one document, and leave that key to SOPS")
+		return nil, hint.With(errors.New("the edited credentials have a second YAML document, or the key sops"), "keep to one document, and leave that key to SOPS")
 	}
 	var tree yaml.Node
 	if yaml.Unmarshal(text, &tree) != nil || !quoteLookalikes(&tree) {
 		return branches[0], nil
 	}
 	if text, err = yaml.Marshal(&tree); err != nil {
-		return nil, errors.New("the edited credentials have a value that only looks like a number\nhint: put it in quotes")
+		return nil, hint.With(errors.New("the edited credentials have a value that only looks like a number"), "put it in quotes")
 	}
 	return parseEdited(text)
 }

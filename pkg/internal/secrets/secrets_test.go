@@ -92,6 +92,9 @@ func set(t *testing.T, s Store, key, value string) string {
 
 func runSOPS(t *testing.T, s Store, args ...string) []byte {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs sops; make test-lab runs it")
+	}
 	program, err := exec.LookPath(must(filepath.Abs("../../../bin/tools/sops")))
 	if err != nil {
 		if program, err = exec.LookPath("sops"); err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
@@ -55,7 +56,11 @@ func digestsOf(values map[string]json.RawMessage, leftOut []string) map[string]s
 
 func sharedDigests(c *api.Cluster) map[string]string {
 	values := keysOf(c)
-	for _, section := range []string{"talos", "network", "proxmox", "openstack", "aws"} {
+	sections := []string{"talos", "network"}
+	for _, p := range config.Providers() {
+		sections = append(sections, p.Name)
+	}
+	for _, section := range sections {
 		for key, value := range keysOf(values[section]) {
 			values[section+"."+key] = value
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 )
@@ -30,7 +31,7 @@ type Lock struct {
 func (s Store) Lock(ctx context.Context, command string) (*Lock, error) {
 	r, err := s.Ports.Git(ctx, s.Dir)
 	if errors.Is(err, repo.ErrNoRepository) {
-		return nil, fmt.Errorf("%s is %w, which every change is recorded in\nhint: run git init there", s.Dir, err)
+		return nil, hint.With(fmt.Errorf("%s is %w, which every change is recorded in", s.Dir, err), "run git init there")
 	} else if err != nil {
 		return nil, err
 	}
@@ -71,7 +72,7 @@ func (s Store) lockClone(ctx context.Context, r ports.Remote, giveUp time.Time) 
 		s.waiting(holder)
 	})
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		return nil, fmt.Errorf("gave up after %s: %w\nhint: nothing was changed; let that run end, or wait longer with --lock-timeout", s.LockTimeout, busy)
+		return nil, hint.With(fmt.Errorf("gave up after %s: %w", s.LockTimeout, busy), "nothing was changed; let that run end, or wait longer with --lock-timeout")
 	}
 	return unlock, err
 }
@@ -79,7 +80,7 @@ func (s Store) lockClone(ctx context.Context, r ports.Remote, giveUp time.Time) 
 func (l *Lock) lockAndSync(ctx context.Context, name string, giveUp time.Time) (err error) {
 	l.lease, err = l.Repo.LockRemote(ctx, name, giveUp, l.store.waiting)
 	if _, busy := errors.AsType[repo.BusyError](err); busy {
-		return fmt.Errorf("gave up after %s: %w\nhint: nothing was changed; wait longer with --lock-timeout, or, if that run is dead, run kubectl pools unlock", l.store.LockTimeout, err)
+		return hint.With(fmt.Errorf("gave up after %s: %w", l.store.LockTimeout, err), "nothing was changed; wait longer with --lock-timeout, or, if that run is dead, run kubectl pools unlock")
 	} else if err != nil {
 		return err
 	}

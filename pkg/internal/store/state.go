@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 )
 
@@ -71,7 +72,7 @@ func (s Store) readStateFile(r ports.Repository, name string, into any, format *
 	}
 	err = decodeState(text, into)
 	if *format > api.Format {
-		return fmt.Errorf("%s has format %d, and this release knows only %d\nhint: upgrade kubectl pools", name, *format, api.Format)
+		return hint.With(fmt.Errorf("%s has format %d, and this release knows only %d", name, *format, api.Format), "upgrade kubectl pools")
 	}
 	if err != nil {
 		return damaged(name, err)
@@ -80,7 +81,7 @@ func (s Store) readStateFile(r ports.Repository, name string, into any, format *
 }
 
 func damaged(name string, cause error) error {
-	return fmt.Errorf("%s is damaged: %w\nhint: restore it with git checkout, or delete it; the machines themselves are the truth", name, cause)
+	return hint.With(fmt.Errorf("%s is damaged: %w", name, cause), "restore it with git checkout, or delete it; the machines themselves are the truth")
 }
 
 func decodeState(text []byte, into any) error {

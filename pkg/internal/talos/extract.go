@@ -7,6 +7,8 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/container"
 	"github.com/siderolabs/talos/pkg/machinery/config/generate/secrets"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // ExtractIdentity returns the identity in a control plane's machine config, or in what talosctl get machineconfig
@@ -18,11 +20,11 @@ func ExtractIdentity(data []byte) ([]byte, error) {
 	}
 	cfg, err := mainDocument(machineConfig)
 	if err != nil {
-		return nil, errors.New("not a whole machine config\nhint: give the controlplane.yaml that the cluster was made with")
+		return nil, hint.With(errors.New("not a whole machine config"), "give the controlplane.yaml that the cluster was made with")
 	}
 	if !cfg.Machine().Type().IsControlPlane() {
-		return nil, errors.New("a worker's machine config, which lacks the cluster's keys\n" +
-			"hint: give a control plane's, as talosctl -n CONTROL_PLANE get machineconfig -o yaml prints it")
+		return nil, hint.With(errors.New("a worker's machine config, which lacks the cluster's keys"),
+			"give a control plane's, as talosctl -n CONTROL_PLANE get machineconfig -o yaml prints it")
 	}
 	return yaml.Marshal(secrets.NewBundleFromConfig(secrets.NewClock(), container.NewV1Alpha1(cfg)))
 }

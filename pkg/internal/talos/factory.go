@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A Schematic is what is built into an image.
@@ -111,7 +112,7 @@ func (f Factory) Register(ctx context.Context, s Schematic) error {
 		return err
 	}
 	if answer.ID != s.ID() {
-		return fmt.Errorf("the Image Factory at %s calls schematic %s %s\nhint: a factory that adds an owner to schematics is not supported", f, s.ID(), answer.ID)
+		return hint.With(fmt.Errorf("the Image Factory at %s calls schematic %s %s", f, s.ID(), answer.ID), "a factory that adds an owner to schematics is not supported")
 	}
 	return nil
 }
@@ -125,7 +126,7 @@ func (f Factory) call(ctx context.Context, method, path string, body []byte, ans
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("the Image Factory does not answer: %w\nhint: check talos.image_factory and the network", err)
+		return hint.With(fmt.Errorf("the Image Factory does not answer: %w", err), "check talos.image_factory and the network")
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
@@ -133,7 +134,7 @@ func (f Factory) call(ctx context.Context, method, path string, body []byte, ans
 		return fmt.Errorf("the Image Factory answered %s %s with %s: %s", method, request.URL, response.Status, bytes.TrimSpace(text))
 	}
 	if err := json.NewDecoder(io.LimitReader(response.Body, 8<<20)).Decode(answer); err != nil {
-		return fmt.Errorf("%s is no Image Factory: %w\nhint: check talos.image_factory", f, err)
+		return hint.With(fmt.Errorf("%s is no Image Factory: %w", f, err), "check talos.image_factory")
 	}
 	return nil
 }

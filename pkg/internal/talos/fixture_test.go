@@ -90,6 +90,9 @@ func realIdentity(t *testing.T) *Identity {
 
 func talosctl(t *testing.T, args ...string) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs talosctl; make test-lab runs it")
+	}
 	program, err := exec.LookPath("../../../bin/tools/talosctl")
 	if err != nil {
 		if program, err = exec.LookPath("talosctl"); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/types/network"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -31,8 +32,7 @@ func NICAddresses(pool *api.Pool, number int) ([]netip.Prefix, error) {
 		}
 		address, fits := nic.Addresses.Nth(number)
 		if !fits {
-			return nil, fmt.Errorf("networks[%d].addresses of pool %s, %s-%s, has no address for node number %d\nhint: widen the range",
-				i, pool.Name, nic.Addresses.First, nic.Addresses.Last, number)
+			return nil, hint.With(fmt.Errorf("networks[%d].addresses of pool %s, %s-%s, has no address for node number %d", i, pool.Name, nic.Addresses.First, nic.Addresses.Last, number), "widen the range")
 		}
 		addresses[i] = netip.PrefixFrom(address, nic.CIDR.Bits())
 	}

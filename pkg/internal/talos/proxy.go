@@ -11,6 +11,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -70,15 +71,15 @@ func (r *Renderer) proxyEntry(pool *api.Pool) (map[string]string, error) {
 		case name == noProxy || strings.HasPrefix(name, noProxy+"."): // one string, or a list
 			direct = append(direct, value)
 		case name != httpProxy && name != httpsProxy:
-			return nil, fmt.Errorf("the secrets have %s, which is not a proxy setting\nhint: rename it to %s, %s or %s with `kubectl pools secrets edit`", key, httpProxy, httpsProxy, noProxy)
+			return nil, hint.With(fmt.Errorf("the secrets have %s, which is not a proxy setting", key), "rename it to %s, %s or %s with `kubectl pools secrets edit`", httpProxy, httpsProxy, noProxy)
 		case !isProxyURL(value):
-			return nil, fmt.Errorf("the secret %s is not the URL of a proxy\nhint: give one such as http://user:password@proxy.example:3128 to `kubectl pools secrets set %[1]s`, with special characters percent-encoded", key)
+			return nil, hint.With(fmt.Errorf("the secret %s is not the URL of a proxy", key), "give one such as http://user:password@proxy.example:3128 to `kubectl pools secrets set %s`, with special characters percent-encoded", key)
 		default:
 			variables[name] = value
 		}
 	}
 	if len(variables) == 0 {
-		return nil, fmt.Errorf("the secrets have neither %s.%s nor %[1]s.%[3]s\nhint: give the proxy's URL to `kubectl pools secrets set %[1]s.%[2]s`", entry, httpsProxy, httpProxy)
+		return nil, hint.With(fmt.Errorf("the secrets have neither %s.%s nor %[1]s.%[3]s", entry, httpsProxy, httpProxy), "give the proxy's URL to `kubectl pools secrets set %s.%s`", entry, httpsProxy)
 	}
 	variables[noProxy] = strings.Join(direct, ",")
 	return variables, nil

@@ -15,6 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Output is kubectl get's choice of format.
@@ -45,7 +46,7 @@ func (o Output) Check() (err error) {
 		_, err = o.flags.ToPrinter()
 	}
 	if genericclioptions.IsNoCompatiblePrinterError(err) {
-		return fmt.Errorf("there is no output format %q\nhint: use wide, json, yaml, name, jsonpath=TEMPLATE or go-template=TEMPLATE", *o.flags.OutputFormat)
+		return hint.With(fmt.Errorf("there is no output format %q", *o.flags.OutputFormat), "use wide, json, yaml, name, jsonpath=TEMPLATE or go-template=TEMPLATE")
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/access"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
@@ -18,7 +19,7 @@ import (
 // redialAfter is how long a connection is used: minted credentials expire, and control planes come and go.
 const redialAfter = 5 * time.Minute
 
-var errNoCluster = errors.New("the cluster has no control plane yet\nhint: run kubectl pools apply first")
+var errNoCluster = hint.With(errors.New("the cluster has no control plane yet"), "run kubectl pools apply first")
 
 // A connection is the way to the proven cluster for what belongs to no run: the Lease and Events.
 type connection struct {

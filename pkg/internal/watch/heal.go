@@ -3,12 +3,12 @@ package watch
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -69,7 +69,7 @@ func healEvent(c health.Case, err error) Event {
 	}
 	if _, refused := errors.AsType[*plan.RefusedError](err); refused {
 		// A refusal may name a flag, which watch does not have.
-		err = fmt.Errorf("%w\nhint: see what a person would have to do with kubectl pools replace %s --dry-run", err, c.Name)
+		err = hint.With(err, "see what a person would have to do with kubectl pools replace %s --dry-run", c.Name)
 	}
 	return Event{Reason: HealFailed, Node: c.Name, Message: err.Error(), Warning: true}
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -24,7 +25,7 @@ func (e Election) Check() error {
 	// A Lease holds whole seconds, and the others must not take it for expired while its holder still acts.
 	if e.LeaseDuration.Truncate(time.Second) <= e.RenewDeadline || e.RetryPeriod <= 0 ||
 		float64(e.RenewDeadline) <= leaderelection.JitterFactor*float64(e.RetryPeriod) {
-		return errors.New("the durations of leader election do not fit together\nhint: the lease duration, in whole seconds, must exceed the renew deadline, and that 1.2 retry periods")
+		return hint.With(errors.New("the durations of leader election do not fit together"), "the lease duration, in whole seconds, must exceed the renew deadline, and that 1.2 retry periods")
 	}
 	return nil
 }
@@ -60,7 +61,7 @@ func (s *Service) campaign(ctx context.Context, cluster *connection, identity st
 		}
 	}
 	if cause := context.Cause(ctx); apierrors.IsForbidden(cause) {
-		return fmt.Errorf("use the Lease for --leader-elect: %w\nhint: watch --print-manifests has the rights that it takes", cause)
+		return hint.With(fmt.Errorf("use the Lease for --leader-elect: %w", cause), "watch --print-manifests has the rights that it takes")
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/engine"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -162,7 +163,7 @@ func (w *Watcher) vet(p *plan.Plan) error {
 		return heldError{err}
 	}
 	if why := p.NeedsPerson(w.AllowRemovals); why != "" {
-		return heldError{fmt.Errorf("%s\nhint: it waits for kubectl pools apply by a person", why)}
+		return heldError{hint.With(fmt.Errorf("%s", why), "it waits for kubectl pools apply by a person")}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/autoscaler"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A Service runs a Watcher for good: with a log, metrics, probes, Events, leader election and the autoscaler's server.
@@ -56,7 +57,7 @@ func (s *Service) Run(ctx context.Context) error {
 	if s.Listen != "" {
 		listener, err := net.Listen("tcp", s.Listen)
 		if err != nil {
-			return fmt.Errorf("serve metrics: %w\nhint: choose another address with --listen", err)
+			return hint.With(fmt.Errorf("serve metrics: %w", err), "choose another address with --listen")
 		}
 		s.Log.Info("serving metrics and probes", "address", listener.Addr().String())
 		server := &http.Server{Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
@@ -93,7 +94,7 @@ func (s *Service) lead(ctx context.Context) error {
 	if s.scaler != nil {
 		listener, err := net.Listen("tcp", s.AutoscalerAddress)
 		if err != nil {
-			return fmt.Errorf("serve the autoscaler: %w\nhint: choose another address with --autoscaler-address", err)
+			return hint.With(fmt.Errorf("serve the autoscaler: %w", err), "choose another address with --autoscaler-address")
 		}
 		s.Log.Info("serving the autoscaler", "address", listener.Addr().String())
 		group.Go(func() error { return s.scaler.Serve(ctx, listener, s.AutoscalerTLS) })

@@ -137,6 +137,9 @@ var startDir, _ = os.Getwd()
 
 func findProgram(t testing.TB) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs the lab; make test-lab runs it")
+	}
 	root := startDir
 	for root != filepath.Dir(root) {
 		if _, err := os.Stat(filepath.Join(root, "go.mod")); err == nil {

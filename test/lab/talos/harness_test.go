@@ -69,6 +69,9 @@ func check(t *testing.T, err error) {
 }
 
 func newLab(t *testing.T) *lab {
+	if testing.Short() {
+		t.Skip("it needs Kubernetes; make test-lab runs it")
+	}
 	t.Parallel()
 	for _, name := range []string{"talosctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
 		_, err := os.Stat(filepath.Join(tools, name))

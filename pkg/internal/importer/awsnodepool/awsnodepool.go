@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/kube"
 )
@@ -25,7 +26,7 @@ func isPool(v convert.Value) bool { return v.Get("kind").Peek() == "AWSNodePool"
 func convertFiles(d *convert.Draft, files []*convert.File) error {
 	d.Provider = cmp.Or(d.Provider, "aws")
 	if d.Provider != "aws" {
-		return fmt.Errorf("import an AWSNodePool: its keys do not apply to %s\nhint: import it into a cluster on AWS", d.Provider)
+		return hint.With(fmt.Errorf("import an AWSNodePool: its keys do not apply to %s", d.Provider), "import it into a cluster on AWS")
 	}
 	var pools []convert.Value
 	for _, object := range kube.Objects(files...) {

@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A Format is another tool's way to describe a cluster.
@@ -73,7 +74,7 @@ func withYAMLEscapes(text []byte) []byte {
 func readLimited(name string, content io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(content, config.MaxFileSize+1))
 	if err == nil && len(text) > config.MaxFileSize {
-		err = fmt.Errorf("%s is over the limit of %d MiB\nhint: import only the cluster's definition", name, config.MaxFileSize>>20)
+		err = hint.With(fmt.Errorf("%s is over the limit of %d MiB", name, config.MaxFileSize>>20), "import only the cluster's definition")
 	}
 	return text, err
 }

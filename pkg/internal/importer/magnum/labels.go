@@ -9,6 +9,8 @@ import (
 	"sync"
 
 	"github.com/google/shlex"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // keyPattern takes a millisecond to compile, which is put off until it is needed.
@@ -56,7 +58,7 @@ func readLabels(text string) (labels []*label, others []string, err error) {
 		starts := append(labelStart().FindAllStringSubmatchIndex(line, -1), []int{len(line)})
 		if rest := cleanValue(line[:starts[0][0]]); rest != "" {
 			if !open || last == nil {
-				return nil, nil, fmt.Errorf("line %d is not key=value\nhint: write labels as in kube_tag=v1.34.3,boot_volume_size=40", number)
+				return nil, nil, hint.With(fmt.Errorf("line %d is not key=value", number), "write labels as in kube_tag=v1.34.3,boot_volume_size=40")
 			}
 			last.parts = append(last.parts, rest)
 		}
@@ -77,7 +79,7 @@ func readLabels(text string) (labels []*label, others []string, err error) {
 func labelArguments(text string) (lists, others []string, err error) {
 	words, err := shlex.Split(continued.ReplaceAllString(text, ""))
 	if err != nil {
-		return nil, nil, errors.New("the command ends inside quotes\nhint: close them")
+		return nil, nil, hint.With(errors.New("the command ends inside quotes"), "close them")
 	}
 	for i, word := range words {
 		switch option, value, _ := strings.Cut(word, "="); {

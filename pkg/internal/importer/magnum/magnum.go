@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -34,10 +35,10 @@ type cluster struct {
 
 func convertFiles(d *convert.Draft, files []*convert.File) error {
 	if len(files) > 1 {
-		return errors.New("each Magnum file is a whole cluster, and there are several\nhint: import one at a time")
+		return hint.With(errors.New("each Magnum file is a whole cluster, and there are several"), "import one at a time")
 	}
 	if d.Provider != "" && d.Provider != "openstack" {
-		return fmt.Errorf("a Magnum cluster runs on OpenStack, not on %s\nhint: name no provider", d.Provider)
+		return hint.With(fmt.Errorf("a Magnum cluster runs on OpenStack, not on %s", d.Provider), "name no provider")
 	}
 	c, err := read(d, files[0])
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -33,7 +34,7 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 		if found := omniClusters(f); len(found) == 1 && len(files) == 1 {
 			return convertPortainer(d, f, found[0])
 		} else if len(found) > 0 {
-			return fmt.Errorf("%s: an OmniCluster is a whole cluster, and there is more than that\nhint: import one at a time", f.Name)
+			return hint.With(fmt.Errorf("%s: an OmniCluster is a whole cluster, and there is more than that", f.Name), "import one at a time")
 		}
 	}
 	return convertTemplate(d, files)

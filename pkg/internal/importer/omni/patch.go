@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -60,7 +61,7 @@ func patchDocuments(f *convert.File, item convert.Value) ([]*yaml.Node, error) {
 	case inline == nil:
 		content, err := f.TextBeside(file)
 		if err != nil {
-			return nil, fmt.Errorf("read the patch: %w\nhint: it must lie in the template's folder or below", err)
+			return nil, hint.With(fmt.Errorf("read the patch: %w", err), "it must lie in the template's folder or below")
 		}
 		return config.ReadYAML(file, content)
 	case inline.Kind == yaml.ScalarNode:

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -44,7 +45,7 @@ func convertTemplate(d *convert.Draft, files []*convert.File) error {
 		}
 	}
 	if len(byKind["Cluster"]) != 1 || len(byKind["ControlPlane"]) != 1 {
-		return errors.New(files[0].Name + ": a template has exactly one Cluster and one ControlPlane\nhint: give all files of one cluster")
+		return hint.With(errors.New(files[0].Name+": a template has exactly one Cluster and one ControlPlane"), "give all files of one cluster")
 	}
 	t := template{draft: d, cluster: byKind["Cluster"][0], unplaced: map[string]document{}}
 	t.sharedExtensions = !slices.ContainsFunc(slices.Concat(byKind["ControlPlane"], byKind["Workers"], byKind["Machine"]),

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/kube"
 )
@@ -47,8 +48,8 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 		}
 	}
 	if len(clusters) != 1 {
-		return errors.New("import from Rancher: the input must hold exactly one Cluster\n" +
-			"hint: give the output of `kubectl get clusters.provisioning.cattle.io NAME -n fleet-default -o yaml`, with its machine configs")
+		return hint.With(errors.New("import from Rancher: the input must hold exactly one Cluster"),
+			"give the output of `kubectl get clusters.provisioning.cattle.io NAME -n fleet-default -o yaml`, with its machine configs")
 	}
 	c.spec = clusters[0].Get("spec")
 	d.Set(kube.Name(clusters[0]), "name")

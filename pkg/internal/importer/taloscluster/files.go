@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -36,7 +37,7 @@ func mainFile(given []*convert.File) *convert.File {
 func (im *importer) gather(given []*convert.File) (setting, error) {
 	main := mainFile(given)
 	if main == nil {
-		return nil, errors.New("none of the files is taloscluster's cluster.yaml\nhint: import that file; it finds those beside it")
+		return nil, hint.With(errors.New("none of the files is taloscluster's cluster.yaml"), "import that file; it finds those beside it")
 	}
 	files := []*convert.File{main}
 	for _, item := range main.Documents[0].Get("include").Items() {
@@ -89,7 +90,7 @@ func (im *importer) gather(given []*convert.File) (setting, error) {
 		}
 	}
 	if len(top) == 0 {
-		return nil, errors.New(main.Name + " holds a Talos identity\nhint: keep that in " + identityFile)
+		return nil, hint.With(errors.New(main.Name+" holds a Talos identity"), "%s", "keep that in "+identityFile)
 	}
 	return top, nil
 }
@@ -106,7 +107,7 @@ func beside(main *convert.File, name string, given []*convert.File) (*convert.Fi
 	f, err := main.Include(name)
 	if base := filepath.Base(name); f != nil && err != nil && (base == secretsFile || base == identityFile) {
 		// The parser's message may quote a secret.
-		return nil, fmt.Errorf("%s is not valid YAML\nhint: save it as UTF-8, indent with spaces, state each key once and quote the values", f.Name)
+		return nil, hint.With(fmt.Errorf("%s is not valid YAML", f.Name), "save it as UTF-8, indent with spaces, state each key once and quote the values")
 	}
 	return f, err
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
 )
 
@@ -58,7 +59,7 @@ func convertFiles(d *convert.Draft, given []*convert.File) error {
 		return err
 	}
 	if top.get("proxmox").exists() && top.get("openstack").exists() {
-		return errors.New(top[0].file.Name + ": the cluster has both proxmox and openstack\nhint: remove the one that it does not run on, from secrets.yaml too")
+		return hint.With(errors.New(top[0].file.Name+": the cluster has both proxmox and openstack"), "remove the one that it does not run on, from secrets.yaml too")
 	}
 	im.top = top
 	d.Set(top.get("name").text(), "name")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
@@ -21,7 +22,7 @@ func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, e
 	}
 	all = slices.DeleteFunc(all, (*instance).isEnding)
 	if len(all) != 1 {
-		return cluster.Machine{}, fmt.Errorf("%d instances in %s have the Name %s\nhint: give that Name tag to the one to adopt, and to no other", len(all), p.settings.Region, m.Name)
+		return cluster.Machine{}, hint.With(fmt.Errorf("%d instances in %s have the Name %s", len(all), p.settings.Region, m.Name), "give that Name tag to the one to adopt, and to no other")
 	}
 	i := all[0]
 	if err := i.checkUnmarked(); err != nil {
@@ -33,8 +34,7 @@ func (p *Provider) Find(ctx context.Context, m cluster.Spec) (cluster.Machine, e
 
 func (i *instance) checkUnmarked() error {
 	if i.tags[tagset.Identity] != "" {
-		return fmt.Errorf("instance %s carries the mark of the cluster %s already\nhint: if no cluster has it any more, remove its tags that begin with %s",
-			i.id, i.tags[tagset.Cluster], tagset.Prefix)
+		return hint.With(fmt.Errorf("instance %s carries the mark of the cluster %s already", i.id, i.tags[tagset.Cluster]), "if no cluster has it any more, remove its tags that begin with %s", tagset.Prefix)
 	}
 	return nil
 }
@@ -51,7 +51,7 @@ func (p *Provider) Adopt(ctx context.Context, m cluster.Machine) error {
 	}
 	i := find(found, idOf(m.Ref))
 	if i == nil || i.isEnding() {
-		return fmt.Errorf("%w\nhint: run the same command again", errGone)
+		return hint.With(errGone, "run the same command again")
 	}
 	if mark, _ := i.tags.Mark(); mark == m.Mark {
 		return nil

@@ -17,6 +17,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/smithy-go"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -51,7 +53,7 @@ func (p *Provider) client(ctx context.Context, name string) (*ec2.Client, error)
 		token := strings.TrimSpace(p.secret(prefix + "session_token"))
 		options = append(options, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(id, key, token)))
 	case id != "" || key != "" || name != "":
-		return nil, fmt.Errorf("the secrets do not hold both %[1]saccess_key_id and %[1]ssecret_access_key\nhint: set each with kubectl pools secrets set KEY", prefix)
+		return nil, hint.With(fmt.Errorf("the secrets do not hold both %saccess_key_id and %[1]ssecret_access_key", prefix), "set each with kubectl pools secrets set KEY")
 	case p.settings.Profile != "":
 		options = append(options, config.WithSharedConfigProfile(p.settings.Profile))
 	}
@@ -62,8 +64,8 @@ func (p *Provider) client(ctx context.Context, name string) (*ec2.Client, error)
 		_, err = settings.Credentials.Retrieve(asking)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("find AWS credentials: %w\nhint: log in as for the aws command, check aws.profile, "+
-			"or run kubectl pools secrets set for aws.access_key_id and aws.secret_access_key", err)
+		return nil, hint.With(fmt.Errorf("find AWS credentials: %w", err), "log in as for the aws command, check aws.profile, "+
+			"or run kubectl pools secrets set for aws.access_key_id and aws.secret_access_key")
 	}
 	c := ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = newRetryer(), 0 })
 	p.clients.Store(name, c)
@@ -123,7 +125,7 @@ func explain(err error, format string, args ...any) error {
 	case !ok:
 		return fmt.Errorf("%s: %w", what, err)
 	case hints[answer.ErrorCode()] != "":
-		return fmt.Errorf("%s: %w\nhint: %s", what, answer, hints[answer.ErrorCode()])
+		return hint.With(fmt.Errorf("%s: %w", what, answer), "%s", hints[answer.ErrorCode()])
 	}
 	return fmt.Errorf("%s: %w", what, answer)
 }

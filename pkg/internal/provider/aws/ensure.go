@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
@@ -38,7 +39,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 		id, err = p.launch(ctx, c, m, machineConfig)
 	}
 	if errors.Is(err, errGone) {
-		err = fmt.Errorf("%w\nhint: run the same command to create it anew", err)
+		err = hint.With(err, "run the same command to create it anew")
 	}
 	if err != nil {
 		return cluster.Machine{}, err
@@ -74,7 +75,7 @@ func (p *Provider) start(ctx context.Context, c *ec2.Client, id string) (*instan
 		i, err = p.await(ctx, c, id, "run", func(i *instance) bool { return settled(i) && (i.state != stopped || time.Since(began) > lag) })
 	}
 	if err == nil && i.state != running {
-		return nil, fmt.Errorf("instance %s is %s: %s\nhint: if its volume is to blame, check that the credentials may use the KMS key; then run the same command", id, i.state, i.reason())
+		return nil, hint.With(fmt.Errorf("instance %s is %s: %s", id, i.state, i.reason()), "if its volume is to blame, check that the credentials may use the KMS key; then run the same command")
 	}
 	return i, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
@@ -190,7 +191,7 @@ func (p *Provider) ownInstance(ctx context.Context, c *ec2.Client, id string) (*
 	case i == nil || i.state == terminated:
 		return nil, errGone
 	case !i.tags.IsOf(p.owner):
-		return nil, fmt.Errorf("instance %s was left alone: %w\nhint: if that is a mistake, put back its tags that begin with %s, which its root volume has too", id, provider.ErrNotOwned, tagset.Prefix)
+		return nil, hint.With(fmt.Errorf("instance %s was left alone: %w", id, provider.ErrNotOwned), "if that is a mistake, put back its tags that begin with %s, which its root volume has too", tagset.Prefix)
 	default:
 		return i, nil
 	}
@@ -198,7 +199,7 @@ func (p *Provider) ownInstance(ctx context.Context, c *ec2.Client, id string) (*
 
 // await returns an instance once it is as wanted. All who wait share one listing a second.
 func (p *Provider) await(ctx context.Context, c *ec2.Client, id, what string, done func(*instance) bool) (*instance, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, stateTimeout, fmt.Errorf("timed out after %s\nhint: look at its state in EC2, then run the same command", stateTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, stateTimeout, hint.With(fmt.Errorf("timed out after %s", stateTimeout), "look at its state in EC2, then run the same command"))
 	defer cancel()
 	all, err := lookUp(ctx, c, 0, id)
 	for err == nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
@@ -122,7 +123,7 @@ func (p *Provider) launch(ctx context.Context, c *ec2.Client, m cluster.Resolved
 			return aws.ToString(made.Instances[0].InstanceId), nil
 		}
 	}
-	return "", fmt.Errorf("EC2 takes %d client tokens in a row for spent\nhint: run the same command later", maxTokens)
+	return "", hint.With(fmt.Errorf("EC2 takes %d client tokens in a row for spent", maxTokens), "run the same command later")
 }
 
 func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *ec2.RunInstancesInput {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
 
@@ -31,7 +32,7 @@ type survey struct {
 func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.Inventory, error) {
 	for _, m := range known {
 		if zone, _ := locate(m); zone != "" && !strings.HasPrefix(zone, p.settings.Region) {
-			return cluster.Inventory{}, fmt.Errorf("%s is in %s, and aws.region is %s\nhint: a cluster cannot move; put the region back", m.Name, zone, p.settings.Region)
+			return cluster.Inventory{}, hint.With(fmt.Errorf("%s is in %s, and aws.region is %s", m.Name, zone, p.settings.Region), "a cluster cannot move; put the region back")
 		}
 	}
 	c, err := p.client(ctx, "")
@@ -83,8 +84,8 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	}
 	// From another account every machine would look as if it were gone.
 	if len(known) > 0 && len(s.instances)+len(s.ourGroups)+len(s.subnets) == 0 {
-		return cluster.Inventory{}, errors.New("this AWS account has none of the cluster's instances, security groups or subnets\n" +
-			"hint: check the credentials and aws.profile; if all of them were deleted, set subnet_id to a subnet that exists")
+		return cluster.Inventory{}, hint.With(errors.New("this AWS account has none of the cluster's instances, security groups or subnets"),
+			"check the credentials and aws.profile; if all of them were deleted, set subnet_id to a subnet that exists")
 	}
 	slices.SortFunc(have.Machines, func(a, b cluster.Machine) int { return cmp.Compare(a.Name, b.Name) })
 	vpcs := vpcsOf(slices.Collect(maps.Values(s.instances)))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -42,11 +43,11 @@ func (p *Provider) Adopt(ctx context.Context, m cluster.Machine) error {
 	s, all, found := p.lookFor(ctx, addressesIn(m.ProviderID), m.UUID)
 	switch {
 	case !found:
-		return fmt.Errorf("it is not to be found: %s\nhint: run the same command once it answers", all.absence())
+		return hint.With(fmt.Errorf("it is not to be found: %s", all.absence()), "run the same command once it answers")
 	case p.isOurs(s) && s.Name == m.Name:
 		return nil
 	case !isUnmarked(s):
-		return errors.New("it has been reset or marked since the plan was made\nhint: run the same command again")
+		return hint.With(errors.New("it has been reset or marked since the plan was made"), "run the same command again")
 	}
 	node := p.talos.Node(m)
 	if err := node.NoteJoined(ctx, p.owner); err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
@@ -34,13 +35,13 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	if m.Existing != nil {
 		s, err := p.reach(ctx, m.Existing.Ref)
 		if err == nil && s.Presence == talos.Maintenance {
-			err = errors.New("it has been reset since the plan was made\nhint: run the same command again")
+			err = hint.With(errors.New("it has been reset since the plan was made"), "run the same command again")
 		}
 		return machineOf(s, m.Listed.Address), err
 	}
 	t, planned := m.Detail.(target)
 	if !planned {
-		return cluster.Machine{}, errors.New("the plan has not seen the machine\nhint: run the same command again")
+		return cluster.Machine{}, hint.With(errors.New("the plan has not seen the machine"), "run the same command again")
 	}
 	s, installed, err := p.install(ctx, m, t, machineConfig)
 	if err != nil {
@@ -66,19 +67,19 @@ func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, ma
 		_, stranger := all.find(func(s talos.Probe) bool { return s.Address == m.Listed.Address && s.Presence != talos.Silent })
 		switch {
 		case !found && stranger && !applied:
-			return s, false, fmt.Errorf("the machine at %s is not the one of the plan, and was left alone\nhint: run the same command again", m.Listed.Address)
+			return s, false, hint.With(fmt.Errorf("the machine at %s is not the one of the plan, and was left alone", m.Listed.Address), "run the same command again")
 		case !found:
 			left = applied
 		case p.isOurs(s) && s.Name == m.Name:
 			return s, applied, nil
 		case s.Presence != talos.Maintenance:
-			return s, false, errors.New("someone else has configured it since the plan was made\nhint: run the same command again")
+			return s, false, hint.With(errors.New("someone else has configured it since the plan was made"), "run the same command again")
 		case applied && s.SystemDisk != "" && !s.Boots:
-			return s, false, fmt.Errorf("the install has failed half-way, and Talos would not try again\n"+
-				"hint: see its console for the cause; then run `%s`, reboot it, and run the same command again", wipeCommand(s))
+			return s, false, hint.With(errors.New("the install has failed half-way, and Talos would not try again"),
+				"see its console for the cause; then run `%s`, reboot it, and run the same command again", wipeCommand(s))
 		case left:
-			return s, false, fmt.Errorf("it is back in maintenance mode, so the install has failed or it has booted its ISO again\n"+
-				"hint: see its console; it must reach %s, and boot from %s first", m.Image.Factory, m.Listed.InstallDisk)
+			return s, false, hint.With(errors.New("it is back in maintenance mode, so the install has failed or it has booted its ISO again"),
+				"see its console; it must reach %s, and boot from %s first", m.Image.Factory, m.Listed.InstallDisk)
 		case applied:
 			silence = "it stays in maintenance mode"
 		default:
@@ -89,7 +90,7 @@ func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, ma
 			applied = silence == ""
 		}
 		if err := pause(ctx, cmp.Or(silence, "it has just been sent its config")); err != nil {
-			return s, false, fmt.Errorf("%w\nhint: see its console, and run the same command once it answers; if DHCP gave it another address, correct that in cluster.yaml; %s", err, haltRemedy)
+			return s, false, hint.With(err, "see its console, and run the same command once it answers; if DHCP gave it another address, correct that in cluster.yaml; %s", haltRemedy)
 		}
 	}
 }
@@ -102,7 +103,7 @@ func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Probe
 	}
 	drop, named := t.inTheWay(layout, s)
 	if !named || len(diskFaults(m.Spec, s))+len(installFaults(s)) > 0 || summary(m.Spec, s) != m.Summary {
-		return "", errors.New("its disks are not as the plan showed them, and were left alone\nhint: run the same command again")
+		return "", hint.With(errors.New("its disks are not as the plan showed them, and were left alone"), "run the same command again")
 	}
 	if len(drop) > 0 {
 		if err := talos.DropPartitions(ctx, s.Address, s.UUID, drop); err != nil {
@@ -118,7 +119,7 @@ func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Probe
 	}
 	switch err := talos.Install(ctx, s.Address, s.UUID, machineConfig); {
 	case talos.Rejected(err):
-		return "", fmt.Errorf("its Talos %s does not accept the machine config: %w\nhint: correct the config, or boot the ISO of %s", s.Version, err, m.Image.Version)
+		return "", hint.With(fmt.Errorf("its Talos %s does not accept the machine config: %w", s.Version, err), "correct the config, or boot the ISO of %s", m.Image.Version)
 	case err != nil:
 		return "send the machine config: " + err.Error(), nil
 	}
@@ -133,9 +134,9 @@ func (p *Provider) reach(ctx context.Context, m cluster.Ref) (talos.Probe, error
 		case found && (s.Presence == talos.Maintenance || p.isOurs(s) && s.Name == m.Name):
 			return s, nil
 		case found || len(all) > 0 && all[0].Presence == talos.Foreign:
-			return s, fmt.Errorf("%s was left alone: %w\nhint: check that its address has not passed to another machine, and that nobody has replaced its config", m.Name, provider.ErrNotOwned)
+			return s, hint.With(fmt.Errorf("%s was left alone: %w", m.Name, provider.ErrNotOwned), "check that its address has not passed to another machine, and that nobody has replaced its config")
 		case len(all) == 0 || all[0].Presence != talos.Silent || time.Since(began) > silenceLimit:
-			return s, fmt.Errorf("%s is not to be found: %s\nhint: correct its address, or if you are sure that it is off, take it off its list and run kubectl pools remove --fenced %[1]s", m.Name, all.absence())
+			return s, hint.With(fmt.Errorf("%s is not to be found: %s", m.Name, all.absence()), "correct its address, or if you are sure that it is off, take it off its list and run kubectl pools remove --fenced %s", m.Name)
 		}
 		if err := pause(ctx, all.absence()); err != nil {
 			return s, err
@@ -172,7 +173,7 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 		case s.Presence == talos.Maintenance, overdue && !found && ctx.Err() == nil:
 			return nil
 		case overdue && found:
-			return errors.New("it still has its config after the reset\nhint: see its console, and run the same command again")
+			return hint.With(errors.New("it still has its config after the reset"), "see its console, and run the same command again")
 		}
 		if err := pause(ctx, "wait for maintenance mode"); err != nil {
 			return err

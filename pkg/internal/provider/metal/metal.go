@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -39,7 +40,7 @@ func (p *Provider) Prune(context.Context, []cluster.Resolved) error { return nil
 
 // Stop implements provider.Provider by refusing.
 func (p *Provider) Stop(context.Context, cluster.Ref) error {
-	return errors.New("a listed machine is never powered off, since nothing here could power it on again\nhint: use its power switch or its BMC")
+	return hint.With(errors.New("a listed machine is never powered off, since nothing here could power it on again"), "use its power switch or its BMC")
 }
 
 // CutPower implements provider.Provider.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
@@ -28,8 +29,8 @@ var errNotSeen = errors.New("no such server is listed")
 // create returns the id of the machine's server, which an earlier call may have made. The parts are then nil.
 func (p *Provider) create(ctx context.Context, c *services, m cluster.Resolved, machineConfig []byte) (id string, made *parts, err error) {
 	if base64.StdEncoding.EncodedLen(len(machineConfig)) > userDataLimit {
-		return "", nil, fmt.Errorf("its machine config has %d bytes, and Nova takes at most %d\n"+
-			"hint: move inline manifests out of config_patches, into kubernetes.manifests", len(machineConfig), userDataLimit/4*3)
+		return "", nil, hint.With(fmt.Errorf("its machine config has %d bytes, and Nova takes at most %d", len(machineConfig), userDataLimit/4*3),
+			"move inline manifests out of config_patches, into kubernetes.manifests")
 	}
 	if id, err = p.clearPlace(ctx, c, m.Mark); id != "" || err != nil {
 		return id, nil, err

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
@@ -93,7 +94,7 @@ func (c *services) awaitDeletion(ctx context.Context, id string) error {
 				return err
 			}
 		case s.Task == "":
-			return fmt.Errorf("it stays %s: %s\nhint: run the same command; if it fails again, tell the cloud's operator", s.Status, s.fault())
+			return hint.With(fmt.Errorf("it stays %s: %s", s.Status, s.fault()), "run the same command; if it fails again, tell the cloud's operator")
 		}
 	}
 }

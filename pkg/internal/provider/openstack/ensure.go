@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
@@ -80,7 +81,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 		made, err = p.update(ctx, c, s, m)
 	}
 	if errors.Is(err, errGone) {
-		err = fmt.Errorf("%w\nhint: run the same command to create it anew", err)
+		err = hint.With(err, "run the same command to create it anew")
 	}
 	if err != nil {
 		return cluster.Machine{}, err
@@ -104,8 +105,8 @@ func (p *Provider) build(ctx context.Context, c *services, m cluster.Resolved, m
 
 	stillborn := err == nil && s.isStillborn()
 	if stillborn {
-		err = fmt.Errorf("its server failed to build: %s\nhint: check that the cloud has room for the flavor %s in that zone, "+
-			"and hosts enough for the server_group_policy; then run the same command", s.fault(), m.Pool.Flavor)
+		err = hint.With(fmt.Errorf("its server failed to build: %s", s.fault()), "check that the cloud has room for the flavor %s in that zone, "+
+			"and hosts enough for the server_group_policy; then run the same command", m.Pool.Flavor)
 	}
 	// What an interrupt leaves is finished or swept by the next run.
 	if ctx.Err() == nil && (stillborn || err != nil && m.Existing == nil) {

@@ -12,13 +12,14 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 	"github.com/gophercloud/gophercloud/v2/pagination"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
 const listingTimeout = 30 * time.Second
 
-var errListingUnsettled = errors.New("a server is still being scheduled, and Nova may be leaving others out\n" +
-	"hint: run the same command; if a server stays in BUILD, delete it in OpenStack")
+var errListingUnsettled = hint.With(errors.New("a server is still being scheduled, and Nova may be leaving others out"),
+	"run the same command; if a server stays in BUILD, delete it in OpenStack")
 
 // listServers returns each of the project's servers once.
 //

@@ -9,6 +9,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/compute/v2/servers"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -29,7 +30,7 @@ func (p *Provider) start(ctx context.Context, c *services, s *server) (*server, 
 	return p.switchTo(ctx, c, s, cluster.Running, func(s *server) error {
 		switch s.Status {
 		case statusError:
-			return fmt.Errorf("it is in ERROR: %s\nhint: run openstack server reboot --hard %s, or kubectl pools replace %s", s.fault(), s.ID, s.mark().Name())
+			return hint.With(fmt.Errorf("it is in ERROR: %s", s.fault()), "run openstack server reboot --hard %s, or kubectl pools replace %s", s.ID, s.mark().Name())
 		case statusShelved, statusOffloaded:
 			return servers.Unshelve(ctx, c.nova, s.ID, servers.UnshelveOpts{}).ExtractErr()
 		}
@@ -41,7 +42,7 @@ func (p *Provider) start(ctx context.Context, c *services, s *server) (*server, 
 func (p *Provider) switchTo(ctx context.Context, c *services, s *server, want cluster.Power, ask func(*server) error) (*server, error) {
 	const tries = 3
 	id, asked, stale := s.ID, 0, false
-	late := fmt.Errorf("timed out after %s\nhint: openstack server event list %s says what Nova is doing; then run the same command", powerTimeout, id)
+	late := hint.With(fmt.Errorf("timed out after %s", powerTimeout), "openstack server event list %s says what Nova is doing; then run the same command", id)
 	err := cloud.Poll(ctx, powerTimeout, late, func() (done bool, err error) {
 		if stale {
 			if s, err = p.ownServer(ctx, c, id); err != nil {
@@ -56,7 +57,7 @@ func (p *Provider) switchTo(ctx context.Context, c *services, s *server, want cl
 			return true, nil
 		}
 		if asked == tries {
-			return false, fmt.Errorf("it stays %s\nhint: openstack server event list %s says why", s.Status, id)
+			return false, hint.With(fmt.Errorf("it stays %s", s.Status), "openstack server event list %s says why", id)
 		}
 		switch err := ask(s); {
 		case cloud.IsPassing(err):

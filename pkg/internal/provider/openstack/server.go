@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
@@ -139,7 +140,7 @@ func (p *Provider) ownServer(ctx context.Context, c *services, id string) (*serv
 	}
 	s, err := c.server(ctx, id)
 	if err == nil && !s.Metadata.IsOf(p.owner) {
-		return nil, fmt.Errorf("server %s was left alone: %w\nhint: if that is a mistake, put back its metadata that begin with %s", id, provider.ErrNotOwned, tagset.Prefix)
+		return nil, hint.With(fmt.Errorf("server %s was left alone: %w", id, provider.ErrNotOwned), "if that is a mistake, put back its metadata that begin with %s", tagset.Prefix)
 	}
 	return s, err
 }

@@ -3,6 +3,7 @@ package openstack
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
@@ -122,12 +124,12 @@ func (s *server) dataDisks(ours []*volume) (names []string) {
 // undeletable says why deleting the server would fail, or destroy what is not ours.
 func (s *server) undeletable() error {
 	if s.Locked {
-		return fmt.Errorf("its server is locked\nhint: run openstack server unlock %s", s.ID)
+		return hint.With(errors.New("its server is locked"), "run openstack server unlock %s", s.ID)
 	}
 	for _, a := range s.Volumes {
 		if a.DeleteOnTermination && !s.wasMadeWith(a.ID) {
-			return fmt.Errorf("volume %s was not made for it, but is set to be deleted with it\n"+
-				"hint: detach the volume, or run openstack --os-compute-api-version 2.85 server volume set --preserve-on-termination %s %[1]s", a.ID, s.ID)
+			return hint.With(fmt.Errorf("volume %s was not made for it, but is set to be deleted with it", a.ID),
+				"detach the volume, or run openstack --os-compute-api-version 2.85 server volume set --preserve-on-termination %s %s", s.ID, a.ID)
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/blockstorage/v3/volumes"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
@@ -59,7 +60,7 @@ func (c *services) awaitVolumes(ctx context.Context, made []*volume) error {
 		for _, wanted := range made {
 			switch i := slices.IndexFunc(all, func(v *volume) bool { return v.ID == wanted.ID }); {
 			case i < 0 || strings.HasPrefix(all[i].Status, "error"):
-				return fmt.Errorf("the volume %s has failed in Cinder\nhint: openstack --os-volume-api-version 3.3 volume message list says why", wanted.Name)
+				return hint.With(fmt.Errorf("the volume %s has failed in Cinder", wanted.Name), "openstack --os-volume-api-version 3.3 volume message list says why")
 			case all[i].Status == "available":
 				available++
 			}
@@ -122,7 +123,7 @@ func (c *services) deleteVolumes(ctx context.Context, chosen func(*volume) bool)
 			var err error
 			switch v.Status {
 			case "error_deleting":
-				err = errors.New("it has the status error_deleting\nhint: ask the cloud's operator to reset its state")
+				err = hint.With(errors.New("it has the status error_deleting"), "ask the cloud's operator to reset its state")
 			case "reserved":
 				err = c.unreserve(ctx, v)
 			case "available", "error":

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -75,16 +76,15 @@ func (p *Provider) currentAddress(ctx context.Context, v *vm) (netip.Addr, error
 }
 
 func (p *Provider) awaitAddress(ctx context.Context, v *vm) (address netip.Addr, err error) {
-	late := fmt.Errorf("VM %d on %s has reported no address in %s after %s\n"+
-		"hint: look at its console, and check that DHCP serves that network on bridge %s or give the pool addresses; then run the same command",
-		v.id, v.host, p.network.CIDR, addressTimeout, clusterNIC(p.settings.Network).bridge)
+	late := hint.With(fmt.Errorf("VM %d on %s has reported no address in %s after %s", v.id, v.host, p.network.CIDR, addressTimeout),
+		"look at its console, and check that DHCP serves that network on bridge %s or give the pool addresses; then run the same command", clusterNIC(p.settings.Network).bridge)
 	err = pace.Poll(ctx, addressTimeout, late, func() (bool, error) {
 		address, err = p.askAgent(ctx, v)
 		switch {
 		case says(err, msgAgentSilent, "got timeout"):
 			return false, nil
 		case says(err, msgNotRunning):
-			return false, fmt.Errorf("VM %d on %s stopped before it had an address\nhint: look at its task history, then run the same command", v.id, v.host)
+			return false, hint.With(fmt.Errorf("VM %d on %s stopped before it had an address", v.id, v.host), "look at its task history, then run the same command")
 		}
 		return address.IsValid(), err
 	})

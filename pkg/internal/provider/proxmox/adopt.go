@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Find implements provider.Adopter.
@@ -19,7 +20,7 @@ func (p *Provider) Find(ctx context.Context, spec cluster.Spec) (cluster.Machine
 		return string(guest.Name) != spec.Name || guest.Type != "qemu" || guest.Template.bool()
 	})
 	if len(named) != 1 {
-		return cluster.Machine{}, fmt.Errorf("%d VMs have that name\nhint: give it to just the one that is this node, and let the token see it", len(named))
+		return cluster.Machine{}, hint.With(fmt.Errorf("%d VMs have that name", len(named)), "give it to just the one that is this node, and let the token see it")
 	}
 	v, err := p.readUnmarked(ctx, named[0].Node, named[0].id(), spec.Mark)
 	if err != nil {
@@ -28,7 +29,7 @@ func (p *Provider) Find(ctx context.Context, spec cluster.Spec) (cluster.Machine
 	m := v.machine()
 	if m.Power == cluster.Running {
 		if m.Address, err = p.currentAddress(ctx, v); err == nil && !m.Address.IsValid() {
-			err = fmt.Errorf("its guest agent reports no address in %s\nhint: check network.cidr, or give the pool addresses", p.network.CIDR)
+			err = hint.With(fmt.Errorf("its guest agent reports no address in %s", p.network.CIDR), "check network.cidr, or give the pool addresses")
 		}
 	}
 	return m, err
@@ -42,10 +43,10 @@ func (p *Provider) readUnmarked(ctx context.Context, host string, id int64, mark
 	}
 	wanted := stamp{Mark: mark, uuid: v.current.uuid(), id: id}
 	if have, marked := parseStamp(v.current["tags"], id); len(markFields(v.current["tags"])) > 0 && (!marked || have != wanted) {
-		return nil, fmt.Errorf("VM %d on %s has tags that start with %s, so it is another cluster's or a copy\nhint: if it is neither, remove them", id, host, tagPrefix)
+		return nil, hint.With(fmt.Errorf("VM %d on %s has tags that start with %s, so it is another cluster's or a copy", id, host, tagPrefix), "if it is neither, remove them")
 	}
 	if wanted.uuid == "" {
-		return nil, errors.New("its VM has no SMBIOS UUID to be known by\nhint: replace it with a new node")
+		return nil, hint.With(errors.New("its VM has no SMBIOS UUID to be known by"), "replace it with a new node")
 	}
 	v.stamp = wanted
 	return v, nil

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
@@ -46,7 +47,7 @@ func newConnection(settings api.Proxmox, dir string, credentials provider.Creden
 	config := &tls.Config{InsecureSkipVerify: settings.Insecure, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
 	if settings.CAFile != "" {
 		if config.RootCAs, err = readCA(dir, settings.CAFile); err != nil {
-			return nil, fmt.Errorf("read proxmox.ca_file: %w\nhint: copy /etc/pve/pve-root-ca.pem from a host to that path", err)
+			return nil, hint.With(fmt.Errorf("read proxmox.ca_file: %w", err), "copy /etc/pve/pve-root-ca.pem from a host to that path")
 		}
 	}
 	return &connection{

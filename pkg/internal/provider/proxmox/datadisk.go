@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -238,7 +239,7 @@ func (p *Provider) setDataDisk(ctx context.Context, v *vm, place placement, want
 	}
 	slots := v.freeSlots()
 	if len(slots) == 0 {
-		return fmt.Errorf("VM %d on %s has no free SCSI slot for %s\nhint: detach a disk, then run the same command", v.id, v.host, want.key)
+		return hint.With(fmt.Errorf("VM %d on %s has no free SCSI slot for %s", v.id, v.host, want.key), "detach a disk, then run the same command")
 	}
 	return p.edit(ctx, v, "/config", params{slots[0]: want.option()})
 }
@@ -259,13 +260,12 @@ func diesWith(volume string, id int64) bool {
 // VM's id: it stays in the config as unusedN, and removing that entry erases it.
 func (v *vm) undeletable() error {
 	if scalar(v.current["protection"]).bool() {
-		return fmt.Errorf("VM %d on %s is protected from deletion\nhint: lift that with `qm set %d --protection 0`, then run the same command", v.id, v.host, v.id)
+		return hint.With(fmt.Errorf("VM %d on %s is protected from deletion", v.id, v.host), "lift that with `qm set %d --protection 0`, then run the same command", v.id)
 	}
 	for _, d := range v.disks() {
 		if !d.ours && diesWith(d.volume, v.id) {
-			return fmt.Errorf("VM %[1]d on %[2]s has the disk %[3]s (%[4]s), which we did not make and which Proxmox would destroy with the VM, even if detached\n"+
-				"hint: detach it or stop the VM, and give it to another VM with `qm disk move %[1]d %[4]s --target-vmid ID --target-disk SLOT`; or erase it with `qm disk unlink %[1]d --idlist %[4]s --force`",
-				v.id, v.host, d.volume, d.slot)
+			return hint.With(fmt.Errorf("VM %d on %s has the disk %s (%s), which we did not make and which Proxmox would destroy with the VM, even if detached", v.id, v.host, d.volume, d.slot),
+				"detach it or stop the VM, and give it to another VM with `qm disk move %d %s --target-vmid ID --target-disk SLOT`; or erase it with `qm disk unlink %[1]d --idlist %s --force`", v.id, d.slot)
 		}
 	}
 	return nil

@@ -3,11 +3,11 @@ package proxmox
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Ensure implements provider.Provider.
@@ -58,7 +58,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 			return nil
 		})
 	if errors.Is(err, errGone) {
-		err = fmt.Errorf("%w\nhint: run the same command to create it anew", err)
+		err = hint.With(err, "run the same command to create it anew")
 	}
 	return machine, err
 }

@@ -27,6 +27,9 @@ type fault struct {
 	passing bool
 }
 
+// Hint tells [hint.Has] of the remedy.
+func (f *fault) Hint() string { return f.hint }
+
 func (f *fault) Error() string {
 	return strings.TrimSpace(f.what + ": " + f.message + "\n" + f.hint)
 }

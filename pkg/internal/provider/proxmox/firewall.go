@@ -16,8 +16,8 @@ import (
 // firewallTag is on a VM for as long as it may have rules of ours, so that no other VM's need be read.
 const firewallTag = tagPrefix + "firewall.on"
 
-const firewallOffRefusal = "security: the datacenter's firewall is off, so the rules would have no effect\n" +
-	"hint: turn it on with `pvesh set /cluster/firewall/options --enable 1`, or remove security. " +
+const firewallOffRefusal = "security: the datacenter's firewall is off, so the rules would have no effect\nhint: " +
+	"turn it on with `pvesh set /cluster/firewall/options --enable 1`, or remove security. " +
 	"Caution: the hosts then drop most traffic from outside their own network, so first add rules that let you reach ports 8006 and 22"
 
 // firewallOptions are what we set on a VM, and what each is when it is not set. ipfilter would drop the VIP.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -52,8 +53,8 @@ func (l *listing) find(match func(resource) bool) (resource, bool) {
 	return resource{}, false
 }
 
-var errBlind = errors.New("list the Proxmox VMs: the API token lacks VM.Audit on /vms and below, so it would not see them all\n" +
-	"hint: grant it to the token and to its user (`pveum acl modify`); a new token has no privileges of its own")
+var errBlind = hint.With(errors.New("list the Proxmox VMs: the API token lacks VM.Audit on /vms and below, so it would not see them all"),
+	"grant it to the token and to its user (`pveum acl modify`); a new token has no privileges of its own")
 
 // list returns a listing that was begun after the call. Callers share it, or a wave's work would grow with its square.
 func (p *Provider) list(ctx context.Context) (*listing, error) {
@@ -86,7 +87,7 @@ func (p *Provider) readListing(ctx context.Context) (*listing, error) {
 				row.mark, row.marked = parseStamp(string(row.Tags), row.id())
 			}
 			if f := markFields(string(row.Tags)); f["identity"] == p.owner.Identity && f["mark"] != "" && f["mark"] != markFormat {
-				return nil, fmt.Errorf("VM %d has a mark of format %s, which a newer release wrote\nhint: upgrade kubectl pools", row.id(), f["mark"])
+				return nil, hint.With(fmt.Errorf("VM %d has a mark of format %s, which a newer release wrote", row.id(), f["mark"]), "upgrade kubectl pools")
 			}
 			l.guests = append(l.guests, row)
 		}
@@ -147,5 +148,5 @@ func (p *Provider) confirmUnlisted(ctx context.Context, name string, id int64) e
 	if err := p.api.get(ctx, path, nil); !says(err, msgIDTaken) {
 		return err
 	}
-	return fmt.Errorf("look for %s: VM %d exists, but the API token may not see it\nhint: grant the token VM.Audit on /vms/%d", name, id, id)
+	return hint.With(fmt.Errorf("look for %s: VM %d exists, but the API token may not see it", name, id), "grant the token VM.Audit on /vms/%d", id)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -28,7 +29,7 @@ func (p *Provider) setPower(ctx context.Context, v *vm, want cluster.Power, call
 		return err
 	}
 	// For a VM under high availability the task only hands the request on.
-	late := fmt.Errorf("VM %d on %s is still not %s after %s\nhint: look at its task history, then run the same command", v.id, v.host, want, powerTimeout)
+	late := hint.With(fmt.Errorf("VM %d on %s is still not %s after %s", v.id, v.host, want, powerTimeout), "look at its task history, then run the same command")
 	return pace.Poll(ctx, powerTimeout, late, func() (bool, error) {
 		err := p.refresh(ctx, v)
 		return v.power == want, err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // agentPrivilege lets a token ask a guest for its address, in that major version of Proxmox VE.
@@ -96,7 +97,7 @@ func (p *Provider) majorVersion(ctx context.Context) (int, error) {
 	text, _, _ := strings.Cut(server.Version, ".")
 	major := int(scalar(text).int())
 	if major < 8 {
-		return 0, fmt.Errorf("version %q of Proxmox VE is not supported\nhint: upgrade it to 8.4 or later", server.Version)
+		return 0, hint.With(fmt.Errorf("version %q of Proxmox VE is not supported", server.Version), "upgrade it to 8.4 or later")
 	}
 	return major, nil
 }

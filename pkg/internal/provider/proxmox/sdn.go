@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const bridgeTimeout = 2 * time.Minute
@@ -87,7 +88,7 @@ func (p *Provider) convergeSDN(ctx context.Context, goal sdnGoal) error {
 	})
 }
 
-var errSDNChanged = errors.New("someone else has just edited the cluster's network\nhint: run the same command again")
+var errSDNChanged = hint.With(errors.New("someone else has just edited the cluster's network"), "run the same command again")
 
 func (p *Provider) planSDN(ctx context.Context, l *listing, goal sdnGoal) (sdnWork, error) {
 	state, err := p.readSDN(ctx, l)
@@ -116,8 +117,7 @@ func (p *Provider) checkUnplugged(ctx context.Context, l *listing, vnets []strin
 			}
 			for i := range maxNICs {
 				if bridge := parseProperties(string(options[nicSlot(i)]), "model")["bridge"]; slices.Contains(vnets, bridge) {
-					return fmt.Errorf("VM %d, which is not the cluster's, is plugged into VNet %s\nhint: move its %s to another bridge, then run the same command",
-						guest.id(), bridge, nicSlot(i))
+					return hint.With(fmt.Errorf("VM %d, which is not the cluster's, is plugged into VNet %s", guest.id(), bridge), "move its %s to another bridge, then run the same command", nicSlot(i))
 				}
 			}
 			return nil
@@ -129,8 +129,8 @@ func (p *Provider) checkUnplugged(ctx context.Context, l *listing, vnets []strin
 // awaitVNet asks the host itself, because applying succeeds even when a host fails to reload its network.
 func (p *Provider) awaitVNet(ctx context.Context, host string) error {
 	name := p.settings.Network.SDN.Name
-	late := fmt.Errorf("host %s has not brought up VNet %s after %s\nhint: check that it has FRR and ifupdown2, and that /etc/network/interfaces "+
-		"has `source /etc/network/interfaces.d/*`; then run `pvesh set /cluster/sdn` and the same command", host, name, bridgeTimeout)
+	late := hint.With(fmt.Errorf("host %s has not brought up VNet %s after %s", host, name, bridgeTimeout), "check that it has FRR and ifupdown2, and that /etc/network/interfaces "+
+		"has `source /etc/network/interfaces.d/*`; then run `pvesh set /cluster/sdn` and the same command")
 	return pace.Poll(ctx, bridgeTimeout, late, func() (bool, error) {
 		type row struct{ VNet, Status string }
 		var rows []row

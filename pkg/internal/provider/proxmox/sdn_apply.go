@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	pve "github.com/luthermonson/go-proxmox"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -16,8 +18,8 @@ const (
 )
 
 // A lock does not say whose it is, so one that a killed run left cannot be told from one in use.
-var errSDNLocked = errors.New("the SDN is locked, by another program or by a run that was killed\n" +
-	"hint: wait and run the same command; if nobody is at work on the SDN, lift the lock with `pvesh delete /cluster/sdn/lock --force 1`")
+var errSDNLocked = hint.With(errors.New("the SDN is locked, by another program or by a run that was killed"),
+	"wait and run the same command; if nobody is at work on the SDN, lift the lock with `pvesh delete /cluster/sdn/lock --force 1`")
 
 func explainSDNLock(err error) error {
 	if says(err, msgSDNLocked) {

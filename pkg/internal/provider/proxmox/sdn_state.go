@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const sdnPath = "/cluster/sdn"
@@ -26,8 +27,8 @@ const (
 	kindSubnet     = "subnet"
 )
 
-var errSDNHidden = errors.New("read the SDN: the API token lacks SDN.Audit on /sdn and below, so it would not see other people's edits\n" +
-	"hint: grant it to the token and to its user (`pveum acl modify`)")
+var errSDNHidden = hint.With(errors.New("read the SDN: the API token lacks SDN.Audit on /sdn and below, so it would not see other people's edits"),
+	"grant it to the token and to its user (`pveum acl modify`)")
 
 // An sdnObject is a controller, zone, VNet or subnet. Writes to it are only staged, until one call applies
 // everyone's.

@@ -3,12 +3,13 @@ package proxmox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -50,8 +51,8 @@ func (c *client) exitStatus(ctx context.Context, task upid) (string, error) {
 	if task.kind() == "download" {
 		timeout = downloadTimeout
 	}
-	late := errors.New("Proxmox task " + string(task) + " still runs after " + timeout.String() +
-		"\nhint: wait for it or stop it in the host's task history, then run the same command")
+	late := hint.With(fmt.Errorf("Proxmox task %s still runs after %s", task, timeout), //nolint:staticcheck // a name
+		"wait for it or stop it in the host's task history, then run the same command")
 	var state struct{ Status, ExitStatus string }
 	err := pace.Poll(ctx, timeout, late, func() (bool, error) {
 		err := c.get(ctx, hostPath(task.host())+"/tasks/"+url.PathEscape(string(task))+"/status", &state)

@@ -13,12 +13,13 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
 var (
 	errGone    = errors.New("its VM is gone")
-	errChanged = errors.New("the VMs keep changing while they are read\nhint: run the same command again")
+	errChanged = hint.With(errors.New("the VMs keep changing while they are read"), "run the same command again")
 )
 
 // A config is a VM's options. Those at their default are absent.
@@ -138,7 +139,7 @@ func (p *Provider) locate(ctx context.Context, ref cluster.Ref) (*vm, error) {
 		}
 	}
 	if !l.online(guest.Node) {
-		return nil, fmt.Errorf("host %s of VM %d is offline\nhint: bring the host back, then run the same command", guest.Node, guest.id())
+		return nil, hint.With(fmt.Errorf("host %s of VM %d is offline", guest.Node, guest.id()), "bring the host back, then run the same command")
 	}
 	// A stray destroy above all must end first: a second one could hit the next VM to get the id.
 	err = p.api.awaitStrays(ctx, guest.Node, string(guest.VMID), "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize")
@@ -152,8 +153,7 @@ func (p *Provider) locate(ctx context.Context, ref cluster.Ref) (*vm, error) {
 	case v.current.uuid() != ref.UUID:
 		return nil, errGone
 	case !ours:
-		return nil, fmt.Errorf("VM %d on %s was left alone: %w\nhint: if that is a mistake, put back the tags that its notes list",
-			v.id, v.host, provider.ErrNotOwned)
+		return nil, hint.With(fmt.Errorf("VM %d on %s was left alone: %w", v.id, v.host, provider.ErrNotOwned), "if that is a mistake, put back the tags that its notes list")
 	}
 	return v, nil
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // ambientEntry returns what the openstack client would use here. AuthInfo is never nil.
@@ -69,11 +71,10 @@ func readEntry(name string, entry *clouds.Cloud) (source string, err error) {
 		return "", err
 	}
 	if main.path == "" {
-		return "", fmt.Errorf("find cloud %q: there is no clouds.yaml in %s\nhint: download it from the cloud's dashboard, or name it with OS_CLIENT_CONFIG_FILE", name, strings.Join(dirs, ", "))
+		return "", hint.With(fmt.Errorf("find cloud %q: there is no clouds.yaml in %s", name, strings.Join(dirs, ", ")), "download it from the cloud's dashboard, or name it with OS_CLIENT_CONFIG_FILE")
 	}
 	if _, ok := main.Clouds[name]; !ok {
-		return "", fmt.Errorf("find cloud %q: %s has no such entry\nhint: set openstack.cloud or OS_CLOUD to one of its entries: %s",
-			name, main.path, strings.Join(slices.Sorted(maps.Keys(main.Clouds)), ", "))
+		return "", hint.With(fmt.Errorf("find cloud %q: %s has no such entry", name, main.path), "set openstack.cloud or OS_CLOUD to one of its entries: %s", strings.Join(slices.Sorted(maps.Keys(main.Clouds)), ", "))
 	}
 	dirs = append([]string{filepath.Dir(main.path)}, dirs...)
 	secure, err := readCloudsFile(os.Getenv("OS_CLIENT_SECURE_FILE"), "secure", dirs)
@@ -143,7 +144,7 @@ func (f cloudsFile) malformed(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("read %s: %s is malformed\nhint: check the indentation, and put passwords in quotes", f.path, cmp.Or(lineNumber.FindString(err.Error()), "it"))
+	return hint.With(fmt.Errorf("read %s: %s is malformed", f.path, cmp.Or(lineNumber.FindString(err.Error()), "it")), "check the indentation, and put passwords in quotes")
 }
 
 func expandHome(path string) string {

@@ -15,6 +15,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
@@ -53,12 +54,12 @@ func ResolveAuth(settings api.OpenStack, dir string, credentials provider.Creden
 	}
 	address := cmp.Or(settings.URL, entry.AuthInfo.AuthURL)
 	if address == "" {
-		return Auth{}, errors.New("find OpenStack: nothing gives the address of Keystone\nhint: set openstack.url or openstack.cloud in cluster.yaml, or OS_CLOUD, or source the project's openrc file")
+		return Auth{}, hint.With(errors.New("find OpenStack: nothing gives the address of Keystone"), "set openstack.url or openstack.cloud in cluster.yaml, or OS_CLOUD, or source the project's openrc file")
 	}
 	auth := Auth{Credential: *entry.AuthInfo, Source: source}
 	auth.URL = keystoneURL(address)
 	if auth.URL == "" {
-		return Auth{}, errors.New("find OpenStack: the address of Keystone is not an http or https URL without a user\nhint: write it as https://keystone.example:5000/v3")
+		return Auth{}, hint.With(errors.New("find OpenStack: the address of Keystone is not an http or https URL without a user"), "write it as https://keystone.example:5000/v3")
 	}
 	if theirs := entry.AuthInfo.AuthURL; theirs != "" && keystoneURL(theirs) != auth.URL {
 		if !isStored {
@@ -95,13 +96,13 @@ func (a *Auth) loadTLS(entry clouds.Cloud) (err error) {
 			err = fmt.Errorf("%s holds no PEM certificate", path)
 		}
 		if err != nil {
-			return fmt.Errorf("read the cloud's CA: %w\nhint: correct openstack.ca_file, cacert in clouds.yaml, or OS_CACERT", err)
+			return hint.With(fmt.Errorf("read the cloud's CA: %w", err), "correct openstack.ca_file, cacert in clouds.yaml, or OS_CACERT")
 		}
 	}
 	if entry.ClientCertFile != "" {
 		pair, err := tls.LoadX509KeyPair(expandHome(entry.ClientCertFile), expandHome(cmp.Or(entry.ClientKeyFile, entry.ClientCertFile)))
 		if err != nil {
-			return fmt.Errorf("read the client certificate: %w\nhint: correct cert and key in clouds.yaml, or OS_CERT and OS_KEY", err)
+			return hint.With(fmt.Errorf("read the client certificate: %w", err), "correct cert and key in clouds.yaml, or OS_CERT and OS_KEY")
 		}
 		a.tls.Certificates = []tls.Certificate{pair}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
@@ -115,8 +116,7 @@ func (c *Cloud) client(ctx context.Context, service string, construct constructo
 	}
 	endpoint := g.endpoint(s.auth.Interface, types)
 	if endpoint == "" {
-		return nil, fmt.Errorf("find %s: %w for the %s interface in region %s\nhint: compare `openstack catalog list` with openstack.region and what cluster.yaml asks for",
-			service, ErrNoService, s.auth.Interface, g.region)
+		return nil, hint.With(fmt.Errorf("find %s: %w for the %s interface in region %s", service, ErrNoService, s.auth.Interface, g.region), "compare `openstack catalog list` with openstack.region and what cluster.yaml asks for")
 	}
 	client := s.providerClient(service, s)
 	client.TokenID = g.token
@@ -144,8 +144,7 @@ func (c *Cloud) login(ctx context.Context) (*session, grant, error) {
 	// What is made in another project could be neither seen nor deleted by the cluster's account.
 	project, err := c.owner.Project(ctx)
 	if err == nil && project != g.project {
-		err = fmt.Errorf("use %s: it is of project %s, and the cluster is in project %s\nhint: make the application credential in the cluster's project",
-			s.auth.Source, g.project, project)
+		err = hint.With(fmt.Errorf("use %s: it is of project %s, and the cluster is in project %s", s.auth.Source, g.project, project), "make the application credential in the cluster's project")
 	}
 	return s, g, err
 }

@@ -33,6 +33,9 @@ type Error struct {
 
 func (e *Error) Error() string { return strings.TrimSpace(e.text + "\n" + e.hint) }
 
+// Hint tells [hint.Has] of the remedy.
+func (e *Error) Hint() string { return e.hint }
+
 // Unwrap returns the status as gophercloud has it.
 func (e *Error) Unwrap() error { return gophercloud.ErrUnexpectedResponseCode{Actual: e.Status} }
 

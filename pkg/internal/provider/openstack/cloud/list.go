@@ -6,6 +6,8 @@ import (
 	"net/http"
 
 	"github.com/gophercloud/gophercloud/v2/pagination"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // List returns the items of all pages, or none. It starts over when a page is refused, as it is if the last item
@@ -25,7 +27,7 @@ func List[T any](ctx context.Context, pager pagination.Pager, extract func(pagin
 		case len(all) == 0 || !IsNotFound(err) && Status(err) != http.StatusBadRequest:
 			return nil, err
 		case try == tries:
-			return nil, fmt.Errorf("a page after the first was refused %d times: %s\nhint: run the same command", tries, errorIn(err).text)
+			return nil, hint.With(fmt.Errorf("a page after the first was refused %d times: %s", tries, errorIn(err).text), "run the same command")
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 const (
@@ -118,7 +120,7 @@ func (s *session) login(ctx context.Context) (grant, error) {
 		return grant{}, fmt.Errorf("log in with %s: %w\n%s", s.auth.Source, err, s.auth.hint())
 	}
 	if body.Project.ID == "" {
-		return grant{}, fmt.Errorf("log in with %s: no project is named\nhint: set project_id in clouds.yaml, or OS_PROJECT_ID", s.auth.Source)
+		return grant{}, hint.With(fmt.Errorf("log in with %s: no project is named", s.auth.Source), "set project_id in clouds.yaml, or OS_PROJECT_ID")
 	}
 	region, err := chooseRegion(s.auth.Region, body.Catalog)
 	return grant{result.Header.Get("X-Subject-Token"), body.Project.ID, region, body.Catalog}, err
@@ -136,16 +138,16 @@ func chooseRegion(wanted string, catalog []tokens.CatalogEntry) (string, error) 
 	}
 	slices.Sort(regions)
 	regions = slices.Compact(regions)
-	hint := "hint: set openstack.region to one of " + strings.Join(regions, ", ")
+	remedy := "set openstack.region to one of " + strings.Join(regions, ", ")
 	switch {
 	case len(regions) == 0:
-		return "", fmt.Errorf("find Nova: %w\nhint: check that the credential is for a project that may run servers", ErrNoService)
+		return "", hint.With(fmt.Errorf("find Nova: %w", ErrNoService), "check that the credential is for a project that may run servers")
 	case slices.Contains(regions, wanted):
 		return wanted, nil
 	case wanted != "":
-		return "", fmt.Errorf("find region %q: the cloud has none of that name\n%s", wanted, hint)
+		return "", hint.With(fmt.Errorf("find region %q: the cloud has none of that name", wanted), "%s", remedy)
 	case len(regions) > 1:
-		return "", fmt.Errorf("choose a region: the cloud has %d\n%s", len(regions), hint)
+		return "", hint.With(fmt.Errorf("choose a region: the cloud has %d", len(regions)), "%s", remedy)
 	}
 	return regions[0], nil
 }

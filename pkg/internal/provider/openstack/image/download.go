@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -76,7 +77,7 @@ func (d *download) failure() error {
 }
 
 func (d *download) explain(err error) error {
-	return fmt.Errorf("download %s: %w\nhint: check that this computer reaches the Image Factory and that it has this version and these extensions, then run the command again", d.url, err)
+	return hint.With(fmt.Errorf("download %s: %w", d.url, err), "check that this computer reaches the Image Factory and that it has this version and these extensions, then run the command again")
 }
 
 func (d *download) stop() {

@@ -13,6 +13,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/image/v2/images"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -90,8 +91,7 @@ func confirm(ctx context.Context, glance *gophercloud.ServiceClient, id string, 
 		return err
 	}
 	if stored.Status != images.ImageStatusActive || stored.SizeBytes != size || size == 0 {
-		return fmt.Errorf("the image is %s with %d of %d bytes after its upload\nhint: run the command again; if it lasts, ask the cloud's operator whether Glance takes qcow2 images",
-			stored.Status, stored.SizeBytes, size)
+		return hint.With(fmt.Errorf("the image is %s with %d of %d bytes after its upload", stored.Status, stored.SizeBytes, size), "run the command again; if it lasts, ask the cloud's operator whether Glance takes qcow2 images")
 	}
 	_, err = glance.Put(ctx, glance.ServiceURL("images", id, "tags", wholeTag), nil, nil, &gophercloud.RequestOpts{OkCodes: []int{http.StatusNoContent}})
 	return err

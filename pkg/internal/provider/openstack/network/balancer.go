@@ -14,6 +14,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/monitors"
 	"github.com/gophercloud/gophercloud/v2/openstack/loadbalancer/v2/pools"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
@@ -78,13 +79,13 @@ func (n *Network) listMembers(ctx context.Context, poolID string) ([]pools.Membe
 
 // settle waits until the balancer takes changes again, and returns it. Once it is gone the error is a 404.
 func (n *Network) settle(ctx context.Context, id string) (b balancer, err error) {
-	late := fmt.Errorf("load balancer %s is still busy after %s\nhint: apply again later, or ask the cloud's operator", id, balancerTimeout)
+	late := hint.With(fmt.Errorf("load balancer %s is still busy after %s", id, balancerTimeout), "apply again later, or ask the cloud's operator")
 	err = cloud.Poll(ctx, balancerTimeout, late, func() (bool, error) {
 		err := loadbalancers.Get(ctx, n.clients.Octavia, id).ExtractIntoStructPtr(&b.LoadBalancer, "loadbalancer")
 		return !b.pending(), err
 	})
 	if err == nil && b.failed() {
-		err = fmt.Errorf("%w\nhint: have the cloud's operator fail it over, or run `openstack loadbalancer delete --cascade %s` and apply again", errBalancerFailed, id)
+		err = hint.With(errBalancerFailed, "have the cloud's operator fail it over, or run `openstack loadbalancer delete --cascade %s` and apply again", id)
 	}
 	return b, err
 }

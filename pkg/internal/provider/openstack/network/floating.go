@@ -8,6 +8,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -77,7 +78,7 @@ func (s *State) associate(known *[]floatingips.FloatingIP, mark, holder string, 
 	}
 	note := func(ip *floatingips.FloatingIP, err error) error {
 		if cloud.IsNotFound(err) {
-			return fmt.Errorf("%w\nhint: a router must join the cluster's subnet to %s", err, s.external.Name)
+			return hint.With(err, "a router must join the cluster's subnet to %s", s.external.Name)
 		} else if err == nil {
 			*known = append(*known, *ip)
 		}

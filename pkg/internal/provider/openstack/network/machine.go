@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -79,7 +80,7 @@ func (n *Network) Attach(ctx context.Context, m cluster.Mark) (Attachment, error
 			return err
 		}
 		if !prepared(s) {
-			return errors.New("the cluster's network is incomplete\nhint: run apply again")
+			return hint.With(errors.New("the cluster's network is incomplete"), "run apply again")
 		}
 		at, err := n.look(ctx, m.Name(), n.wantsFloatingIP(m))
 		if err != nil {

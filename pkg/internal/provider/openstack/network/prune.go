@@ -15,6 +15,7 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/ports"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 )
 
@@ -97,7 +98,7 @@ func (s *State) tearDown(ctx context.Context) error {
 		if server, err := s.n.holder(ctx, at.ports); err != nil {
 			return err
 		} else if server != "" {
-			return fmt.Errorf("delete the cluster's network: server %s still has port %s\nhint: delete the server or detach the port, then run the command again", server, at.machine)
+			return hint.With(fmt.Errorf("delete the cluster's network: server %s still has port %s", server, at.machine), "delete the server or detach the port, then run the command again")
 		}
 	}
 	if err := run(ctx, deleting(s.tenantRemovals()...)); err != nil {
@@ -108,8 +109,8 @@ func (s *State) tearDown(ctx context.Context) error {
 		return err
 	}
 	if len(strangers) > 0 {
-		return fmt.Errorf("delete the cluster's network: it is still used by %s\n"+
-			"hint: that is not ours to delete; delete or move it (for a Service's balancer: openstack loadbalancer delete --cascade ID), then run the command again", listed(strangers))
+		return hint.With(fmt.Errorf("delete the cluster's network: it is still used by %s", listed(strangers)),
+			"that is not ours to delete; delete or move it (for a Service's balancer: openstack loadbalancer delete --cascade ID), then run the command again")
 	}
 	return run(ctx, deleting(s.foundationRemovals()...))
 }
