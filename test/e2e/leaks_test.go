@@ -13,7 +13,7 @@ import (
 
 var secretLine = regexp.MustCompile(`(?m)^\s*(?:key|secret|token|bootstraptoken|secretboxencryptionsecret): (\S+)$`)
 
-var cloudSecret = regexp.MustCompile(`(?:password|application_credential_secret)"?: "?([^\s",}]+)`)
+var passwordLine = regexp.MustCompile(`password: (\S+)`)
 
 func secretsOf(t testing.TB, lab *labtest.Lab) []string {
 	secrets := []string{"AGE-SECRET-KEY-", "PRIVATE KEY"}
@@ -28,13 +28,12 @@ func secretsOf(t testing.TB, lab *labtest.Lab) []string {
 	}
 	if lab.CloudsFile != "" {
 		clouds, err := os.ReadFile(lab.CloudsFile)
-		found := cloudSecret.FindAllSubmatch(clouds, -1)
-		if len(found) == 0 {
-			t.Fatalf("found no OpenStack credential to search for (%v)", err)
+		// The first is that of the cloud which the plugin uses.
+		match := passwordLine.FindSubmatch(clouds)
+		if match == nil {
+			t.Fatalf("found no OpenStack password to search for (%v)", err)
 		}
-		for _, match := range found {
-			secrets = append(secrets, string(match[1]))
-		}
+		secrets = append(secrets, string(match[1]))
 	}
 	for _, match := range secretLine.FindAllStringSubmatch(inLab(t, lab, "sops", "decrypt", "secrets/talos.sops.yaml"), -1) {
 		secrets = append(secrets, match[1])

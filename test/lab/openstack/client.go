@@ -16,8 +16,11 @@ import (
 	"github.com/gophercloud/gophercloud/v2/openstack/identity/v3/tokens"
 )
 
-// Each is a user, its password and its project.
+// Each is a user and its project.
 const adminName, memberName = "admin", "demo"
+
+// The member's password is no ordinary word, so that tests can search for it.
+var passwords = map[string]string{adminName: "admin", memberName: "demo-7c41e09b"}
 
 type object = map[string]any
 
@@ -40,7 +43,7 @@ func (c *Cloud) login(name string) (*client, error) {
 	}
 	k.provider.HTTPClient = http.Client{Transport: newTransport(), Timeout: time.Minute}
 	if err := openstack.AuthenticateV3(c.ctx, k.provider, &gophercloud.AuthOptions{
-		Username: name, Password: name, TenantName: name, DomainID: "default", AllowReauth: true,
+		Username: name, Password: passwords[name], TenantName: name, DomainID: "default", AllowReauth: true,
 	}, gophercloud.EndpointOpts{}); err != nil {
 		return nil, err
 	}

@@ -97,7 +97,7 @@ const cloudEntry = `  %s:
     auth:
       auth_url: %s
       username: %[4]s
-      password: %[4]s
+      password: %[5]s
       project_name: %[4]s
       user_domain_name: Default
       project_domain_name: Default
@@ -111,5 +111,5 @@ func (c *Cloud) AuthURL() string {
 // CloudsYAML has the clouds lab, for a plain member of a project, and lab-admin.
 func (c *Cloud) CloudsYAML(caFile string) []byte {
 	return fmt.Appendf(nil, "clouds:\n%s%s",
-		fmt.Sprintf(cloudEntry, "lab", caFile, c.AuthURL(), memberName), fmt.Sprintf(cloudEntry, "lab-admin", caFile, c.AuthURL(), adminName))
+		fmt.Sprintf(cloudEntry, "lab", caFile, c.AuthURL(), memberName, passwords[memberName]), fmt.Sprintf(cloudEntry, "lab-admin", caFile, c.AuthURL(), adminName, passwords[adminName]))
 }

@@ -35,7 +35,7 @@ func (c *Cloud) seedProject() error {
 	if err != nil {
 		return err
 	}
-	user, err := c.admin.create(keystone, "/users", "user", object{"name": memberName, "password": memberName, "domain_id": "default"})
+	user, err := c.admin.create(keystone, "/users", "user", object{"name": memberName, "password": passwords[memberName], "domain_id": "default"})
 	if err != nil {
 		return err
 	}
