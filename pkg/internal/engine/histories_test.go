@@ -17,8 +17,9 @@ import (
 )
 
 // TestMain makes the histories repeatable. -rapid.seed and -rapid.checks on the command line still win.
+// With -short, rapid makes a fifth of its checks.
 func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "100"), flag.Set("rapid.nofailfile", "true")); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "500"), flag.Set("rapid.nofailfile", "true")); err != nil {
 		panic(err)
 	}
 	os.Exit(enginetest.Main(m))

@@ -432,6 +432,10 @@ func (p *player) converge() {
 				p.first.Edit(strings.Join(config.PoolPath(pool.Name, key), "."), "")
 			}
 		}
+		// Two members of etcd cannot restart.
+		if file.Cluster.ControlPlane.Count == 2 {
+			p.first.Edit("controlplane.count", "3")
+		}
 		// A downgrade is refused.
 		for _, m := range p.Machines() {
 			if talos, kubernetes := m.Versions(); talos != "v1.12.6" || kubernetes != "v1.33.4" {

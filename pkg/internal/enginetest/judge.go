@@ -217,7 +217,8 @@ func (p *Process) judgeDeletion(m *Machine, c *api.Cluster) {
 
 // temporary reports whether the data is on a node that a replacement has made for its own time, and its plan says so.
 func (*Process) temporary(step api.Step, data string) bool {
-	return strings.Contains(step.Reason, "temporary") && strings.Contains(step.Reason, data)
+	name, _, _ := strings.Cut(data, " (")
+	return strings.Contains(step.Reason, "temporary") && strings.Contains(step.Reason, name)
 }
 
 // judgeConfig comes before a running machine takes a config.
@@ -245,6 +246,16 @@ func (p *Process) judgeCommit(c repo.Commit, files map[string][]byte) {
 		texts = append(texts, string(text))
 	}
 	p.judgeText("a commit", strings.Join(texts, "\n"))
+	if p.command.Request == nil && c.Trailers["Pools-Intent"] != "" {
+		// watch may report to a log.
+		var shown api.Plan
+		for _, line := range c.Body {
+			action, rest, _ := strings.Cut(line, " ")
+			node, reason, _ := strings.Cut(rest, ": ")
+			shown.Steps = append(shown.Steps, api.Step{Action: api.Action(action), Node: node, Reason: reason})
+		}
+		p.Plans = append(p.Plans, shown)
+	}
 	if result := c.Trailers["Pools-Result"]; result == string(api.Converged) {
 		p.unfinished = ""
 	} else if c.Trailers["Pools-Intent"] != "" {

@@ -143,6 +143,7 @@ func (i *infrastructure) create(want cluster.Resolved, text []byte) *Machine {
 	}
 	for _, disk := range want.Pool.DataDisks {
 		m.DataDisks = append(m.DataDisks, cluster.DiskName(disk.Name, disk.Size))
+		slices.Sort(m.DataDisks)
 	}
 	return m
 }

@@ -129,7 +129,7 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 		if err != nil && running.Version == step.Want.Image.Version {
 			return err
 		}
-		if needsReboot && !running.Booted() {
+		if needsReboot {
 			if err := rebootUnjoined(waiting, l, step, m); err != nil {
 				return err
 			}
@@ -164,7 +164,7 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 	return nil
 }
 
-// rebootUnjoined gives a corrected config to a machine that an earlier run left stuck in its first boot. One that may
+// rebootUnjoined gives a corrected config to a machine that an earlier run left unable to join. One that may
 // have an etcd or pods by now waits for apply --reboot like any other.
 func rebootUnjoined(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) error {
 	if _, answered := l.Observed.Talos[m.Name]; !answered || !isIdle(ctx, l, step, m) {

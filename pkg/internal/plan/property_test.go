@@ -18,8 +18,9 @@ import (
 )
 
 // TestMain makes the properties repeatable. -rapid.seed and -rapid.checks on the command line still win.
+// With -short, rapid makes a fifth of its checks.
 func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "4000"), flag.Set("rapid.nofailfile", "true")); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "20000"), flag.Set("rapid.nofailfile", "true")); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())

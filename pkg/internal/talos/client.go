@@ -35,7 +35,6 @@ var ErrOtherMachine = errors.New("another machine answers there")
 type Client struct {
 	tls           *tls.Config
 	controlPlanes func() []cluster.Machine
-	versions      *versionReader
 }
 
 // NewClient mints the credentials for one run.
@@ -53,7 +52,6 @@ func NewClient(id *Identity) (*Client, error) {
 	return &Client{
 		tls:           &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12},
 		controlPlanes: func() []cluster.Machine { return nil },
-		versions:      &versionReader{},
 	}, nil
 }
 

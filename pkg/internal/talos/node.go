@@ -73,7 +73,7 @@ func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 	if t.UserVolumes, err = userVolumeNames(t.Config); err != nil {
 		return t, err
 	}
-	t.Kubernetes, err = n.client.versions.read(t.Config)
+	t.Kubernetes, err = componentsIn(t.Config)
 	return t, err
 }
 

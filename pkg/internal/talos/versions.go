@@ -1,10 +1,7 @@
 package talos
 
 import (
-	"bytes"
-	"cmp"
 	"strings"
-	"sync"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
 
@@ -27,22 +24,6 @@ func componentsOf(cfg config.Config) cluster.Components {
 			imageVersion(cfg.Cluster().ControllerManager().Image()), imageVersion(cfg.Cluster().Scheduler().Image()))
 	}
 	return components
-}
-
-// A versionReader finds the Kubernetes versions in the configs that nodes run. It parses each YAML document once,
-// since the nodes of a pool share the long one.
-type versionReader struct{ byDocument sync.Map }
-
-func (r *versionReader) read(machineConfig []byte) (found cluster.Components, err error) {
-	for document := range bytes.SplitSeq(machineConfig, []byte("\n---\n")) {
-		once, _ := r.byDocument.LoadOrStore(string(document), sync.OnceValues(func() (cluster.Components, error) { return componentsIn(document) }))
-		components, err := once.(func() (cluster.Components, error))()
-		if err != nil {
-			return found, err
-		}
-		found = cmp.Or(found, components)
-	}
-	return found, nil
 }
 
 // componentsIn does without machinery's strict decoder, which a newer Talos's config would fail.
