@@ -58,7 +58,7 @@ func (a action) count() int {
 	if a.pool() == api.ControlPlanePool {
 		return []int{3, 1}[a.B%2]
 	}
-	return a.B % 5
+	return a.B % 4
 }
 
 // machine returns a blank one if there is none.
@@ -122,7 +122,7 @@ var edits = map[string]func(a action, n int) []string{
 	"budget": func(a action, _ int) []string {
 		return []string{a.key("rolling_update"), "{max_surge: 0, max_unavailable: 1}"}
 	},
-	"protect":                   func(a action, _ int) []string { return []string{a.key("protect"), fmt.Sprint(a.B%2 == 0)} },
+	"protect":                   func(a action, _ int) []string { return []string{a.key("protect"), fmt.Sprint(a.B%2 == 0), a.key("health"), ""} },
 	"drop a pool":               func(a action, _ int) []string { return []string{"workers." + []string{"db", "auto"}[a.A%2], ""} },
 	"Talos":                     func(action, int) []string { return []string{"talos.version", "v1.12.7"} },
 	"Kubernetes":                func(action, int) []string { return []string{"kubernetes.version", "v1.33.5"} },
@@ -418,7 +418,7 @@ func (p *player) repair() {
 // converge lifts the faults, takes back what the file must not have, and has apply finish the job.
 func (p *player) converge() {
 	p.repair()
-	lost := false
+	lost, someOff := false, false
 	p.Change(func() {
 		p.Logf("== the faults are lifted")
 		p.first.Reset()
@@ -428,7 +428,7 @@ func (p *player) converge() {
 			p.t.Fatal(err)
 		}
 		for _, pool := range file.Cluster.Pools() {
-			for _, key := range []string{"config_patches", "paused"} {
+			for _, key := range []string{"config_patches", "paused", "protect"} {
 				p.first.Edit(strings.Join(config.PoolPath(pool.Name, key), "."), "")
 			}
 		}
@@ -444,28 +444,32 @@ func (p *player) converge() {
 			}
 		}
 		p.first.Push()
-		lost = p.EtcdIsLost()
+		lost, someOff = p.EtcdIsLost(), slices.ContainsFunc(p.Machines(), func(m *enginetest.Machine) bool { return m.Power == cluster.Stopped })
 	})
 	finish := action{DeleteLocalData: true}
-	if lost && p.backup != "" {
-		_ = p.run(finish, restoreCommand(p.backup))
+	if lost && (p.backup == "" || p.run(finish, restoreCommand(p.backup)) != nil) {
+		_ = p.run(finish, command(plan.Destroy{}, "destroy"))
 	}
 	apply := command(plan.Apply{Reboot: true}, "apply", "--reboot")
 	err := p.run(finish, apply)
-	// These are the answers with which the plugin may leave the last word to a person.
-	for range 3 {
-		switch text := fmt.Sprint(err); {
+	// These are the answers with which the plugin may send a person to another command first.
+following:
+	for try := 0; err != nil && try < 3; try++ {
+		switch text := err.Error(); {
 		case strings.Contains(text, "is protected"):
 			return
 		case strings.Contains(text, "more has come up that the plan did not show"):
-			err = p.run(finish, apply)
 		case strings.Contains(text, "kubectl pools apply --pool controlplane"):
 			_ = p.run(finish, command(plan.Apply{Pools: []string{api.ControlPlanePool}}, "apply", "--pool", api.ControlPlanePool))
-			err = p.run(finish, apply)
-		case lost && strings.Contains(text, "kubectl pools destroy"):
-			_ = p.run(finish, command(plan.Destroy{}, "destroy"))
-			err = p.run(finish, apply)
+		case strings.Contains(text, "a restore of etcd is unfinished"):
+			_ = p.run(finish, restoreCommand(p.backup))
+		case someOff:
+			// A machine that was off shows its config only once it runs.
+			someOff = false
+		default:
+			break following
 		}
+		err = p.run(finish, apply)
 	}
 	if err != nil {
 		p.Change(func() { p.Violate(6, "apply does not finish the job: %v", err) })

@@ -16,6 +16,9 @@ import (
 // upsetFor is how long our own steps may have upset a neighbour.
 const upsetFor = 20 * time.Second
 
+// witnessTimeout outlasts the time for which a Node stays Ready after its kubelet has died.
+const witnessTimeout = time.Minute
+
 // observeAgain plans anew, for the snapshot and to see whether the cluster has converged.
 func (r run) observeAgain(ctx context.Context, now progress) (progress, error) {
 	v, err := observe.Cluster(ctx, now.Directory, now.kube, now.Machines)
@@ -31,8 +34,13 @@ func (r run) observeAgain(ctx context.Context, now progress) (progress, error) {
 }
 
 // verify makes success mean Ready. A command that only adds or removes nodes has seen to those, and watch heals the others.
-func (r run) verify(ctx context.Context, now progress) (_ progress, err error) {
-	if r.Unattended != nil || now.Input.Scope.MembershipOnly || plan.Is[plan.Destroy](now.Input.Request) {
+func (r run) verify(ctx context.Context, approved Planned, now progress) (_ progress, err error) {
+	answersForAll := r.Unattended == nil && !now.Input.Scope.MembershipOnly && !plan.Is[plan.Destroy](now.Input.Request)
+	if len(approved.Witnesses) > 0 {
+		// Also in other runs, so that the next one sees what has become of those nodes.
+		err = r.hearWitnesses(ctx, now, approved.Witnesses)
+	}
+	if !answersForAll {
 		return now, nil
 	}
 	for began := time.Now(); err == nil; {
@@ -49,6 +57,14 @@ func (r run) verify(ctx context.Context, now progress) (_ progress, err error) {
 		}
 	}
 	return now, err
+}
+
+func (r run) hearWitnesses(ctx context.Context, now progress, witnesses []string) error {
+	const subject = "cluster"
+	defer now.Directory.Report.Idle(subject)
+	ctx, cancel := context.WithTimeoutCause(ctx, witnessTimeout, fmt.Errorf("timed out after %s", witnessTimeout))
+	defer cancel()
+	return r.newExecution(now).nodes.HearWitnesses(ctx, subject, witnesses)
 }
 
 func unhealthyNodes(p *plan.Plan) (unhealthy []string, allRun bool) {

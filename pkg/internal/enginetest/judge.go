@@ -227,7 +227,8 @@ func (p *Process) judgeConfig(m *Machine, next *machineConfig) {
 		return
 	}
 	for _, other := range p.Machines() {
-		if other.config.flaw == next.flaw && other.isUp() {
+		// To remove a node is to say that the config was not the cause.
+		if _, goes := p.step(other.Name, api.Remove); other.config.flaw == next.flaw && other.isUp() && !goes {
 			p.Violate(12, "%s takes the config that has broken %s", m.Name, other.Name)
 		}
 	}

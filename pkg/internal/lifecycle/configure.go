@@ -52,7 +52,9 @@ func (l *Lifecycle) configure(ctx context.Context, step plan.Step, m cluster.Mac
 	if err != nil {
 		return false, fmt.Errorf("apply the machine config: %w", err)
 	}
-	if needsReboot || m.Unfinished {
+	// A machine that an earlier run has half made may have a Node that is Ready from its old config.
+	earlier := l.Observed.Machine(m.Name)
+	if needsReboot || m.Unfinished && (earlier == nil || earlier.ProviderID != m.ProviderID || !l.Observed.Kubernetes.Known) {
 		return needsReboot, nil
 	}
 	// Nothing runs differently for a label or an installer.
@@ -92,13 +94,13 @@ func (l *Lifecycle) awaitTakeUp(ctx context.Context, m cluster.Machine, needsHea
 	return l.awaitHeartbeat(ctx, m.Name)
 }
 
-// hearWitnesses makes up for the wait that an earlier run may not have finished.
-func hearWitnesses(ctx context.Context, l *Lifecycle, step plan.Step) error {
+// HearWitnesses makes up for the wait that an earlier run may not have finished. Progress is shown under the subject.
+func (l *Lifecycle) HearWitnesses(ctx context.Context, subject string, witnesses []string) error {
 	ctx, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-	for _, name := range step.Witnesses {
-		l.Progress(step.Node, "waiting to hear from "+name)
+	for _, name := range witnesses {
+		l.Progress(subject, "waiting to hear from "+name)
 		group.Go(func() error {
 			if err := l.awaitHeartbeat(ctx, name); err != nil {
 				return blameChange(fmt.Errorf("%s may have this change already: %w", name, err))

@@ -182,11 +182,13 @@ func rebootUnjoined(ctx context.Context, l *Lifecycle, step plan.Step, m cluster
 // isIdle asks again, since the machine may have joined since the plan was made. What does not answer counts against it.
 func isIdle(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) bool {
 	if step.Settings.IsControlPlane() {
-		if active, err := l.Talos.Node(m).RunsEtcd(ctx); err != nil || active {
+		// Only a lone one can restart its etcd at no risk. Without one, it has never had a Kubernetes to give it pods.
+		active, err := l.Talos.Node(m).RunsEtcd(ctx)
+		lone := len(l.Fleet.ControlPlanes()) == 1
+		if err != nil || active && !lone {
 			return false
 		}
-		// A lone one without etcd has never had a Kubernetes to give it pods.
-		if !step.Settings.Schedulable || len(l.Fleet.ControlPlanes()) == 1 {
+		if !active && (lone || !step.Settings.Schedulable) {
 			return true
 		}
 	}

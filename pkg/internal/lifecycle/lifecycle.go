@@ -56,7 +56,7 @@ type Lifecycle struct {
 
 // Run carries out a step.
 func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
-	if err := hearWitnesses(ctx, l, step); err != nil {
+	if err := l.HearWitnesses(ctx, step.Node, step.Witnesses); err != nil {
 		return err
 	}
 	return l.explain(ctx, step.Node, l.run(ctx, step))

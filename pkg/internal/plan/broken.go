@@ -47,7 +47,7 @@ func (in *Input) lacksAPIServer(name string) bool {
 func repairBroken(b *builder) {
 	var controlPlanes, reboots, down, serving []Step
 	for _, node := range b.broken {
-		if _, answers := b.Observed.Talos[node.Name]; !answers || node.Replace || node.Surge || node.Machine.Unfinished {
+		if _, answers := b.Observed.Talos[node.Name]; !answers || node.Replace || node.Machine.Unfinished {
 			continue
 		}
 		isDown := !b.inService(node)
@@ -245,6 +245,10 @@ func (b *builder) checkOtherControlPlanes(node DesiredNode) {
 
 // checkNewControlPlane keeps a config that may have broken one control plane from being given to further ones.
 func checkNewControlPlane(b *builder, node DesiredNode) {
+	if etcdReturns(b) {
+		// No API server is ready without etcd, whatever its config.
+		return
+	}
 	for _, other := range b.broken {
 		_, differs := b.findings.Configs[other.Name]
 		if other.Pool.IsControlPlane() && other.Kept() != nil && !differs && !b.joined[other.Name] && b.Observed.Malfunction(other.Name) != "" && node.UUID == "" {
@@ -258,17 +262,20 @@ func checkNewControlPlane(b *builder, node DesiredNode) {
 // change, the first has proved it.
 func callWitnesses(b *builder) {
 	i := slices.IndexFunc(b.plan.Waves, func(wave []Step) bool { return (wave[0].Configure || wave[0].Work == Restart) && !wave[0].Repair })
-	if b.Operation.Command == "" || i < 0 {
+	if b.Operation.Command == "" || i < 0 && !b.Operation.Restarts {
 		return
 	}
-	step := &b.plan.Waves[i][0]
+	witnesses, next := &b.plan.Witnesses, ""
+	if i >= 0 {
+		witnesses, next = &b.plan.Waves[i][0].Witnesses, b.plan.Waves[i][0].Node
+	}
 	for _, r := range b.membership {
 		changed := slices.DeleteFunc(staying(r), func(s DesiredNode) bool {
 			d := b.driftOf(s)
-			return d.configure || d.upgrade != "" || len(d.restart) > 0
+			return d.configure || b.restarts(d)
 		})
-		if len(changed) == 1 && changed[0].Name != step.Node && b.Observed.Unhealthy(changed[0].Machine) == "" {
-			step.Witnesses = append(step.Witnesses, changed[0].Name)
+		if len(changed) == 1 && changed[0].Name != next && b.Observed.Unhealthy(changed[0].Machine) == "" {
+			*witnesses = append(*witnesses, changed[0].Name)
 		}
 	}
 }

@@ -14,6 +14,10 @@ func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 	switch m := node.Machine; {
 	case node.Replace:
 		return Step{}, false
+	case m == nil && awaitsVersion(b):
+		b.plan.Postponed = "new nodes needed the version of a control plane that was off"
+		b.postpone(node, api.Create)
+		return Step{}, false
 	case m == nil:
 		reason := b.findings.Resolved[node.Name].Summary
 		if node.Surge {
@@ -57,6 +61,9 @@ func repairControlPlane(b *builder) {
 		b.refuse("the cluster has been bootstrapped, but none of its control planes is left; if the credentials lead to the right place, " +
 			"rebuild them with kubectl pools etcd restore FILE, or start afresh after kubectl pools destroy")
 		return
+	}
+	if r.KeptForQuorum {
+		b.plan.Postponed = "control planes could not leave while etcd was down"
 	}
 	var returning, newcomers []Step
 	for _, node := range r.Members {

@@ -23,6 +23,8 @@ type PoolMembership struct {
 	Dropped bool
 	// Unreplaced means that replacements on record lie outside the run's scope.
 	Unreplaced bool
+	// KeptForQuorum means that some members are due to go once etcd is back.
+	KeptForQuorum bool
 	// Block is a worker pool's block of addresses in a managed network.
 	Block int
 	// Members should exist, for good or for the time of a replacement.
@@ -228,7 +230,29 @@ func poolMembership(in *Input, pool *api.Pool, occupied map[int]DesiredNode, nam
 
 	listedMembership(in, &r, before, named)
 	r.Operation = poolOperation(in, r, before, from)
+	if pool.IsControlPlane() && !in.Observed.Etcd.Known && in.Bootstrapped() && in.Operation.Restore == nil && !in.Scope.MembershipOnly {
+		r.keepForQuorum()
+	}
 	return r
+}
+
+// keepForQuorum has the control planes that are off and due to go started first, since etcd may not come back without them.
+func (r *PoolMembership) keepForQuorum() {
+	isOff := func(node DesiredNode) bool {
+		return node.Machine != nil && node.Machine.Power == cluster.Stopped && !node.Fenced
+	}
+	for i, node := range r.Members {
+		if node.Replace && isOff(node) {
+			r.Members[i].Replace, r.KeptForQuorum = false, true
+		}
+	}
+	for _, node := range r.Leaving {
+		if isOff(node) {
+			node.Surge, node.Replace = true, false
+			r.Members, r.KeptForQuorum = append(r.Members, node), true
+		}
+	}
+	r.Leaving = slices.DeleteFunc(r.Leaving, isOff)
 }
 
 // removalOrder puts mere traces first, so that a stale snapshot costs no machine.

@@ -156,6 +156,8 @@ type Plan struct {
 	Refusals []string
 	// Postponed says why the cluster will not have converged after the steps, or is empty.
 	Postponed string
+	// Witnesses are those of a Step, for a resumed run that has no change left to wait for them.
+	Witnesses []string
 	// Operation is what must be on record before the first step.
 	Operation api.Operation
 	// UpToDate has the pools whose machines are as cluster.yaml wants them, with nothing pending.

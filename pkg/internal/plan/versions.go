@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -148,7 +149,7 @@ func checkVersions(b *builder) {
 			if isNew {
 				checkSkew(b, node, b.components[node.Name].Kubelet, b.liveAPI)
 			}
-			if isNew && b.liveAPI == "" && b.bootstrapped && !b.controlPlaneLost() && (node.Kept() == nil || !r.Pool.IsControlPlane()) {
+			if isNew && b.liveAPI == "" && b.bootstrapped && !b.controlPlaneLost() && (node.Kept() == nil || !r.Pool.IsControlPlane()) && (node.Machine != nil || !awaitsVersion(b)) {
 				b.refuse("new nodes need the control plane's Kubernetes version, and no control plane answers; repair it first, with kubectl pools apply --pool controlplane if it is only off")
 			}
 			// Talos changes first, so it must support the Kubernetes from before.
@@ -162,6 +163,12 @@ func checkVersions(b *builder) {
 			}
 		}
 	}
+}
+
+// awaitsVersion reports whether nothing tells the control plane's Kubernetes version until the run has started one that is off.
+func awaitsVersion(b *builder) bool {
+	return b.liveAPI == "" && b.bootstrapped && b.covered[api.ControlPlanePool] && !b.Scope.MembershipOnly &&
+		slices.ContainsFunc(b.membership[0].Members, func(s DesiredNode) bool { return s.Kept() != nil && s.Machine.Power == cluster.Stopped })
 }
 
 func checkSkew(b *builder, node DesiredNode, kubelet, server api.Version) {
