@@ -9,9 +9,13 @@ BINDIR = $(or $(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPAT
 PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 OPENSTACK_TAGS := openstack
 BENCH := .
+HISTORIES := 10000
+SEED := 0
+LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox secrets talos)
+CONCURRENT := autoscaler kube lifecycle provider/... repo talos ui wait watch
 WITH_TOOLS := PATH="$(CURDIR)/bin/tools:$(CURDIR)/bin:$$PATH"
 
-.PHONY: build install dist cross tools release-tools lint-release test test-install test-crash talos test-talos test-talos-controlplane test-openstack test-openstack-thorough test-proxmox lint demo bench clean help
+.PHONY: build install dist cross tools release-tools lint-release test test-lab test-lab-thorough test-random test-race test-install test-crash talos test-talos test-talos-controlplane test-openstack test-openstack-thorough test-proxmox lint demo bench clean help
 
 # go build knows when there is nothing to do, so these targets list no files.
 build: tools ## Build bin/kubectl-pools and bin/pools-lab, and fetch the tools
@@ -36,14 +40,27 @@ release-tools: ## Fetch krew, validate-krew-manifest and actionlint into bin/too
 tools: ## Fetch kubectl, the Kubernetes servers, talosctl, sops and golangci-lint into bin/tools
 	@test/tools.sh
 
-# One package at a time, because each lab runs a real Kubernetes control plane. Labs mostly wait, so three fit two cores.
-test: build ## Run the tests that need no OpenStack
-	$(WITH_TOOLS) go test -count=1 -p 1 -parallel 3 -timeout 60m ./...
+test: ## Run the tests that need no lab and no tools, with 400 random histories
+	go test -short -timeout 20m ./...
+
+# Labs mostly wait, so three fit two cores beside another package. The scripts take longest, and so start first.
+test-lab: build ## Run the tests on real Kubernetes, etcd and git, and on the simulators
+	$(WITH_TOOLS) go test -count=1 -p 2 -parallel 3 -timeout 60m $(LAB_PACKAGES)
+
+test-lab-thorough: build ## Run the long scripts, and killed rolls
+	$(WITH_TOOLS) go test -count=1 -parallel 3 -timeout 60m -tags thorough ./test/e2e -run 'TestThorough|TestKilledRolls'
+
+test-random: ## Run HISTORIES random histories from a new seed, or from SEED
+	go test -count=1 -timeout 0 -v ./pkg/internal/engine -run '^TestHistories$$' -rapid.checks=$$(($(HISTORIES) / 2)) -rapid.seed=$(SEED)
+
+test-race: ## Run the packages that have goroutines under the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race -short -timeout 30m ./pkg/internal/engine -rapid.checks=100
+	CGO_ENABLED=1 go test -race -short -timeout 30m $(addprefix ./pkg/internal/,$(CONCURRENT))
 
 test-install: build release-tools ## Install the last commit in every way, and run each in the lab
 	test/install.sh
 
-test-crash: build ## Kill the plugin at every write in turn, where test takes a sample
+test-crash: build ## Kill the plugin at every write in turn, where test-lab takes a sample
 	$(WITH_TOOLS) POOLS_CRASH=all go test -count=1 -timeout 2h -v ./test/e2e -run TestKilled
 
 talos: ## Build real Talos for the lab, into the user's cache

@@ -23,7 +23,7 @@ jobs:
         with:
           go-version-file: go.mod
           cache: false
-      - run: make test test-install
+      - run: make test test-lab test-lab-thorough test-install
       - run: make dist TAG="$GITHUB_REF_NAME"
         env:
           GOFLAGS: -trimpath

@@ -32,6 +32,7 @@ func runScriptsOn(t *testing.T, dir, nodes string) {
 	if testing.Short() {
 		t.Skip("it needs the lab; make test-lab runs it")
 	}
+	t.Parallel()
 	bin, err := filepath.Abs("../../bin")
 	if err != nil {
 		t.Fatal(err)

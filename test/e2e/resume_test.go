@@ -1,3 +1,5 @@
+//go:build thorough
+
 package e2e
 
 import (

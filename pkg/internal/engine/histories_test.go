@@ -19,7 +19,7 @@ import (
 // TestMain makes the histories repeatable. -rapid.seed and -rapid.checks on the command line still win.
 // With -short, rapid makes a fifth of its checks.
 func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "500"), flag.Set("rapid.nofailfile", "true")); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "1000"), flag.Set("rapid.nofailfile", "true")); err != nil {
 		panic(err)
 	}
 	os.Exit(enginetest.Main(m))
@@ -33,6 +33,7 @@ type action struct {
 	Second, DeleteLocalData bool
 	Fault                   enginetest.FaultKind
 	At                      int
+	On                      string
 	// Event is what befalls the world if that is the fault.
 	Event string
 	// Retries is how often a command that fails is repeated.
@@ -57,7 +58,10 @@ var anyAction = rapid.Custom(func(t *rapid.T) action {
 		a.DeleteLocalData, a.Retries, a.Fault = rapid.Bool().Draw(t, "flag"), rapid.IntRange(0, 2).Draw(t, "retries"), evenly(t, faults)
 	}
 	if a.Fault != "" {
-		a.At = rapid.IntRange(1, 24).Draw(t, "write")
+		a.At, a.On = rapid.IntRange(1, 24).Draw(t, "write"), evenly(t, []string{"", "", "", "drain", "drain", "delete", "ensure", "configure", "reboot"})
+	}
+	if a.On != "" {
+		a.At = 1 + a.At%2
 	}
 	if a.Fault == enginetest.Befalls {
 		a.Event = evenly(t, names(events))
@@ -72,7 +76,9 @@ func TestHistories(t *testing.T) {
 		t.Run(fmt.Sprint(controlPlanes, " control planes"), func(t *testing.T) {
 			t.Parallel()
 			rapid.Check(t, func(rt *rapid.T) {
-				history, pace := rapid.SliceOfN(anyAction, 1, 12).Draw(rt, "history"), rapid.Uint64().Draw(rt, "pace")
+				// Both clusters get the same seeds, and this keeps their histories apart.
+				pace := rapid.SliceOfN(rapid.Uint64(), controlPlanes, controlPlanes).Draw(rt, "pace")[0]
+				history := rapid.SliceOfN(anyAction, 1, 12).Draw(rt, "history")
 				if w := play(t, controlPlanes, pace, history); len(w.Violations()) > 0 {
 					rt.Log(w.Trace())
 					rt.Fatal(w.Violations()[0])

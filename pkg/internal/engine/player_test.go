@@ -122,7 +122,9 @@ var edits = map[string]func(a action, n int) []string{
 	"budget": func(a action, _ int) []string {
 		return []string{a.key("rolling_update"), "{max_surge: 0, max_unavailable: 1}"}
 	},
-	"protect":                   func(a action, _ int) []string { return []string{a.key("protect"), fmt.Sprint(a.B%2 == 0), a.key("health"), ""} },
+	"protect": func(a action, _ int) []string {
+		return []string{a.key("protect"), fmt.Sprint(a.B%2 == 0), a.key("health"), ""}
+	},
 	"drop a pool":               func(a action, _ int) []string { return []string{"workers." + []string{"db", "auto"}[a.A%2], ""} },
 	"Talos":                     func(action, int) []string { return []string{"talos.version", "v1.12.7"} },
 	"Kubernetes":                func(action, int) []string { return []string{"kubernetes.version", "v1.33.5"} },
@@ -149,15 +151,19 @@ var events = map[string]func(*player, *enginetest.Machine){
 	"a machine hangs":          func(_ *player, m *enginetest.Machine) { m.Hung = m.Power == cluster.Running },
 	"a machine is powered off": func(_ *player, m *enginetest.Machine) { m.Power, m.Hung = cluster.Stopped, false },
 	"a host dies":              func(_ *player, m *enginetest.Machine) { m.HostDown, m.Power, m.Hung = true, cluster.Stopped, false },
-	"a budget blocks":          func(_ *player, m *enginetest.Machine) { m.Guarded = true },
+	"a budget blocks": func(p *player, m *enginetest.Machine) {
+		for _, m := range p.Machines(m.Mark.Pool) {
+			m.Guarded = true
+		}
+	},
 	"a worker is deleted by hand": func(p *player, m *enginetest.Machine) {
 		if m.Mark.Pool != api.ControlPlanePool {
 			p.Lose(m)
 		}
 	},
-	"volumes are bound": func(p *player, m *enginetest.Machine) {
+	"volumes are bound": func(p *player, _ *enginetest.Machine) {
 		p.edits++
-		for _, m := range p.Machines(m.Mark.Pool) {
+		for _, m := range p.Machines() {
 			if m.HasPods() && m.Mark.Pool != api.ControlPlanePool {
 				m.Volumes = append(m.Volumes, fmt.Sprintf("pv-%d-%s.", p.edits, m.UUID))
 			}
@@ -252,7 +258,7 @@ func (p *player) edit(a action) {
 }
 
 func (p *player) fault(a action) enginetest.Fault {
-	return enginetest.Fault{Kind: a.Fault, At: a.At, Event: func() { p.befall(a, a.Event) }}
+	return enginetest.Fault{Kind: a.Fault, At: a.At, On: a.On, Event: func() { p.befall(a, a.Event) }}
 }
 
 // run repeats a command that fails, with no fault, and returns its last error.

@@ -24,8 +24,9 @@ import (
 // A Fault strikes a process at one of its writes.
 type Fault struct {
 	Kind FaultKind
-	// At counts the writes from 1.
+	// At counts from 1 the writes whose names start with On.
 	At int
+	On string
 	// Event befalls the world just before the write, if Kind is Befalls.
 	Event func()
 }
@@ -59,7 +60,8 @@ type Process struct {
 	// Plans are those that it has shown.
 	Plans []api.Plan
 
-	clone *Clone
+	clone   *Clone
+	counted int
 	// command is empty for watch.
 	command            plan.Command
 	stop               context.CancelFunc
@@ -145,7 +147,11 @@ func (p *Process) write(ctx context.Context, name string, change func() error) e
 	return p.read(ctx, name, func() error {
 		p.Writes++
 		var kind FaultKind
-		if p.Writes == p.Fault.At {
+		counts := strings.HasPrefix(name, p.Fault.On) && p.Fault.Kind != StaleListings
+		if counts {
+			p.counted++
+		}
+		if counts && p.counted == p.Fault.At {
 			kind, p.Struck = p.Fault.Kind, true
 			p.Logf("%s %s %s", p.clone.name, kind, name)
 		}
