@@ -16,6 +16,7 @@ import (
 )
 
 func TestAutoscaler(t *testing.T) {
+	t.Parallel()
 	w := ca.Start(t, "2s")
 	wanted := w.Shell("git hash-object cluster.yaml")
 	expect := func(what string, got, want any) {

@@ -166,6 +166,7 @@ var (
 const quickBoot = "--boot-time=100ms"
 
 func TestKilledFirstApplyIsFinished(t *testing.T) {
+	labtest.SkipIfShort(t)
 	t.Parallel()
 	var writes int
 	t.Run("undisturbed", func(t *testing.T) { writes = writesOf(t, labtest.Start(t, quickBoot), "apply") })

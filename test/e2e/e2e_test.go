@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/kubectl-pools/kubectl-pools/test/lab/labtest"
 )
 
 func TestScripts(t *testing.T) { runScripts(t, "testdata/scripts") }
@@ -29,9 +31,7 @@ func nodes(real string) string {
 func runScripts(t *testing.T, dir string) { runScriptsOn(t, dir, simulated) }
 
 func runScriptsOn(t *testing.T, dir, nodes string) {
-	if testing.Short() {
-		t.Skip("it needs the lab; make test-lab runs it")
-	}
+	labtest.SkipIfShort(t)
 	t.Parallel()
 	bin, err := filepath.Abs("../../bin")
 	if err != nil {

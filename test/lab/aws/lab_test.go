@@ -78,9 +78,7 @@ func element(name, answer string) string {
 }
 
 func TestAccount(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it needs moto; make test-lab runs it")
-	}
+	labtest.SkipIfShort(t)
 	a := account{labtest.Start(t, "--provider", "aws", "--repo=false", "--boot-time", "0s"), t}
 	a.ec2("DescribeImages&Owner.1=540036508848&Filter.1.Name=name&Filter.1.Value.1=talos-v1.13.9-eu-west-1-amd64", a.AWS.AMIs["v1.13.9"])
 	a.send("s3", http.MethodPut, "/backups", "<CreateBucketConfiguration><LocationConstraint>eu-west-1</LocationConstraint></CreateBucketConfiguration>", "")

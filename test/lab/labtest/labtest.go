@@ -132,14 +132,20 @@ func Start(t testing.TB, upFlags ...string) *Lab {
 	return l
 }
 
+// SkipIfShort leaves a test that needs the lab or its tools to make test-lab.
+func SkipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs the lab; make test-lab runs it")
+	}
+}
+
 // startDir is read before any test can change it.
 var startDir, _ = os.Getwd()
 
 func findProgram(t testing.TB) string {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("it needs the lab; make test-lab runs it")
-	}
+	SkipIfShort(t)
 	root := startDir
 	for root != filepath.Dir(root) {
 		if _, err := os.Stat(filepath.Join(root, "go.mod")); err == nil {

@@ -40,6 +40,7 @@ func post(ctx context.Context, lab *labtest.Lab, path, form string) string {
 }
 
 func TestHold(t *testing.T) {
+	labtest.SkipIfShort(t)
 	for _, tc := range []struct {
 		when             string
 		leave            bool
@@ -94,6 +95,7 @@ func (w *witness) Errorf(format string, args ...any) {
 }
 
 func TestViolationsFailTheTest(t *testing.T) {
+	labtest.SkipIfShort(t)
 	var w witness
 	t.Run("lab", func(t *testing.T) {
 		w.T = t
@@ -110,6 +112,7 @@ func TestViolationsFailTheTest(t *testing.T) {
 }
 
 func TestLabsRunSideBySideAndGoDown(t *testing.T) {
+	labtest.SkipIfShort(t)
 	var a, b *labtest.Lab
 	t.Run("labs", func(t *testing.T) { a, b = labtest.Start(t, "--repo=false"), labtest.Start(t, "--repo=false") })
 	if a.CIDR == b.CIDR {
@@ -122,6 +125,7 @@ func TestLabsRunSideBySideAndGoDown(t *testing.T) {
 }
 
 func TestCommandLine(t *testing.T) {
+	labtest.SkipIfShort(t)
 	program, err := filepath.Abs("../../../bin/pools-lab")
 	if err != nil {
 		t.Fatal(err)
@@ -166,6 +170,7 @@ func TestCommandLine(t *testing.T) {
 }
 
 func TestFailedUpLeavesNothing(t *testing.T) {
+	labtest.SkipIfShort(t)
 	dir := t.TempDir()
 	cmd := exec.Command("../../../bin/pools-lab", "up", dir)
 	cmd.Env = []string{"PATH=" + t.TempDir()} // without git
@@ -184,6 +189,7 @@ func TestFailedUpLeavesNothing(t *testing.T) {
 }
 
 func TestInspection(t *testing.T) {
+	labtest.SkipIfShort(t)
 	schema, err := filepath.Abs("../pve/testdata")
 	if err != nil {
 		t.Fatal(err)
