@@ -68,6 +68,9 @@ func (r run) execute(ctx context.Context, begun progress) (progress, error) {
 // converge allows for a second plan, since a machine that was off shows its config only once it runs.
 func (r run) converge(ctx context.Context, now progress) (_ progress, err error) {
 	approved := now.Plan
+	if err := r.hearWitnesses(ctx, now); err != nil {
+		return now, err
+	}
 	for pass := 1; len(now.Waves) > 0; pass++ {
 		if err := r.lock.claimPlan(now.Plan); err != nil {
 			return now, err

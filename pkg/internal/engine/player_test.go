@@ -56,7 +56,7 @@ func (a action) key(name string) string { return strings.Join(config.PoolPath(a.
 
 func (a action) count() int {
 	if a.pool() == api.ControlPlanePool {
-		return []int{3, 1}[a.B%2]
+		return []int{3, 1, 5}[a.B%3]
 	}
 	return a.B % 4
 }
@@ -151,6 +151,13 @@ var events = map[string]func(*player, *enginetest.Machine){
 	"a machine hangs":          func(_ *player, m *enginetest.Machine) { m.Hung = m.Power == cluster.Running },
 	"a machine is powered off": func(_ *player, m *enginetest.Machine) { m.Power, m.Hung = cluster.Stopped, false },
 	"a host dies":              func(_ *player, m *enginetest.Machine) { m.HostDown, m.Power, m.Hung = true, cluster.Stopped, false },
+	"the power fails for control planes": func(p *player, m *enginetest.Machine) {
+		for _, other := range p.Machines(api.ControlPlanePool) {
+			if other != m {
+				other.Power, other.Hung = cluster.Stopped, false
+			}
+		}
+	},
 	"a budget blocks": func(p *player, m *enginetest.Machine) {
 		for _, m := range p.Machines(m.Mark.Pool) {
 			m.Guarded = true
@@ -313,8 +320,8 @@ func (p *player) checkMachine(m *enginetest.Machine, c *api.Cluster, rebooted bo
 	if !p.Serves(m) && !p.RecentlyUpset(time.Minute) || node.OurCordon || node.Metadata.Labels["rack"] != pool.Tags["rack"] {
 		p.Violate(7, "%s is not in service with its labels", m.Name)
 	}
-	if version, _ := m.Versions(); version != c.Talos.Version || rebooted && m.Size.Memory != pool.Memory {
-		p.Violate(7, "%s has Talos %s and %d GiB", m.Name, version, m.Size.Memory)
+	if talos, kubernetes := m.Versions(); talos != c.Talos.Version || kubernetes != c.Kubernetes.Version && !c.ControlPlane.Paused || rebooted && m.Size.Memory != pool.Memory {
+		p.Violate(7, "%s has Talos %s, Kubernetes %s and %d GiB", m.Name, talos, kubernetes, m.Size.Memory)
 	}
 	for _, patch := range slices.Concat(c.Talos.ConfigPatches, pool.ConfigPatches) {
 		if key := patchedKey.FindString(patch.Text); rebooted && !strings.Contains(m.Config(), key) {
@@ -351,15 +358,21 @@ func (q quiet) Happened(e watch.Event) {
 	q.Change(func() { q.Logf("watch: %s %s %s", e.Reason, e.Node, e.Message) })
 }
 
+// watcherFor returns one that has not started, and the context to run it in.
+func (p *player) watcherFor(a action) (*watch.Watcher, context.Context) {
+	process, ctx := p.watcher.Start(p.t.Context(), p.fault(a))
+	w := &watch.Watcher{Env: process.Store(), Interval: 100 * time.Second, ReadyTimeout: enginetest.ReadyTimeout, Observer: quiet{p}, AllowRemovals: a.DeleteLocalData}
+	w.Env.Home.Name = "lab"
+	return w, ctx
+}
+
 // watch runs for some passes, during which the autoscaler asks for a node more or less.
 func (p *player) watch(a action) {
 	p.unsettled = true
 	defer func() { p.unsettled = false }()
-	process, ctx := p.watcher.Start(p.t.Context(), p.fault(a))
-	ctx, stop := context.WithTimeout(ctx, 6*time.Minute)
+	w, ctx := p.watcherFor(a)
+	ctx, stop := context.WithTimeout(ctx, 8*time.Minute)
 	defer stop()
-	w := &watch.Watcher{Env: process.Store(), Interval: 100 * time.Second, ReadyTimeout: enginetest.ReadyTimeout, Observer: quiet{p}, AllowRemovals: a.DeleteLocalData}
-	w.Env.Home.Name = "lab"
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { w.Run(ctx) })

@@ -60,7 +60,7 @@ func (r run) recordResult(ctx context.Context, approved Planned, now progress, f
 	defer r.lock.shared.takeTurn()()
 	d, c := now.Directory, resultCommit(approved, now, failure, ctx.Err() != nil)
 	// After an intent, edits that people have made meanwhile are not this run's.
-	if len(now.steps) == 0 {
+	if len(approved.Waves) == 0 {
 		if err := addInputs(&c, d); err != nil {
 			return err
 		}
@@ -71,7 +71,7 @@ func (r run) recordResult(ctx context.Context, approved Planned, now progress, f
 		c.Files[cluster.SnapshotFile], err = store.EncodeState(state.Snapshot)
 	}
 	c.Files[cluster.OperationFile] = nil
-	if err == nil && (plan.HasWork(state.Operation) || !r.lock.alone() || len(now.done()) < len(now.steps)) {
+	if err == nil && (plan.HasWork(state.Operation) || !r.lock.alone() || len(now.done()) < max(len(now.steps), len(approved.Steps()))) {
 		c.Files[cluster.OperationFile], err = store.EncodeOperation(state.Operation, state.Snapshot)
 	}
 	if err != nil {
@@ -94,7 +94,7 @@ func newCommit(p Planned, result api.Result) store.Commit {
 
 func resultCommit(approved Planned, now progress, failure error, interrupted bool) store.Commit {
 	c := newCommit(approved, api.Converged)
-	c.Context, c.Final = now.kube.Context, len(now.steps) > 0
+	c.Context, c.Final = now.kube.Context, len(approved.Waves) > 0
 	// The history is a record of the end of a protection too.
 	c.Always = c.Final || slices.ContainsFunc(approved.Input.Cluster.Pools(), approved.Input.EndsProtection)
 	for _, o := range now.steps {

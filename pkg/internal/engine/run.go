@@ -79,7 +79,7 @@ func (r run) stages(ctx context.Context, s store.Store, command plan.Command) er
 	r.tell(p)
 	result, err := r.execute(ctx, begun)
 	if err == nil {
-		result, err = r.verify(ctx, p, result)
+		result, err = r.verify(ctx, result)
 	}
 	defer r.tell(result.Planned)
 	return errors.Join(err, r.recordResult(ctx, p, r.saveContext(p, result), err))

@@ -186,8 +186,8 @@ func TestKilledAtEveryWrite(t *testing.T) {
 					p.expect(c, "")
 				}
 				struck = process.Struck
-				if len(p.Machines()) != 7 && !plan.Is[plan.Replace](c.Request) {
-					p.t.Errorf("%d of 8 machines are left", len(p.Machines()))
+				if want := map[bool]int{true: 8, false: 7}[plan.Is[plan.Replace](c.Request)]; len(p.Machines()) != want {
+					p.t.Errorf("%d machines are left, want %d", len(p.Machines()), want)
 				}
 			})
 		}

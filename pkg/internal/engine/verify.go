@@ -33,14 +33,14 @@ func (r run) observeAgain(ctx context.Context, now progress) (progress, error) {
 	return now, nil
 }
 
-// verify makes success mean Ready. A command that only adds or removes nodes has seen to those, and watch heals the others.
-func (r run) verify(ctx context.Context, approved Planned, now progress) (_ progress, err error) {
-	answersForAll := r.Unattended == nil && !now.Input.Scope.MembershipOnly && !plan.Is[plan.Destroy](now.Input.Request)
-	if len(approved.Witnesses) > 0 {
-		// Also in other runs, so that the next one sees what has become of those nodes.
-		err = r.hearWitnesses(ctx, now, approved.Witnesses)
-	}
-	if !answersForAll {
+// answersForAll is false for a command that only adds or removes nodes, and for watch, which heals the others.
+func (r run) answersForAll(p *plan.Plan) bool {
+	return r.Unattended == nil && !p.Input.Scope.MembershipOnly && !plan.Is[plan.Destroy](p.Input.Request)
+}
+
+// verify makes success mean Ready.
+func (r run) verify(ctx context.Context, now progress) (_ progress, err error) {
+	if !r.answersForAll(now.Plan) {
 		return now, nil
 	}
 	for began := time.Now(); err == nil; {
@@ -59,12 +59,20 @@ func (r run) verify(ctx context.Context, approved Planned, now progress) (_ prog
 	return now, err
 }
 
-func (r run) hearWitnesses(ctx context.Context, now progress, witnesses []string) error {
+// hearWitnesses waits in every kind of run, so that the next one sees what has become of those nodes.
+func (r run) hearWitnesses(ctx context.Context, now progress) error {
+	if len(now.Witnesses) == 0 {
+		return nil
+	}
 	const subject = "cluster"
 	defer now.Directory.Report.Idle(subject)
-	ctx, cancel := context.WithTimeoutCause(ctx, witnessTimeout, fmt.Errorf("timed out after %s", witnessTimeout))
+	waiting, cancel := context.WithTimeoutCause(ctx, witnessTimeout, fmt.Errorf("timed out after %s", witnessTimeout))
 	defer cancel()
-	return r.newExecution(now).nodes.HearWitnesses(ctx, subject, witnesses)
+	err := r.newExecution(now).nodes.HearWitnesses(waiting, subject, now.Witnesses)
+	if !r.answersForAll(now.Plan) {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 func unhealthyNodes(p *plan.Plan) (unhealthy []string, allRun bool) {

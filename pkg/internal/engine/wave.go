@@ -56,7 +56,7 @@ func (e *execution) runWave(ctx context.Context, wave []plan.Step, outcomes []ou
 					cause, _, _ := strings.Cut(err.Error(), "\n")
 					e.Directory.Report.Note(fmt.Sprintf("%s failed: %s", subjectOf(step), cause))
 				}
-				if step.Settings.IsControlPlane() && step.Work == plan.Join {
+				if step.Settings.IsControlPlane() && step.Work == plan.Join && !step.Surge {
 					cancel(errControlPlaneFailed)
 				}
 			}

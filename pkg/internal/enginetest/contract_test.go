@@ -39,6 +39,7 @@ func TestMain(m *testing.M) { os.Exit(enginetest.Main(m)) }
 
 func TestProviderKeepsTheContract(t *testing.T) {
 	p, _ := enginetest.NewInstant(t).Clone("first", enginetest.ClusterYAML).Start(t.Context(), enginetest.Fault{})
+	p.Unjudged = true
 	providertest.Run(t, providertest.Infrastructure{
 		New: p.Provider, HasDataDisks: true, Writes: func() int { return p.Writes }, MachineConfig: func(string) []byte { return nil },
 		Pool: api.Pool{Name: "web", Cores: 2, Memory: 4, Disk: 20}, Grown: &api.Pool{Name: "web", Cores: 4, Memory: 4, Disk: 20},
@@ -49,6 +50,7 @@ func TestPortsInMemoryKeepTheContract(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		clone := enginetest.New(t, 1).Clone("first", string(enginetest.With([]byte(enginetest.ClusterYAML), "controlplane.count", "1")))
 		p, _ := clone.Start(t.Context(), enginetest.Fault{})
+		p.Unjudged = true
 		checkPorts(t, p.Store())
 	})
 }

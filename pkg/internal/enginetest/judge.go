@@ -26,6 +26,8 @@ type judge struct {
 	// named are the machines that a command has chosen, and ailed has when each was last off, hung or broken.
 	named map[*Machine]bool
 	ailed map[*Machine]time.Time
+	// approved names the nodes whose removal a person has seen in a plan, and the temporary ones.
+	approved map[string]bool
 	// givenUp has the data that a plan has named under --delete-local-data.
 	givenUp map[string]bool
 	// unfinished is the command whose intent is the last run on record, or whose result there is no success.
@@ -62,12 +64,19 @@ func (p *Process) noteRequest(shown api.Plan) {
 	if len(shown.Refusals) > 0 {
 		return
 	}
+	for _, step := range shown.Steps {
+		if step.Action == api.Remove && (p.command.Request != nil || strings.Contains(step.Reason, "temporary")) {
+			p.approved[step.Node] = true
+		}
+	}
 	var names []string
 	switch request := p.command.Request.(type) {
 	case plan.Remove:
 		names = request.Nodes
 	case plan.Replace:
 		names = request.Names
+	case plan.Restore:
+		names = []string{api.ControlPlanePool}
 	}
 	for _, m := range p.Machines() {
 		isNamed := slices.Contains(names, m.Name) || slices.Contains(names, m.Mark.Pool)
@@ -94,13 +103,13 @@ func (p *Process) step(name string, actions ...api.Action) (api.Step, bool) {
 
 // judgeChange comes before every write to a machine or its Node.
 func (p *Process) judgeChange(m *Machine) {
-	if p.held == nil {
+	if p.Unjudged {
 		return
 	}
 	if m.Mark.Identity != identity().Hash() {
 		p.Violate(1, "%s is not ours, and is changed", m.Name)
 	}
-	if p.held.lost.IsZero() && p.remote.lock != p.held || !p.held.lost.IsZero() && time.Since(p.held.lost) > 2*notice {
+	if p.held == nil || p.held.lost.IsZero() && p.remote.lock != p.held || !p.held.lost.IsZero() && time.Since(p.held.lost) > 2*notice {
 		p.Violate(9, "%s is changed without the lock", m.Name)
 	}
 	if last := len(p.Plans) - 1; p.command.Request != nil && (last < 0 || len(p.Plans[last].Refusals) > 0) {
@@ -128,10 +137,10 @@ func (p *Process) judgeTarget(target kube.Target) {
 
 // judgeDisruption comes before a machine is stopped, rebooted or deleted.
 func (p *Process) judgeDisruption(m *Machine) {
-	if p.held == nil || p.destroys() {
+	if p.Unjudged || p.destroys() {
 		return
 	}
-	if !p.held.lost.IsZero() && time.Since(p.held.lost) > notice/4 {
+	if p.held != nil && !p.held.lost.IsZero() && time.Since(p.held.lost) > notice/4 {
 		p.Violate(9, "%s goes down after the lock was lost", m.Name)
 	}
 	if !p.HasQuorum() {
@@ -163,7 +172,7 @@ func (p *Process) judgeBootstrap(restore bool) {
 
 // judgeRelease comes before a Node is deleted, or its pods are given to others with no drain.
 func (p *Process) judgeRelease(ref cluster.Ref) {
-	if m := p.find(ref); p.held != nil && m != nil && m.isUp() && m.hasPods {
+	if m := p.find(ref); !p.Unjudged && m != nil && m.isUp() && m.hasPods {
 		p.Violate(2, "the pods of %s are released while it runs", m.Name)
 	}
 }
@@ -183,7 +192,7 @@ func (p *Process) judgeCordon(ref cluster.Ref) {
 
 // judgeDeletion takes the cluster.yaml that the run goes by.
 func (p *Process) judgeDeletion(m *Machine, c *api.Cluster) {
-	if p.held == nil {
+	if p.Unjudged {
 		return
 	}
 	p.judgeDisruption(m)
@@ -204,13 +213,15 @@ func (p *Process) judgeDeletion(m *Machine, c *api.Cluster) {
 			p.Violate(11, "%s goes with %s, and nobody has given it up", data, m.Name)
 		}
 	}
+	if p.command.Request == nil && m.isControlPlane() && !p.named[m] && !p.approved[m.Name] {
+		p.Violate(11, "watch removes %s, which no person has approved", m.Name)
+	}
 	least := pool.Count
 	if pool.Autoscaling != nil {
 		least = pool.Autoscaling.Min
 	}
-	_, ailed := p.ailed[m]
 	isSurplus := len(p.Machines(m.Mark.Pool)) > least || p.lostAt.After(p.began)
-	if !p.named[m] && !ailed && !m.Unfinished && (step.Action == api.Replace || !isSurplus) {
+	if !p.named[m] && !m.Unfinished && (step.Action == api.Replace || !isSurplus) {
 		p.Violate(1, "%s is deleted, and neither the file nor a command has asked for that", m.Name)
 	}
 }
@@ -235,7 +246,7 @@ func (p *Process) judgeConfig(m *Machine, next *machineConfig) {
 }
 
 func (p *Process) judgeCommit(c repo.Commit, files map[string][]byte) {
-	if p.held == nil {
+	if p.Unjudged {
 		return
 	}
 	own := []string{config.FileName, cluster.SnapshotFile, cluster.OperationFile, secrets.ConfigFile, secrets.TalosFile, secrets.CredentialsFile}
@@ -256,6 +267,11 @@ func (p *Process) judgeCommit(c repo.Commit, files map[string][]byte) {
 			shown.Steps = append(shown.Steps, api.Step{Action: api.Action(action), Node: node, Reason: reason})
 		}
 		p.Plans = append(p.Plans, shown)
+		p.noteRequest(shown)
+		for _, m := range p.Machines() {
+			words := strings.Fields(c.Trailers["Pools-Command"])
+			p.named[m] = p.named[m] || slices.Contains(words, m.Name) && time.Since(p.ailed[m]) < time.Minute
+		}
 	}
 	if result := c.Trailers["Pools-Result"]; result == string(api.Converged) {
 		p.unfinished = ""

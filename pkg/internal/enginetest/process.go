@@ -54,6 +54,8 @@ type Process struct {
 	*World
 	ui.Masker
 	Fault Fault
+	// Unjudged lets a test call the ports by itself.
+	Unjudged bool
 	// Writes counts the changing calls so far, and Struck means that the fault has struck.
 	Writes int
 	Struck bool

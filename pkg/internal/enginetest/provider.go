@@ -25,7 +25,7 @@ type infrastructure struct {
 	owner  cluster.Owner
 }
 
-// Provider returns one for the contract test, which has no cluster.yaml and is not judged.
+// Provider returns one for the contract test, which has no cluster.yaml.
 func (p *Process) Provider(owner cluster.Owner) provider.Provider {
 	return &infrastructure{Process: p, owner: owner}
 }

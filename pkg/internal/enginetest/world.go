@@ -102,7 +102,7 @@ func NewInstant(t testing.TB) *World {
 	return &World{
 		Platform: provider.Platform{Name: "nocloud", InstallDisk: "/dev/sda", Link: "eth0"},
 		t:        t, calls: map[string]int{}, nodes: map[string]*node{}, addons: map[string]cluster.AppliedAddon{},
-		judge: judge{named: map[*Machine]bool{}, ailed: map[*Machine]time.Time{}, givenUp: map[string]bool{}},
+		judge: judge{named: map[*Machine]bool{}, ailed: map[*Machine]time.Time{}, approved: map[string]bool{}, givenUp: map[string]bool{}},
 	}
 }
 

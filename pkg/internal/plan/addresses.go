@@ -98,6 +98,7 @@ func checkAddresses(b *builder) {
 		}
 		for _, node := range r.Members {
 			switch m, holder := node.Kept(), holders[node.Address]; {
+			case node.ForQuorum:
 			case m != nil && m.Mark.Address != node.Address && b.mayChange(node, api.Replace):
 				b.refuse("%s would be renumbered from %s to %s; undo that, or rebuild it with kubectl pools replace %s",
 					node.Name, addressText(m.Mark.Address), addressText(node.Address), r.Pool.Name)

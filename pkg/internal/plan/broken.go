@@ -243,18 +243,22 @@ func (b *builder) checkOtherControlPlanes(node DesiredNode) {
 	}
 }
 
-// checkNewControlPlane keeps a config that may have broken one control plane from being given to further ones.
-func checkNewControlPlane(b *builder, node DesiredNode) {
-	if etcdReturns(b) {
-		// No API server is ready without etcd, whatever its config.
-		return
-	}
+// mayAddControlPlane keeps a config that may have broken one control plane from being given to further ones.
+func mayAddControlPlane(b *builder, node DesiredNode) bool {
 	for _, other := range b.broken {
 		_, differs := b.findings.Configs[other.Name]
-		if other.Pool.IsControlPlane() && other.Kept() != nil && !differs && !b.joined[other.Name] && b.Observed.Malfunction(other.Name) != "" && node.UUID == "" {
-			b.refuse("%s cannot join while %s is unhealthy with the same config: %s; repair or replace that one first", node.Name, other.Name, b.Observed.Malfunction(other.Name))
+		if !other.Pool.IsControlPlane() || other.Kept() == nil || differs || b.joined[other.Name] || b.Observed.Malfunction(other.Name) == "" || node.UUID != "" {
+			continue
 		}
+		if etcdReturns(b) {
+			// No API server is ready without etcd, so only the next plan can tell.
+			b.plan.Postponed = cmp.Or(b.plan.Postponed, "control planes could not be added while etcd was down")
+			b.postpone(node, api.Create)
+			return false
+		}
+		b.refuse("%s cannot join while %s is unhealthy with the same config: %s; repair or replace that one first", node.Name, other.Name, b.Observed.Malfunction(other.Name))
 	}
+	return true
 }
 
 // callWitnesses has the first change of a resumed run wait to hear from the nodes that an earlier run may have changed

@@ -62,7 +62,7 @@ func repairControlPlane(b *builder) {
 			"rebuild them with kubectl pools etcd restore FILE, or start afresh after kubectl pools destroy")
 		return
 	}
-	if r.KeptForQuorum {
+	if slices.ContainsFunc(r.Members, func(s DesiredNode) bool { return s.ForQuorum }) {
 		b.plan.Postponed = "control planes could not leave while etcd was down"
 	}
 	var returning, newcomers []Step
@@ -177,11 +177,10 @@ func planGrowth(b *builder) {
 
 func growControlPlane(b *builder) {
 	for _, node := range b.membership[0].Members {
-		if node.Machine != nil || node.Surge {
+		if node.Machine != nil || node.Surge || !b.mayResize(node, api.Create) || !mayAddControlPlane(b, node) {
 			continue
 		}
 		if step, ok := b.joinStep(node); ok {
-			checkNewControlPlane(b, node)
 			b.admit(&step)
 			b.wave(step)
 		}

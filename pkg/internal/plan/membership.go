@@ -23,8 +23,6 @@ type PoolMembership struct {
 	Dropped bool
 	// Unreplaced means that replacements on record lie outside the run's scope.
 	Unreplaced bool
-	// KeptForQuorum means that some members are due to go once etcd is back.
-	KeptForQuorum bool
 	// Block is a worker pool's block of addresses in a managed network.
 	Block int
 	// Members should exist, for good or for the time of a replacement.
@@ -54,6 +52,8 @@ type DesiredNode struct {
 	PowerOff bool
 	Surge    bool
 	Fenced   bool
+	// ForQuorum means that it is only started, as a temporary node, and goes once etcd is back.
+	ForQuorum bool
 }
 
 // Kept returns the machine that stays, or nil if one must be made.
@@ -241,15 +241,18 @@ func (r *PoolMembership) keepForQuorum() {
 	isOff := func(node DesiredNode) bool {
 		return node.Machine != nil && node.Machine.Power == cluster.Stopped && !node.Fenced
 	}
+	kept := func(node DesiredNode) DesiredNode {
+		node.ForQuorum, node.Surge, node.Replace = true, true, false
+		return node
+	}
 	for i, node := range r.Members {
 		if node.Replace && isOff(node) {
-			r.Members[i].Replace, r.KeptForQuorum = false, true
+			r.Members[i] = kept(node)
 		}
 	}
 	for _, node := range r.Leaving {
 		if isOff(node) {
-			node.Surge, node.Replace = true, false
-			r.Members, r.KeptForQuorum = append(r.Members, node), true
+			r.Members = append(r.Members, kept(node))
 		}
 	}
 	r.Leaving = slices.DeleteFunc(r.Leaving, isOff)

@@ -15,11 +15,22 @@ func (p *Plan) Intent() api.Operation {
 	o := p.Operation
 	o.Format, o.Command = api.Format, p.Input.Line()
 	o.Restarts = slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Work == Restart || s.Configure || p.isListed(s) })
-	for name, pool := range p.Operation.Pools {
+	o.Restarts = o.Restarts || len(p.Witnesses) > 0
+	deleted := map[string]bool{}
+	for _, step := range p.Steps() {
+		deleted[step.Node] = deleted[step.Node] || step.Effect() == Deletes
+	}
+	o.Pools = maps.Clone(o.Pools)
+	for name, pool := range o.Pools {
 		if pool.Command == "" || p.Input.Scope.MembershipOnly && p.Input.Covers(name) {
 			pool.Command = o.Command
-			o.Pools = withPool(o.Pools, name, pool)
 		}
+		// A removal on record counts as approved. One that only follows from the count, and is postponed, has not been.
+		chosen := p.Input.Operation.Pools[name]
+		pool.Remove = slices.DeleteFunc(slices.Clone(pool.Remove), func(t api.Target) bool {
+			return !deleted[t.Name] && p.Input.Observed.Machine(t.Name) != nil && (chosen.Count != pool.Count || !slices.ContainsFunc(chosen.Remove, named(t.Name)))
+		})
+		o.Pools[name] = pool
 	}
 	return o
 }
@@ -64,7 +75,9 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 }
 
 // HasWork reports whether an operation holds anything for a later run.
-func HasWork(o api.Operation) bool { return len(o.Pools) > 0 || len(o.Reboots) > 0 || o.Manifests }
+func HasWork(o api.Operation) bool {
+	return len(o.Pools) > 0 || len(o.Reboots) > 0 || o.Manifests || o.Restarts
+}
 
 // FinishesOperation reports whether a run of the plan would drop a part of the operation on record.
 func (p *Plan) FinishesOperation() bool {

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+import (
+	"slices"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+)
 
 // checkOwnership refuses whatever leaves a doubt about which machines and Nodes are ours.
 func checkOwnership(b *builder) {
@@ -46,6 +50,9 @@ func checkOwnership(b *builder) {
 	}
 
 	for _, refusal := range b.findings.Refusals {
+		if slices.ContainsFunc(b.membership[0].Members, func(s DesiredNode) bool { return s.ForQuorum && s.Name == refusal.Node }) {
+			continue
+		}
 		if refusal.Pool == "" || b.Covers(refusal.Pool) && (refusal.Node == "" || b.reaches(refusal.Node)) {
 			b.refuse("%s", refusal.Reason)
 		}
