@@ -482,6 +482,9 @@ following:
 			_ = p.run(finish, command(plan.Apply{Pools: []string{api.ControlPlanePool}}, "apply", "--pool", api.ControlPlanePool))
 		case strings.Contains(text, "a restore of etcd is unfinished"):
 			_ = p.run(finish, restoreCommand(p.backup))
+		case suspect.MatchString(text) && p.isSurplus(suspect.FindStringSubmatch(text)[1]):
+			node := suspect.FindStringSubmatch(text)[1]
+			_ = p.run(finish, command(plan.Remove{Nodes: []string{node}}, "remove", node))
 		case someOff:
 			// A machine that was off shows its config only once it runs.
 			someOff = false
@@ -493,4 +496,11 @@ following:
 	if err != nil {
 		p.Change(func() { p.Violate(6, "apply does not finish the job: %v", err) })
 	}
+}
+
+var suspect = regexp.MustCompile(`repair, replace or remove (lab-\S+)`)
+
+// isSurplus reports whether a node is due to go, and so gets no corrected config.
+func (p *player) isSurplus(node string) bool {
+	return !slices.ContainsFunc(p.plan(applyCommand()).Membership.Members(), func(member plan.DesiredNode) bool { return member.Name == node })
 }
