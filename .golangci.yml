@@ -33,7 +33,7 @@ linters:
     rules:
       # The writer itself, and what is no part of the product.
       - linters: [forbidigo]
-        path: (^test/|_test\.go$|/atomicfile/|/formattest/|/providertest/)
+        path: (^test/|_test\.go$|/atomicfile/|/enginetest/|/formattest/|/providertest/)
       # exclude-functions would need the name of every type that has a Close.
       - linters: [errcheck]
         text: "Error return value of `.*\\.Close` is not checked"

@@ -57,7 +57,7 @@ type events struct {
 func (k kubernetes) Events(string) corev1client.EventInterface { return events{kubernetes: k} }
 
 func (e events) Create(ctx context.Context, event *corev1.Event, _ metav1.CreateOptions) (*corev1.Event, error) {
-	return event, e.once(ctx, "create an Event", func() { e.World.events = append(e.World.events, event.Reason+": "+event.Message) })
+	return event, e.once(ctx, "create an Event", func() { e.events = append(e.events, event.Reason+": "+event.Message) })
 }
 
 // Happened returns the reasons and messages of the Kubernetes Events.
