@@ -108,6 +108,15 @@ func TestAChangeThatSilencesAKubelet(t *testing.T) {
 		}
 		p.expect(applyCommand(), "!lab-db-01 may have this change already")
 	})
+	scenario(t, "does not spread while Kubernetes is down", func(p *player) {
+		p.expect(applyCommand(), "")
+		p.set("workers.db.config_patches", mute)
+		p.expect(applyCommand(), "!silent")
+		p.powerOff(0, 1)
+		p.set("workers.web.config_patches", mute)
+		p.expect(applyCommand(), "!")
+		p.expect(applyCommand(), "!lab-db-01 has this change")
+	})
 	scenario(t, "stops at a temporary node, which takes the correction", func(p *player) {
 		p.expect(applyCommand(), "")
 		_, _ = p.first.Run(command(plan.Replace{Names: []string{"web"}}, "replace", "web"), enginetest.Fault{Kind: enginetest.KillAfter, On: "ensure", At: 1})

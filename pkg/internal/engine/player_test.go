@@ -488,6 +488,14 @@ following:
 		case someOff:
 			// A machine that was off shows its config only once it runs.
 			someOff = false
+		// One that has a vote is not rebooted undrained, even if only that would let it join.
+		case halfMade.MatchString(text):
+			node := halfMade.FindStringSubmatch(text)[1]
+			escape := command(plan.Replace{Names: []string{node}}, "replace", node)
+			if strings.Contains(text, "to call the replacement off") {
+				escape = scaleCommand(api.ControlPlanePool, p.plan(applyCommand()).Input.Cluster.ControlPlane.Count)
+			}
+			_ = p.run(finish, escape)
 		default:
 			break following
 		}
@@ -498,7 +506,10 @@ following:
 	}
 }
 
-var suspect = regexp.MustCompile(`repair, replace or remove (lab-\S+)`)
+var (
+	suspect  = regexp.MustCompile(`repair, replace or remove (lab-\S+)`)
+	halfMade = regexp.MustCompile(`^create (lab-controlplane-\d+): timed out`)
+)
 
 // isSurplus reports whether a node is due to go, and so gets no corrected config.
 func (p *player) isSurplus(node string) bool {

@@ -121,6 +121,12 @@ func (b *builder) mayConfigure(node DesiredNode) bool {
 			node.Name, b.Observed.Kubernetes.Problem, remedy)
 		return false
 	}
+	if b.kubernetesReturns() && !b.IsBroken(node) && (!node.Pool.IsControlPlane() || etcdReturns(b)) {
+		// Only Kubernetes can tell whether the change has silenced another node's kubelet.
+		b.plan.Postponed = cmp.Or(b.plan.Postponed, "configs could not be changed while Kubernetes was down")
+		b.postpone(node, api.Update)
+		return false
+	}
 	return b.mayFollow(node, api.Update, func(other DesiredNode) bool { return b.hasConfigChange(other, node) })
 }
 
