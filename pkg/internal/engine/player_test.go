@@ -437,7 +437,7 @@ func (p *player) repair() {
 // converge lifts the faults, takes back what the file must not have, and has apply finish the job.
 func (p *player) converge() {
 	p.repair()
-	lost, someOff := false, false
+	lost := false
 	p.Change(func() {
 		p.Logf("== the faults are lifted")
 		p.first.Reset()
@@ -463,17 +463,18 @@ func (p *player) converge() {
 			}
 		}
 		p.first.Push()
-		lost, someOff = p.EtcdIsLost(), slices.ContainsFunc(p.Machines(), func(m *enginetest.Machine) bool { return m.Power == cluster.Stopped })
+		lost = p.EtcdIsLost()
 	})
 	finish := action{DeleteLocalData: true}
 	if lost && (p.backup == "" || p.run(finish, restoreCommand(p.backup)) != nil) {
 		_ = p.run(finish, command(plan.Destroy{}, "destroy"))
 	}
 	apply := command(plan.Apply{Reboot: true}, "apply", "--reboot")
+	someOff := p.someOff()
 	err := p.run(finish, apply)
 	// These are the answers with which the plugin may send a person to another command first.
 following:
-	for try := 0; err != nil && try < 3; try++ {
+	for try := 0; err != nil && try < 4; try++ {
 		switch text := err.Error(); {
 		case strings.Contains(text, "is protected"):
 			return
@@ -487,7 +488,6 @@ following:
 			_ = p.run(finish, command(plan.Remove{Nodes: []string{node}}, "remove", node))
 		case someOff:
 			// A machine that was off shows its config only once it runs.
-			someOff = false
 		// One that has a vote is not rebooted undrained, even if only that would let it join.
 		case halfMade.MatchString(text):
 			node := halfMade.FindStringSubmatch(text)[1]
@@ -499,6 +499,7 @@ following:
 		default:
 			break following
 		}
+		someOff = p.someOff()
 		err = p.run(finish, apply)
 	}
 	if err != nil {
@@ -514,4 +515,11 @@ var (
 // isSurplus reports whether a node is due to go, and so gets no corrected config.
 func (p *player) isSurplus(node string) bool {
 	return !slices.ContainsFunc(p.plan(applyCommand()).Membership.Members(), func(member plan.DesiredNode) bool { return member.Name == node })
+}
+
+func (p *player) someOff() (off bool) {
+	p.Change(func() {
+		off = slices.ContainsFunc(p.Machines(), func(m *enginetest.Machine) bool { return m.Power == cluster.Stopped })
+	})
+	return off
 }
