@@ -154,6 +154,19 @@ func TestRuns(t *testing.T) {
 		p.expect(command(plan.Adopt{Nodes: []string{"lab-db-01"}}, "adopt", "lab-db-01"), "node/lab-db-01 updated")
 		p.expect(applyCommand(), "")
 	})
+	scenario(t, "a control plane whose removal is called off joins etcd again", func(p *player) {
+		p.expect(applyCommand(), "")
+		_, _ = p.first.Run(scaleCommand(api.ControlPlanePool, 2), enginetest.Fault{Kind: enginetest.KillAfter, On: "leave etcd", At: 1})
+		p.expect(scaleCommand(api.ControlPlanePool, 3), "node/lab-controlplane-03 rebooted")
+		p.expectControlPlanes(3)
+	})
+	scenario(t, "wait_for holds a drain back until its condition holds", func(p *player) {
+		p.expect(applyCommand(), "")
+		p.Change(func() { p.Machines("db")[0].Hung = true })
+		p.expect(scaleCommand("web", 2), "!the storage is degraded")
+		p.repair()
+		p.expect(scaleCommand("web", 2), "node/lab-web-03 deleted")
+	}, "workers.web.rolling_update", "{wait_for: [{resource: volumes, for: condition=Ready}]}")
 	scenario(t, "a finalizer is named", func(p *player) {
 		p.expect(applyCommand(), "")
 		p.Finalizers = []string{"example.com/hold"}
@@ -190,6 +203,44 @@ func TestKilledAtEveryWrite(t *testing.T) {
 					p.t.Errorf("%d machines are left, want %d", len(p.Machines()), want)
 				}
 			})
+		}
+	}
+}
+
+// TestEveryWriteIsDeniedInTurn has the run fail or try again, and then the same command finish the job.
+func TestEveryWriteIsDeniedInTurn(t *testing.T) {
+	for name, prepare := range map[string]func(*player) plan.Command{
+		"an upgrade": func(p *player) plan.Command {
+			p.set("talos.version", "v1.12.7", "kubernetes.version", "v1.33.5", "workers.web.memory", "8")
+			return command(plan.Apply{Reboot: true}, "apply", "--reboot")
+		},
+		"a restore": func(p *player) plan.Command {
+			if err := p.backUp(); err != nil {
+				p.t.Fatal(err)
+			}
+			p.Change(func() {
+				p.Lose(p.Machines(api.ControlPlanePool)[0])
+				p.Lose(p.Machines("web")[0])
+			})
+			return restoreCommand(p.backup)
+		},
+		"a stock image": func(p *player) plan.Command {
+			p.StockImage = true
+			return scaleCommand("web", 2)
+		},
+	} {
+		for at, struck := 1, true; struck; at++ {
+			scenario(t, fmt.Sprint(name, " at ", at), func(p *player) {
+				struck = false
+				p.expect(applyCommand(), "")
+				c := prepare(p)
+				process, err := p.first.Run(c, enginetest.Fault{Kind: enginetest.FailBefore, At: at})
+				struck = process.Struck
+				if err != nil {
+					p.expect(c, "")
+				}
+				p.converge()
+			}, "controlplane.count", "1", "workers.web.count", "1", "workers.db", "", "workers.auto", "")
 		}
 	}
 }
