@@ -11,8 +11,8 @@ OPENSTACK_TAGS := openstack
 BENCH := .
 HISTORIES := 10000
 SEED := 0
-LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox secrets talos)
-CONCURRENT := autoscaler kube lifecycle provider/... repo talos ui wait watch
+LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox repo secrets talos)
+CONCURRENT := autoscaler kube lifecycle provider/... talos ui wait watch
 WITH_TOOLS := PATH="$(CURDIR)/bin/tools:$(CURDIR)/bin:$$PATH"
 
 .PHONY: build install dist cross tools release-tools lint-release test test-lab test-lab-thorough test-random test-race test-install test-crash talos test-talos test-talos-controlplane test-openstack test-openstack-thorough test-proxmox lint demo bench clean help
@@ -56,6 +56,7 @@ test-random: ## Run HISTORIES random histories from a new seed, or from SEED
 test-race: ## Run the packages that have goroutines under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race -short -timeout 30m ./pkg/internal/engine -rapid.checks=100
 	CGO_ENABLED=1 go test -race -short -timeout 30m $(addprefix ./pkg/internal/,$(CONCURRENT))
+	CGO_ENABLED=1 go test -race -timeout 30m ./pkg/internal/repo
 
 test-install: build release-tools ## Install the last commit in every way, and run each in the lab
 	test/install.sh

@@ -27,6 +27,9 @@ type tree struct {
 
 // sandbox returns a directory in no repository, for a user whose only git setting is an identity.
 func sandbox(t *testing.T) tree {
+	if testing.Short() {
+		t.Skip("it runs the real git many times; make test-lab runs it")
+	}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "GIT_") || name == "EMAIL" {
 			t.Setenv(name, "")
