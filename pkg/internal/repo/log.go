@@ -19,14 +19,9 @@ type Commit struct {
 	Trailers                     map[string]string
 }
 
-// Log returns the commits that keep accepts (nil accepts all), newest first, and stops reading
+// ClusterLog returns our commits about one cluster that keep accepts (nil accepts all), newest first, and stops reading
 // once it has limit of them (0 is no limit). In a shallow clone it ends where the history does.
 // The state branch comes first, and then what HEAD has from before there was one.
-func (r *Repo) Log(ctx context.Context, keep func(Commit) bool, limit int) ([]Commit, error) {
-	return r.log(ctx, nil, keep, limit)
-}
-
-// ClusterLog is [Repo.Log] for our commits about one cluster. It passes over all others quickly.
 func (r *Repo) ClusterLog(ctx context.Context, cluster string, keep func(Commit) bool, limit int) ([]Commit, error) {
 	filter := []string{"--fixed-strings", "--grep=" + ClusterTrailer + ": " + oneLine(cluster)}
 	return r.log(ctx, filter, func(c Commit) bool { return c.Trailers[ClusterTrailer] == cluster && (keep == nil || keep(c)) }, limit)
