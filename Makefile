@@ -69,6 +69,7 @@ talos: ## Build real Talos for the lab, into the user's cache
 
 test-talos: build talos ## Run the workers' cases on real Talos in QEMU, as root
 	$(WITH_TOOLS) POOLS_TALOS=real go test -count=1 -parallel 2 -timeout 2h -v ./test/e2e -run '^TestWorkers$$'
+	$(WITH_TOOLS) POOLS_TALOS=real go test -count=1 -timeout 1h -v ./pkg/internal/enginetest -run '^TestHandOver$$'
 
 test-talos-controlplane: build talos ## Run the control plane's cases on real Talos in QEMU, as root
 	$(WITH_TOOLS) POOLS_TALOS=real go test -count=1 -parallel 1 -timeout 2h -v ./test/e2e -run '^TestControlPlane$$'

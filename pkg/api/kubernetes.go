@@ -85,7 +85,9 @@ func (k Kubernetes) ManifestsHash() string {
 type Manifest struct {
 	// File is relative to the cluster directory.
 	File string
-	// Objects are in file order, with lists unpacked. Each has an apiVersion, a kind and a name.
+	// Text is the file as it is stored.
+	Text string
+	// Objects are in file order, with lists unpacked and without their secrets. Each has an apiVersion, a kind and a name.
 	Objects []map[string]any
 }
 

@@ -73,3 +73,17 @@ type HistoryEntry struct {
 	Version string   `json:"version"`
 	Steps   []string `json:"steps"`
 }
+
+// A Recipient is one item of secrets recipients -o json.
+type Recipient struct {
+	Recipient string `json:"recipient"`
+	// Type is SOPS's word for the kind of key, such as "age" or "kms".
+	Type string `json:"type"`
+	// Files are those that it opens. Named is false if .sops.yaml does not give it one of them.
+	Files []string `json:"files"`
+	Named bool     `json:"named"`
+	// Commit gave it the first of the files. It is empty while that is not committed.
+	Commit string    `json:"commit"`
+	Time   time.Time `json:"time,omitzero"`
+	Author string    `json:"author"`
+}

@@ -15,11 +15,15 @@ type Snapshot struct {
 	Cluster string `json:"cluster"`
 	// Identity is the hash of the cluster's id that its machines are marked with.
 	Identity string `json:"identity"`
+	// Keys is set once the identity has been rotated.
+	Keys Keys `json:"keys,omitzero"`
 	// Contract is the Talos version whose defaults machine configs are made with.
 	Contract     string `json:"contract,omitempty"`
 	Bootstrapped bool   `json:"bootstrapped"`
 	// Manifests is the hash of kubernetes.manifests as they were at the bootstrap.
 	Manifests string `json:"manifests,omitempty"`
+	// ManifestSecrets are as a pool's Digests, for the ciphertext of the secrets in those manifests.
+	ManifestSecrets map[string]string `json:"manifest_secrets,omitempty"`
 	// Addons holds the version and settings of each add-on that is applied.
 	Addons map[string]string `json:"addons,omitempty"`
 	// Blocks pins each worker pool of a managed network to its block of addresses, counted from 0.
@@ -37,6 +41,13 @@ type Snapshot struct {
 	// Pools has those of cluster.yaml, and those that have left it and still have machines.
 	Pools    map[string]SnapshotPool `json:"pools,omitempty"`
 	Machines []SnapshotMachine       `json:"machines"`
+}
+
+// Keys tell the identity that the machines have from one that it had before a rotation.
+type Keys struct {
+	// Serial rises with every phase of a rotation.
+	Serial int    `json:"serial"`
+	Digest string `json:"digest"`
 }
 
 // A SnapshotPool holds a pool's last settings, which go on holding once it has left cluster.yaml.

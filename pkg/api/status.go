@@ -106,6 +106,10 @@ type ClusterStatus struct {
 	DiskEncryption bool          `json:"diskEncryption"`
 	Encryption     Encryption    `json:"encryption"`
 	Certificates   []Certificate `json:"certificates"`
+	// KeysAtProvider names the machines whose user data may hold the cluster's keys.
+	KeysAtProvider []string `json:"keysAtProvider,omitempty"`
+	// Warnings say who can read secrets and should not, with the remedy.
+	Warnings []string `json:"warnings,omitempty"`
 	// Problems say why the cluster is not ready.
 	Problems []string `json:"problems"`
 }

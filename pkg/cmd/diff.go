@@ -45,7 +45,7 @@ func showDiff(ctx context.Context, a *app, command plan.Command) (differs bool, 
 	if err != nil {
 		return false, err
 	}
-	diffs, err := render.Diff(p.Directory, p.Plan)
+	diffs, err := render.Diff(ctx, p.Directory, p.Plan)
 	if err != nil {
 		return false, err
 	}

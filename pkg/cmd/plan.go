@@ -82,7 +82,7 @@ func (a *app) plan(ctx context.Context, command plan.Command, output planOutput)
 	var text bytes.Buffer
 	request, _ := command.Request.(plan.Apply)
 	saved := api.SavedPlan{Format: api.Format, Plan: public, Reboot: request.Reboot, Pools: request.Pools, DeleteLocalData: command.DeleteLocalData}
-	if err := printJSON(a.console.Writer(&text), saved); err != nil {
+	if err := printJSON(&text, saved); err != nil {
 		return err
 	}
 	if err := atomicfile.Write(output.file, text.Bytes(), atomicfile.Usual); err != nil {

@@ -31,7 +31,7 @@ Secrets are masked, and no key is needed, unless --show-secrets is given.`,
 			if err != nil {
 				return err
 			}
-			configs, err := render.Configs(d, nodes, showSecrets)
+			configs, err := render.Configs(cmd.Context(), d, nodes, showSecrets)
 			if err != nil {
 				return err
 			}

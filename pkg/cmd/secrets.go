@@ -13,7 +13,7 @@ import (
 func secretsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "secrets",
-		Short:   "Change the encrypted credentials, and who can read them",
+		Short:   "Change the credentials, the cluster's keys, and who can read them",
 		Example: "  kubectl pools secrets set proxmox.token_secret",
 		Args:    noPrivateKey(takes(0, 0)),
 		RunE:    needsVerb,
@@ -21,6 +21,9 @@ func secretsCommand(a *app) *cobra.Command {
 	cmd.AddCommand(a.secretsSetCommand(), secretsEditCommand(a), addRecipientCommand(a), removeRecipientCommand(a), rotateCommand(a))
 	for _, verb := range cmd.Commands() {
 		a.addCommitFlags(verb)
+	}
+	cmd.AddCommand(recipientsCommand(a), rotateIdentityCommand(a), offboardCommand(a))
+	for _, verb := range cmd.Commands() {
 		verb.Args = noPrivateKey(verb.Args)
 	}
 	// A PEM key starts with dashes, so it is quoted as a bad flag.

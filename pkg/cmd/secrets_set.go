@@ -36,17 +36,25 @@ func (a *app) secretsSetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.console.Hide(value)
+			if !config.IsPublicSetting(key) {
+				a.console.Hide(value)
+			}
 			err = a.changeSecrets(cmd, args, func(store secrets.Store) (secrets.Change, error) {
 				return changeCredentials(store.SetCredential(key, value))
 			})
 			// What is refused as a key may be the secret, and is not repeated.
-			if warning := keyWarning(key); err == nil && warning != "" {
+			if warning := keyWarning(key); err == nil && warning != "" && !a.refersTo(cmd.Context(), key) {
 				a.console.Warn(warning)
 			}
 			return err
 		},
 	}
+}
+
+// refersTo passes over a cluster.yaml that does not load, which the next plan reports.
+func (a *app) refersTo(ctx context.Context, key string) bool {
+	d, err := a.open(ctx)
+	return err == nil && slices.ContainsFunc(d.File.References, func(r config.Reference) bool { return r.Key == key })
 }
 
 func (a *app) readSecret(ctx context.Context, key string) (_ string, err error) {
@@ -57,6 +65,10 @@ func (a *app) readSecret(ctx context.Context, key string) (_ string, err error) 
 		value, err = io.ReadAll(io.LimitReader(a.console.Raw.In, maxSecretSize+1))
 	}
 	text := strings.TrimRight(string(value), "\r\n")
+	if strings.Contains(text, "\n") {
+		// It is a file, such as an SSH key, which may need its last line break.
+		text = string(value)
+	}
 	switch {
 	case err != nil:
 		return "", err
@@ -104,5 +116,5 @@ func keyWarning(key string) string {
 	if nearest := config.Nearest(key, known); nearest != "" {
 		warning += "; did you mean " + nearest + "?"
 	}
-	return warning + "\nhint: rename or remove it with kubectl pools secrets edit"
+	return warning + "\nhint: use it in a patch or a manifest as ${secret:" + key + "}, or rename or remove it with kubectl pools secrets edit"
 }

@@ -40,7 +40,7 @@ provider is down, the addresses are those of the snapshot.`,
 				}
 				return err
 			}
-			path, name, err := talos.MergeTalosconfig(minted, d.IdentityHash[:6])
+			path, name, err := talos.MergeTalosconfig(minted, d.Identity)
 			if err == nil {
 				a.console.Result(fmt.Sprintf("Saved context %s in %s, valid until %s", name, path, expiry(ttl)))
 			}

@@ -19,7 +19,7 @@ func validateCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			warnings, err := d.Check()
+			warnings, err := d.Check(cmd.Context())
 			for _, warning := range warnings {
 				a.console.Warn(warning)
 			}

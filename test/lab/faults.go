@@ -86,7 +86,7 @@ var faults = []fault{
 	{"throttle PERCENT", "answer calls to EC2 with RequestLimitExceeded", on(throttle)},
 	{"no-capacity", "fail launches with InsufficientInstanceCapacity", simply(amazon.NoCapacity)},
 	{"stale-listings DURATION", "leave new instances out of DescribeInstances for this long", lasting(amazon.StaleListings)},
-	{"hold N before|after", "stop the N-th provider or Talos write from now, before or after it takes effect", hold},
+	{"hold N before|after [CALL]", "stop the N-th provider or Talos write from now, or call of that name, before or after it takes effect", hold},
 	{"clear", "lift all lasting faults", func(l *lab, _ []string) error {
 		defer l.gate.clear()
 		l.rack.clear()
@@ -171,6 +171,6 @@ func hold(l *lab, args []string) error {
 	if err != nil || n < 1 || args[1] != "before" && args[1] != "after" {
 		return errors.New("hold takes a number from 1 up, and then before or after")
 	}
-	l.gate.hold(n, args[1] == "after")
+	l.gate.hold(n, args[1] == "after", strings.Join(args[2:], ""))
 	return nil
 }

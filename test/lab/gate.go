@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"sync"
 )
 
@@ -10,17 +11,19 @@ type gate struct {
 	mu sync.Mutex
 	// countdown is the number of writes up to and including the chosen one, or 0.
 	countdown int
-	after     bool
-	held      string
+	// only is how the names of the writes that count begin.
+	only  string
+	after bool
+	held  string
 	// open is closed by clear.
 	open chan struct{}
 }
 
 // hold chooses the n-th write from now, and whether it stops before or after it takes effect.
-func (g *gate) hold(n int, after bool) {
+func (g *gate) hold(n int, after bool, only string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.countdown, g.after = n, after
+	g.countdown, g.after, g.only = n, after, only
 	if g.open == nil {
 		g.open = make(chan struct{})
 	}
@@ -46,8 +49,11 @@ func (g *gate) heldWrite() string {
 // A caller whose ctx has ended when write returns must drop the request.
 func (g *gate) write(ctx context.Context, what string) (served func()) {
 	g.mu.Lock()
-	chosen, after, open := g.countdown == 1, g.after, g.open
-	g.countdown = max(g.countdown-1, 0)
+	counts := strings.HasPrefix(what, g.only)
+	chosen, after, open := counts && g.countdown == 1, g.after, g.open
+	if counts {
+		g.countdown = max(g.countdown-1, 0)
+	}
 	g.mu.Unlock()
 
 	wait := func() {

@@ -97,6 +97,8 @@ type Machine struct {
 	DataDisks []string
 	// Unfinished holds from creation until the provider is told that the node has joined.
 	Unfinished bool
+	// KeysAtProvider means that its user data may hold a config with the cluster's keys.
+	KeysAtProvider bool
 }
 
 // DiskName is the form of Machine.DataDisks. A size of 0 is unknown.

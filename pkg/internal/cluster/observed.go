@@ -26,6 +26,8 @@ type Observed struct {
 	Backup api.Restore
 	// External counts only if cluster.yaml says that the control plane is.
 	External External
+	// Rotation is the identity's. It is known only with the key.
+	Rotation Rotation
 }
 
 // Machine returns the named machine, or nil.
@@ -46,6 +48,8 @@ type Talos struct {
 	Config []byte
 	// NextConfig is the one for the next boot if that is another: one is staged, or the active one is on trial.
 	NextConfig []byte
+	// Phase is that of the keys in Config, and NextPhase that of those for the next boot.
+	Phase, NextPhase Phase
 	// UserVolumes names the volumes that Config makes for workloads.
 	UserVolumes []string
 	// Stage is Talos's word for what it is doing, such as "booting".

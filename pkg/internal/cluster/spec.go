@@ -1,8 +1,6 @@
 package cluster
 
-import (
-	"github.com/kubectl-pools/kubectl-pools/pkg/api"
-)
+import "github.com/kubectl-pools/kubectl-pools/pkg/api"
 
 // An Image is one build of Talos in an Image Factory.
 type Image struct {
@@ -28,6 +26,8 @@ type Spec struct {
 	// Existing is the machine that is to meet the spec, or nil if one must be made. A machine of the
 	// same name that is in the inventory all the same is deleted first.
 	Existing *Machine
+	// Phase is that of the keys in its config.
+	Phase Phase
 }
 
 // Resolved is a Spec with the provider's decisions.
@@ -55,6 +55,9 @@ type Change struct {
 	// Staged means that Ensure has made the change, and only the restart is missing.
 	Staged bool
 }
+
+// ClearUserData is the change of a machine with KeysAtProvider, where the provider can make it during a restart.
+var ClearUserData = Change{Text: "user data without the cluster's keys", Cost: Restart, Staged: true}
 
 // Cost is what it takes to make a Change.
 type Cost int

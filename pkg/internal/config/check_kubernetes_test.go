@@ -114,7 +114,7 @@ func TestManifests(t *testing.T) {
 		t.Error("an object does not change the hash")
 	}
 	for content, want := range map[string]string{
-		"hunter2": "something other than Kubernetes objects", namespace + "sops: {mac: hunter2}": "is encrypted", "{kind: List, items: [hunter2]}": "lacks apiVersion",
+		"hunter2": "something other than Kubernetes objects", "{kind: List, items: [hunter2]}": "lacks apiVersion",
 	} {
 		if _, err := load(content); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gives %v, want %q", content, err, want)

@@ -19,6 +19,10 @@ type decoder struct {
 	read       ReadFile
 	patchFiles map[string][]byte // by path
 	patchTexts map[string]string // by content, so that a patch that many pools share is checked once
+
+	leaks      []Leak
+	leaked     map[Leak]bool
+	references []Reference
 }
 
 var standardTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!map", "!!seq"}

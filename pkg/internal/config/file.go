@@ -13,6 +13,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 )
 
 // FileName is the name of the file that describes a cluster.
@@ -35,6 +36,9 @@ type File struct {
 	Warnings []string
 	// Refusals are why the file may be read, but not applied. They have the same form.
 	Refusals []string
+	// Leaks are what must not be committed, and References what the credentials file must have.
+	Leaks      []Leak
+	References []Reference
 
 	top        *place
 	patchFiles map[string][]byte
@@ -58,13 +62,15 @@ func Parse(source []byte, read ReadFile) (*File, error) {
 		patchFiles: map[string][]byte{},
 	}
 	r := &report{}
-	d := &decoder{report: r, read: read, patchFiles: f.patchFiles, patchTexts: map[string]string{}}
+	d := &decoder{report: r, read: read, patchFiles: f.patchFiles, patchTexts: map[string]string{}, leaked: map[Leak]bool{}}
+	d.noteLeaks(FileName, embedded.PrivateKeys(string(source)))
 	d.decode(document, reflect.ValueOf(f.Cluster).Elem(), f.top)
 	checkCluster(r, f.Cluster, f.top)
 	if len(r.errors) > 0 {
 		return nil, r.err()
 	}
 	f.Warnings, f.Refusals = inFileOrder(r.warnings), inFileOrder(r.refusals)
+	f.Leaks, f.References = d.leaks, d.references
 	return f, nil
 }
 

@@ -14,7 +14,16 @@ import (
 // Load reads and checks the cluster.yaml in dir. root is the top of the repository, or dir itself:
 // no patch file may lie outside it, by way of a symbolic link or otherwise.
 // If dir has no cluster.yaml, the error wraps [fs.ErrNotExist].
-func Load(dir, root string) (*File, error) {
+func Load(dir, root string) (*File, error) { return loadWith(dir, root, func(string, []byte) {}) }
+
+// EncryptedFiles returns the patches and manifests that are encrypted with SOPS, as far as a cluster.yaml with mistakes names them.
+func EncryptedFiles(dir, root string) []string {
+	read := &File{patchFiles: map[string][]byte{}}
+	_, _ = loadWith(dir, root, func(name string, content []byte) { read.patchFiles[name] = content })
+	return read.Encrypted()
+}
+
+func loadWith(dir, root string, seen func(name string, content []byte)) (*File, error) {
 	source, err := readClusterFile(dir)
 	if err != nil {
 		return nil, err
@@ -34,7 +43,9 @@ func Load(dir, root string) (*File, error) {
 		if !filepath.IsLocal(name) {
 			return nil, errors.New("it is outside the repository")
 		}
-		return readLimited(repository.FS(), filepath.ToSlash(name))
+		content, err := readLimited(repository.FS(), filepath.ToSlash(name))
+		seen(path, content)
+		return content, err
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
@@ -33,25 +34,28 @@ func (d *decoder) manifest(n *yaml.Node, at *place) api.Manifest {
 		d.fail(at, "line %d of %s: %s", problem.position.line, name, problem.text)
 		return api.Manifest{}
 	}
-	objects, err := readObjects(content)
+	objects, err := ReadObjects(content)
 	if err != nil {
 		d.fail(at, "%s holds something other than Kubernetes objects; make each document a mapping with apiVersion, kind and metadata", name)
 	} else if len(objects) == 0 {
 		d.fail(at, "%s is empty; fill it in or remove this item", name)
 	}
+	manifest := api.Manifest{File: path.Clean(name), Text: string(content), Objects: objects}
+	d.noteLeaks(manifest.File, embedded.InManifest(manifest.Text))
+	d.noteReferences(manifest.File, manifest.Text, at)
 	for i, content := range objects {
-		switch object := (unstructured.Unstructured{Object: content}); {
-		case object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == "":
+		if object := (unstructured.Unstructured{Object: content}); object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == "" {
 			d.fail(at, "object %d of %s lacks apiVersion, kind or metadata.name; give it all three", i+1, name)
-		case content["sops"] != nil:
-			d.fail(at, "object %d of %s is encrypted, and would be created so; leave it to a tool in the cluster that decrypts it", i+1, name)
+		}
+		if content["sops"] != nil {
+			objects[i] = embedded.MaskObject(content)
 		}
 	}
-	return api.Manifest{File: path.Clean(name), Objects: objects}
+	return manifest
 }
 
-// readObjects reads YAML as kubectl does.
-func readObjects(content []byte) ([]map[string]any, error) {
+// ReadObjects reads YAML as kubectl does.
+func ReadObjects(content []byte) ([]map[string]any, error) {
 	var objects []map[string]any
 	documents := kubeyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(bytes.TrimPrefix(content, []byte(yamledit.ByteOrderMark)))))
 	for {

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/yamledit"
 )
 
@@ -19,12 +20,19 @@ func (d *decoder) patch(n *yaml.Node, at *place) api.Patch {
 	case isEmpty(n):
 	case n.Kind == yaml.MappingNode:
 		patch.Text = d.writtenOut(n, at)
+		d.noteLeaks(FileName, embedded.InInlinePatch(n))
 	case n.Kind != yaml.ScalarNode:
 		d.fail(at, `a patch cannot be a list; give a mapping, a string that holds one, or "@file"`)
 	case strings.HasPrefix(n.Value, "@"):
 		patch.File, patch.Text = d.patchFromFile(strings.TrimSpace(n.Value[1:]), at)
 	default:
 		patch.Text = d.patchText([]byte(n.Value), "the patch", at)
+		if patch.Text != "" {
+			d.noteLeaks(FileName, embedded.Within(n, embedded.InPatch(n.Value)))
+		}
+	}
+	if patch.File == "" {
+		d.noteReferences("", patch.Text, at)
 	}
 	return patch
 }
@@ -38,7 +46,13 @@ func (d *decoder) patchFromFile(name string, at *place) (file, text string) {
 	if !ok {
 		return "", ""
 	}
-	return path.Clean(name), d.patchText(content, name, at)
+	_, seen := d.patchTexts[string(content)]
+	file, text = path.Clean(name), d.patchText(content, name, at)
+	if text != "" && !seen {
+		d.noteLeaks(file, embedded.InPatch(string(content)))
+		d.noteReferences(file, string(content), at)
+	}
+	return file, text
 }
 
 // include returns the file that is named after an @, or records an error.
@@ -60,6 +74,7 @@ func (d *decoder) include(name, example string, at *place) (content []byte, ok b
 		return nil, false
 	}
 	d.patchFiles[name] = content
+	d.noteLeaks(path.Clean(name), embedded.PrivateKeys(string(content)))
 	return content, true
 }
 

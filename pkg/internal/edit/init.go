@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
@@ -67,6 +68,14 @@ func Init(ctx context.Context, s store.Store, name, command string, starter, ide
 	case err == nil:
 		starter, c.Include = existing.Source, existing.Included()
 	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	default:
+		// An import may have placeholders still, and then is looked at for private keys alone.
+		if existing, err = config.Parse(starter, nil); err != nil {
+			existing = &config.File{Cluster: &api.Cluster{Name: name}, Leaks: config.PrivateKeys(config.FileName, starter)}
+		}
+	}
+	if err := checkCommit(ctx, load.Directory{Store: s, Repo: r, File: existing, Cluster: existing.Cluster}); err != nil {
 		return err
 	}
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
@@ -28,6 +29,9 @@ func Pause(ctx context.Context, s store.Store, verb string, pools []string, paus
 	}
 	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Cluster != d.Cluster.Name {
 		return hint.With(fmt.Errorf("a live cluster cannot be renamed from %s to %s", d.Snapshot.Cluster, d.Cluster.Name), "nothing was changed; change the name back")
+	}
+	if err := checkCommit(ctx, d); err != nil {
+		return err
 	}
 	file := d.File
 	for _, pool := range pools {
@@ -67,4 +71,17 @@ func Scale(d load.Directory, request plan.Scale) (string, error) {
 		d.Report.Warn(warning)
 	}
 	return in.Subject, atomicfile.Write(filepath.Join(d.Dir, config.FileName), in.File.Source, atomicfile.Usual)
+}
+
+// checkCommit does for a command with no plan what a plan does about the files that it commits.
+func checkCommit(ctx context.Context, d load.Directory) error {
+	warnings, refusals := d.Leaks(ctx)
+	if len(refusals) > 0 {
+		return &plan.RefusedError{Refusals: refusals}
+	}
+	additions, err := d.Additions(ctx)
+	for _, warning := range slices.Concat(warnings, additions) {
+		d.Report.Warn(warning)
+	}
+	return err
 }

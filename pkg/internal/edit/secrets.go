@@ -4,7 +4,9 @@ package edit
 import (
 	"context"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
@@ -23,7 +25,7 @@ func Secrets(ctx context.Context, s store.Store, command string, change func(sec
 	if err != nil {
 		return err
 	}
-	c, err := change(secrets.Store{Dir: s.Dir, Root: lock.Repo.Root()})
+	c, err := change(secretsOf(s, lock.Repo))
 	if err != nil {
 		return err
 	}
@@ -54,4 +56,33 @@ func ScratchCredentials(ctx context.Context, s store.Store, command string) (*se
 	}
 	defer lock.Release(ctx)
 	return secrets.Store{Dir: s.Dir, Root: lock.Repo.Root()}.NewScratch(s.Report.Hide)
+}
+
+// secretsOf finds the encrypted patches and manifests even while cluster.yaml has mistakes.
+func secretsOf(s store.Store, r ports.Repository) secrets.Store {
+	return secrets.Store{Dir: s.Dir, Root: r.Root(), Others: config.EncryptedFiles(s.Dir, r.Root())}
+}
+
+// Recipients returns who can decrypt, and since when. It needs no key.
+func Recipients(ctx context.Context, s store.Store) ([]api.Recipient, error) {
+	r, err := s.Open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	readers, err := secretsOf(s, r).Readers()
+	if err != nil {
+		return nil, err
+	}
+	recipients := []api.Recipient{}
+	for _, reader := range readers {
+		since, err := store.ReaderSince(ctx, r, reader.Files[0], reader.Recipient)
+		if err != nil {
+			return nil, err
+		}
+		recipients = append(recipients, api.Recipient{
+			Recipient: string(reader.Recipient), Type: reader.Type, Files: reader.Files, Named: len(reader.Unnamed) == 0,
+			Commit: since.Hash, Time: since.Time, Author: since.Author,
+		})
+	}
+	return recipients, nil
 }

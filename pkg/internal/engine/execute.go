@@ -75,23 +75,38 @@ func (r run) converge(ctx context.Context, now progress) (_ progress, err error)
 		if err := r.lock.claimPlan(now.Plan); err != nil {
 			return now, err
 		}
-		now, err = r.executePlan(ctx, now)
-		if err == nil && now.Postponed == "" {
-			now = now.finished()
+		carryOut := r.executeAndObserve
+		if now.Rotates {
+			carryOut = r.rotate
 		}
-		if ctx.Err() != nil {
-			return now, context.Cause(ctx)
+		now, err = carryOut(ctx, now)
+		if err != nil {
+			return now, err
 		}
-		var failed error
-		now, failed = r.observeAgain(ctx, now)
-		if err != nil || failed != nil {
-			return now, errors.Join(err, failed)
+		if now.Rotates && len(approved.Later) > 0 {
+			// The first plan has cleared the way for it.
+			now, err = r.rotate(ctx, now)
+			if err != nil {
+				return now, err
+			}
 		}
 		if len(now.Waves) > 0 && (pass > 1 || plan.NeedsMoreConsent(approved, now.Plan) || len(now.Refusals) > 0) {
 			return now, hint.With(fmt.Errorf("more has come up that the plan did not show: %s", now.Summary()), "run the same command again")
 		}
 	}
 	return now, nil
+}
+
+func (r run) executeAndObserve(ctx context.Context, now progress) (progress, error) {
+	now, err := r.executePlan(ctx, now)
+	if err == nil && now.Postponed == "" {
+		now = now.finished()
+	}
+	if ctx.Err() != nil {
+		return now, context.Cause(ctx)
+	}
+	now, failed := r.observeAgain(ctx, now)
+	return now, errors.Join(err, failed)
 }
 
 // executePlan runs the waves in order. After a failure it lets the steps under way end, and starts no others.

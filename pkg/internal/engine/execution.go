@@ -46,8 +46,10 @@ func (r run) newExecution(now progress) *execution {
 		ReadyTimeout: r.ReadyTimeout, Healing: r.Unattended != nil, Replacing: plan.Is[plan.Replace](now.Input.Request),
 	}
 	if now.Operation.CreateManifests {
-		e.nodes.Manifests = d.Cluster.Kubernetes.Manifests
+		// The plan has read them.
+		e.nodes.Objects, _ = d.Objects()
 	}
+	e.nodes.KubernetesCA = d.Identity.KubernetesCA()
 	e.nodes.Bootstrapped.Store(now.Input.Bootstrapped())
 	for _, node := range now.Membership[0].Members {
 		e.nodes.InitialControlPlanes = append(e.nodes.InitialControlPlanes, node.Name)
@@ -169,6 +171,8 @@ func (e *execution) protectEtcd(ctx context.Context, wave int) error {
 		if l.Talos.Etcd(ctx, l.Fleet.ControlPlanes()).Known {
 			return hint.With(errors.New("etcd has come back since the plan was made, so no control plane was deleted"), "see kubectl pools status")
 		}
+	case first.BackUp:
+		return etcd.BackUpForRotation(ctx, e.Directory, l.Fleet.Machines())
 	case first.Work == plan.Recover:
 		l.Backup = func(use func(io.Reader) error) error {
 			return etcd.Read(ctx, e.Directory, restore.File, func(plain io.Reader, _ secrets.BackupLabel) error { return use(plain) })

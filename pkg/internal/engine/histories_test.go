@@ -58,9 +58,14 @@ var anyAction = rapid.Custom(func(t *rapid.T) action {
 		a.DeleteLocalData, a.Retries, a.Fault = rapid.Bool().Draw(t, "flag"), rapid.IntRange(0, 2).Draw(t, "retries"), evenly(t, faults)
 	}
 	if a.Fault != "" {
-		a.At, a.On = rapid.IntRange(1, 24).Draw(t, "write"), evenly(t, []string{"", "", "", "drain", "drain", "delete", "ensure", "configure", "reboot"})
+		a.At, a.On = rapid.IntRange(1, 24).Draw(t, "write"), evenly(t, []string{"", "", "", "drain", "drain", "delete", "ensure", "configure", "reboot", "commit"})
 	}
-	if a.On != "" {
+	switch isLong := a.Kind == "offboard" || a.Kind == "rotate the identity"; {
+	case isLong && a.On == "":
+		a.At += 24 * (a.A % 4)
+	case isLong:
+		a.At = 1 + a.At%8
+	case a.On != "":
 		a.At = 1 + a.At%2
 	}
 	if a.Fault == enginetest.Befalls {
@@ -102,6 +107,7 @@ func play(t *testing.T, controlPlanes int, pace uint64, history []action) (w *en
 	synctest.Test(t, func(t *testing.T) {
 		p := newPlayer(t, pace, "controlplane.count", fmt.Sprint(controlPlanes))
 		w = p.World
+		w.Platform.KeepsUserData = pace%3 == 1
 		if history[0].Kind != "apply" {
 			_ = p.run(action{}, applyCommand())
 		}

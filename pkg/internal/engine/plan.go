@@ -3,7 +3,10 @@ package engine
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"slices"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/etcd"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
@@ -21,6 +24,17 @@ type Planned struct {
 	View      *observe.View
 	// Diffs are those that must be seen before consenting.
 	Diffs []string
+}
+
+// Public masks the plan's messages, which may quote Talos or a provider.
+func (p Planned) Public() api.Plan {
+	public := p.Plan.Public()
+	for _, messages := range [][]string{public.Warnings, public.Refusals} {
+		for i, message := range messages {
+			messages[i] = p.Directory.Report.Mask(message)
+		}
+	}
+	return public
 }
 
 // Show reports the plan.
@@ -49,8 +63,15 @@ func (r run) plan(ctx context.Context, d load.Directory, command plan.Command) (
 		return none, err
 	}
 	d = following(d, in)
-	warnings, err := d.Check()
+	warnings, err := d.Check(ctx)
 	if err != nil {
+		return none, err
+	}
+	additions, err := d.Additions(ctx)
+	if err != nil {
+		return none, err
+	}
+	if in.Request, err = withReader(ctx, d, in.Request); err != nil {
 		return none, err
 	}
 	d, v, err := r.observe(ctx, d, command)
@@ -68,7 +89,7 @@ func (r run) plan(ctx context.Context, d load.Directory, command plan.Command) (
 	if err != nil {
 		return none, err
 	}
-	return review(ctx, p, warnings)
+	return review(ctx, p, append(warnings, additions...))
 }
 
 // following returns the directory with what a request has changed.
@@ -91,6 +112,7 @@ func (r run) observe(ctx context.Context, d load.Directory, command plan.Command
 	if err != nil {
 		return d, nil, err
 	}
+	d.Rotating = d.Rotating || plan.Is[plan.Rotate](command.Request)
 	if adopt, is := command.Request.(plan.Adopt); is {
 		v, err = observe.Adopted(ctx, d, adopt.Nodes)
 		return d, v, err
@@ -134,13 +156,20 @@ func review(ctx context.Context, p Planned, warnings []string) (Planned, error) 
 	checks.Warnings = warnings
 	p.Review(checks)
 	if plan.Is[plan.Adopt](p.Input.Request) {
-		p.Diffs, err = render.Diff(p.Directory, p.Plan)
+		p.Diffs, err = render.Diff(ctx, p.Directory, p.Plan)
 	}
 	if err != nil || plan.Is[plan.Destroy](p.Input.Request) {
 		return p, err
 	}
-	endpoint := p.Input.Endpoint()
+	endpoint, secrets := p.Input.Endpoint(), map[string][]byte{}
 	return p, p.Sign(func(step plan.Step) ([]byte, error) {
-		return p.Directory.Redacted.Render(step.Want, step.Kubernetes, endpoint)
+		machineConfig, err := p.Directory.Redacted.Render(step.Want, step.Kubernetes, endpoint)
+		if _, known := secrets[step.Pool]; !known {
+			secrets[step.Pool] = nil
+			if found := p.Directory.PatchSecrets(step.Settings); len(found) > 0 {
+				secrets[step.Pool] = fmt.Append(nil, found)
+			}
+		}
+		return slices.Concat(machineConfig, secrets[step.Pool]), err
 	})
 }

@@ -83,6 +83,12 @@ func restoreCommand(file string) plan.Command {
 	return command(plan.Restore{File: file}, "etcd", "restore", "backup")
 }
 
+func rotateCommand() plan.Command { return command(plan.Rotate{}, "secrets", "rotate-identity") }
+
+func offboardCommand() plan.Command {
+	return command(plan.Rotate{Leaving: string(enginetest.Leaver)}, "secrets", "offboard", "KEY")
+}
+
 var commands = map[string]func(*player, action) plan.Command{
 	"apply":          func(*player, action) plan.Command { return applyCommand() },
 	"apply --reboot": func(*player, action) plan.Command { return command(plan.Apply{Reboot: true}, "apply", "--reboot") },
@@ -111,7 +117,9 @@ var commands = map[string]func(*player, action) plan.Command{
 		revision := fmt.Sprint("HEAD~", a.B+1)
 		return command(plan.Rollback{Revision: revision}, "rollback", revision)
 	},
-	"destroy": func(*player, action) plan.Command { return command(plan.Destroy{}, "destroy") },
+	"rotate the identity": func(*player, action) plan.Command { return rotateCommand() },
+	"offboard":            func(*player, action) plan.Command { return offboardCommand() },
+	"destroy":             func(*player, action) plan.Command { return command(plan.Destroy{}, "destroy") },
 }
 
 // edits return pairs of keys and values. n is new each time. The operator then pushes or applies the file.
@@ -130,6 +138,9 @@ var edits = map[string]func(a action, n int) []string{
 	"Kubernetes":                func(action, int) []string { return []string{"kubernetes.version", "v1.33.5"} },
 	"patch":                     func(a action, n int) []string { return patch(a, fmt.Sprintf("sysctls: {vm.swappiness: '%d'}", n)) },
 	"patch that takes a reboot": func(a action, n int) []string { return patch(a, fmt.Sprintf("env: {MARK: m%d}", n)) },
+	"patch with a secret": func(a action, n int) []string {
+		return patch(a, fmt.Sprintf("registries: {config: {r%d.invalid: {auth: {username: u, password: '${secret:proxmox.token_secret}'}}}}", n))
+	},
 	"patch that Talos reports": func(a action, n int) []string {
 		return patch(a, fmt.Sprintf("sysctls: {kernel.core_pattern: %s-%d}", enginetest.Crash, n))
 	},
@@ -277,11 +288,27 @@ func (p *player) run(a action, command plan.Command) (err error) {
 		if apply, is := command.Request.(plan.Apply); is && err == nil && len(apply.Pools) == 0 && !process.Struck && !p.unsettled {
 			p.checkInEffect(p.clone(a), command)
 		}
+		if rotate, is := command.Request.(plan.Rotate); is && err == nil {
+			p.checkLockedOut(rotate)
+		}
 		if err == nil {
 			break
 		}
 	}
 	return err
+}
+
+// checkLockedOut follows a rotation that has succeeded.
+func (p *player) checkLockedOut(rotate plan.Rotate) {
+	p.Change(func() {
+		open := p.OpenToFirstKeys()
+		if rotate.Leaving != "" {
+			open = p.OpenToLeaver()
+		}
+		if len(open) > 0 {
+			p.Violate(7, "the old keys still open %v", open)
+		}
+	})
 }
 
 // checkInEffect follows an apply that has succeeded.

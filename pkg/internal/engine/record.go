@@ -37,13 +37,19 @@ func (r run) recordIntent(ctx context.Context, p Planned) (now progress, err err
 	now.Directory.Operation = p.Intent()
 	c := newCommit(p, api.Unfinished)
 	c.Subject = "begin " + c.Subject
-	for _, step := range p.Steps() {
+	for _, step := range slices.Concat(p.Steps(), p.Later) {
 		c.Lines = append(c.Lines, plan.Line(step.Step))
 		c.DeletesLocalData = c.DeletesLocalData || len(step.LocalData) > 0 && step.Settings.LocalData != api.LocalDataDiscard
 	}
 	defer r.lock.shared.takeTurn()()
 	if err := addInputs(&c, p.Directory); err != nil {
 		return now, err
+	}
+	// With the intent, so that apply can finish the job from the first commit on.
+	if advances(p.Plan) {
+		if err := addIdentity(&c, p); err != nil {
+			return now, err
+		}
 	}
 	state, err := r.lock.merged(ctx, now.Directory, p.Input.Scope)
 	if err == nil {
@@ -110,7 +116,7 @@ func resultCommit(approved Planned, now progress, failure error, interrupted boo
 		c.Result = api.Interrupted
 	default:
 		cause, _, _ := strings.Cut(failure.Error(), "\n")
-		c.Result, c.Lines = api.Failed, append(c.Lines, "", "Stopped by "+cause)
+		c.Result, c.Lines = api.Failed, append(c.Lines, "", "Stopped by "+now.Directory.Report.Mask(cause))
 	}
 	c.Subject += " [" + string(c.Result) + "]"
 	return c

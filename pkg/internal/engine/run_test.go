@@ -135,7 +135,7 @@ func TestRuns(t *testing.T) {
 		p.expect(applyCommand(), "addon/csi updated")
 		wanted = nil
 		p.expect(applyCommand(), "update csi")
-		if trace := p.Trace(); strings.Count(trace, "create manifests") != 1 || !strings.Contains(trace, "first: delete csi") {
+		if trace := p.Trace(); strings.Count(trace, "create first.yaml") != 1 || !strings.Contains(trace, "first: delete csi") {
 			p.t.Error("the manifests are not created once, or the add-on stays")
 		}
 	})

@@ -88,7 +88,7 @@ func waveError(wave []plan.Step, errs []error) error {
 }
 
 func subjectOf(step plan.Step) string {
-	if step.Work == plan.Share || step.IsAddon() {
+	if !step.OfNode() {
 		return step.Node
 	}
 	return "node/" + step.Node

@@ -218,6 +218,23 @@ func (r repository) ClusterLog(_ context.Context, name string, keep func(repo.Co
 	return found, nil
 }
 
+func (r repository) FileLog(_ context.Context, name string) (found []repo.Commit, _ error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for n := r.clone.head; n > 0; n-- {
+		if !bytes.Equal(r.tree(n)[name], r.tree(n - 1)[name]) {
+			found = append(found, r.remote.commits[n-1].Commit)
+		}
+	}
+	return found, nil
+}
+
+func (r repository) Untracked(_ context.Context, names []string) ([]string, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return r.tree(r.clone.head)[name] != nil || r.clone.Read(name) == nil }), nil
+}
+
 func (r repository) Record(ctx context.Context, change repo.Change) (recorded repo.Recorded, err error) {
 	ctx = context.WithoutCancel(ctx)
 	files, differs := map[string][]byte{}, change.Always

@@ -106,7 +106,7 @@ func (p *Process) judgeChange(m *Machine) {
 	if p.Unjudged {
 		return
 	}
-	if m.Mark.Identity != identity().Hash() {
+	if m.Mark.Identity != identityHash() {
 		p.Violate(1, "%s is not ours, and is changed", m.Name)
 	}
 	if p.held == nil || p.held.lost.IsZero() && p.remote.lock != p.held || !p.held.lost.IsZero() && time.Since(p.held.lost) > 2*notice {
@@ -130,7 +130,7 @@ func (p *Process) judgeChange(m *Machine) {
 }
 
 func (p *Process) judgeTarget(target kube.Target) {
-	if !bytes.Equal(target.CA, identity().KubernetesCA()) || target.Identity != identity().Hash() {
+	if !bytes.Equal(target.EveryCA[0], nthGeneration(0).identity.KubernetesCA()) || target.Identity != identityHash() {
 		p.Violate(3, "Kubernetes is reached without the means to know it")
 	}
 }
@@ -281,7 +281,7 @@ func (p *Process) judgeCommit(c repo.Commit, files map[string][]byte) {
 }
 
 func (p *Process) judgeText(where, text string) {
-	if slices.ContainsFunc(secretValues(), func(secret string) bool { return secret != "" && strings.Contains(text, secret) }) {
+	if p.holdsSecret(text) {
 		p.Violate(8, "%s holds a secret", where)
 	}
 }

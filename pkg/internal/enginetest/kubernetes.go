@@ -37,7 +37,7 @@ func (k kubeconfig) Connect(ctx context.Context, target kube.Target) (ports.Conn
 
 func (k kubeconfig) Mint(_ context.Context, target kube.Target, server string) (ports.Connection, error) {
 	k.Change(func() { k.judgeTarget(target) })
-	return ports.Connection{Kubernetes: kubernetes(k), Context: kube.Minted, Server: server, Own: true}, nil
+	return ports.Connection{Kubernetes: kubernetes{k.Process, kubernetesClient(target)}, Context: kube.Minted, Server: server, Own: true}, nil
 }
 
 func (kubeconfig) Merge(kube.Target, string, time.Duration) (string, bool, error) {
@@ -45,12 +45,18 @@ func (kubeconfig) Merge(kube.Target, string, time.Duration) (string, bool, error
 }
 func (kubeconfig) Forget(kube.Target) error { return nil }
 
-type kubernetes struct{ *Process }
+type kubernetes struct {
+	*Process
+	client trust
+}
 
 func (k kubernetes) once(ctx context.Context, name string, answer func()) error {
 	return k.read(ctx, name, func() error {
 		if !k.HasQuorum() {
 			return errAPIDown
+		}
+		if !k.client.meets(k.apiServer()) {
+			return errors.New("the API refuses the certificate, or has an unknown one")
 		}
 		answer()
 		return nil
@@ -261,8 +267,44 @@ func (k kubernetes) Checker(context.Context, api.WaitFor) (func(context.Context)
 	}, nil
 }
 
-func (k kubernetes) CreateManifests(ctx context.Context, _ []map[string]any) error {
-	return k.tell(ctx, "create manifests", func() error { return nil })
+func (k kubernetes) CreateObject(ctx context.Context, o cluster.Object) error {
+	return k.tell(ctx, "create "+o.File, func() error {
+		if k.objects[o.File] == nil {
+			k.objects[o.File] = o.Digests
+		}
+		return nil
+	})
+}
+
+func (k kubernetes) UpdateSecrets(ctx context.Context, o cluster.Object) error {
+	return k.tell(ctx, "update "+o.File, func() error {
+		k.objects[o.File] = o.Digests
+		return nil
+	})
+}
+
+func (k kubernetes) ChangedSecrets(ctx context.Context, objects []cluster.Object) ([][]string, error) {
+	changed := make([][]string, len(objects))
+	return changed, k.once(ctx, "get the objects", func() {
+		for i, o := range objects {
+			for name, digest := range o.Digests {
+				if have := k.objects[o.File]; have != nil && have[name] != digest {
+					changed[i] = append(changed[i], name)
+				}
+			}
+		}
+	})
+}
+
+func (k kubernetes) PublishCAs(ctx context.Context, _ []byte) error {
+	return k.tell(ctx, "publish the CAs", func() error { return nil })
+}
+
+func (k kubernetes) Retire(ctx context.Context, retired cluster.Retired) ([]kube.Workload, error) {
+	return []kube.Workload{{Kind: "DaemonSet", Namespace: "kube-system", Name: "kube-flannel"}}, k.tell(ctx, "retire the old keys", func() error {
+		maps.DeleteFunc(k.bootstrapTokens, func(token string, _ bool) bool { return slices.Contains(retired.TokenIDs, token[:6]) })
+		return nil
+	})
 }
 
 func (k kubernetes) ApplyManifests(ctx context.Context, _ []map[string]any) ([]kube.Workload, []string, error) {

@@ -89,11 +89,13 @@ func (p *Process) Store() store.Store {
 		Provider: func(c *api.Cluster, _ string, owner cluster.Owner, _ provider.Credentials, _ ports.Talos) (provider.Mixed, provider.Platform) {
 			return provider.Mixed{Made: &infrastructure{p, c, owner}, Listed: noneListed{}}, p.Platform
 		},
-		Talos:      func(*talos.Identity) (ports.Talos, error) { return talosAPI{p}, nil },
-		Factory:    func(string) ports.Factory { return factory{p} },
-		Secrets:    func(secrets.Store) ports.Secrets { return plainSecrets{} },
-		Renderer:   newRenderer,
-		Kubeconfig: kubeconfig{p},
+		Talos:       func(id *talos.Identity) (ports.Talos, error) { return talosAPI{p, talosClient(id)}, nil },
+		NewIdentity: p.newIdentity,
+		Person:      func(string) string { return p.clone.name },
+		Factory:     func(string) ports.Factory { return factory{p} },
+		Secrets:     func(s secrets.Store) ports.Secrets { return cachedSecrets{s} },
+		Renderer:    newRenderer,
+		Kubeconfig:  kubeconfig{p},
 	}}
 }
 
@@ -202,6 +204,7 @@ func (p *Process) ShowPlan(shown api.Plan, _ string) {
 		for _, step := range shown.Steps {
 			p.Logf("  plan: %s", plan.Line(step))
 		}
+		p.judgeText("a plan", fmt.Sprint(shown))
 		p.noteRequest(shown)
 	})
 	p.say(strings.Join(shown.Warnings, "\n"))

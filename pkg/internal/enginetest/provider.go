@@ -138,6 +138,9 @@ func (i *infrastructure) Ensure(ctx context.Context, want cluster.Resolved, text
 func (i *infrastructure) create(want cluster.Resolved, text []byte) *Machine {
 	m := i.AddForeign(want.Name)
 	m.Mark, m.Power, m.Unfinished, m.image, m.config = want.Mark, cluster.Stopped, true, want.Image, parseConfig(text)
+	if i.Platform.KeepsUserData {
+		i.judgeText("the user data of "+m.Name, string(text))
+	}
 	if i.StockImage {
 		m.image.Schematic = "stock"
 	}

@@ -1,13 +1,21 @@
 package enginetest
 
 import (
+	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"filippo.io/age"
+	talosconfig "github.com/siderolabs/talos/pkg/machinery/config"
+	talossecrets "github.com/siderolabs/talos/pkg/machinery/config/generate/secrets"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
@@ -26,38 +34,101 @@ func Main(m *testing.M) int {
 	}
 	// A history makes much garbage, and keeps little.
 	debug.SetGCPercent(800)
-	// Outside any bubble, so that the certificates are of today.
-	secretFiles()
 	return m.Run()
 }
 
-// plainSecrets has what the secret files hold, which no history changes.
-type plainSecrets struct{}
+// Leaver is a second recipient of the secrets.
+var Leaver = secrets.Recipient(must(age.GenerateX25519Identity()).Recipient().String())
 
-func (plainSecrets) Decrypt(string) ([]byte, error) { return plainIdentity(), nil }
-func (plainSecrets) Credentials() (map[string]string, error) {
+// decrypted keeps what SOPS has made of each file, since most runs read the same ones.
+var decrypted sync.Map
+
+type cachedSecrets struct{ secrets.Store }
+
+func (s cachedSecrets) Decrypt(name string) ([]byte, error) {
+	text, err := os.ReadFile(filepath.Join(s.Dir, name))
+	if err != nil {
+		return nil, err
+	}
+	return decrypt(text), nil
+}
+
+func decrypt(text []byte) []byte {
+	return memo(&decrypted, string(text), func() []byte { return []byte(must(secrets.Store{}.DecryptText("a secret file", string(text)))) })
+}
+
+// Credentials are the same in every history.
+func (cachedSecrets) Credentials() (map[string]string, error) {
 	return map[string]string{"proxmox.token_secret": token}, nil
 }
 
-var home string
+func memo[T any](known *sync.Map, key any, compute func() T) T {
+	value, is := known.Load(key)
+	if !is {
+		value, _ = known.LoadOrStore(key, compute())
+	}
+	return value.(T)
+}
 
-var plainIdentity = sync.OnceValue(func() []byte { return must(talos.GenerateIdentity()) })
+var (
+	home  string
+	today = time.Now()
+	// generations has the nth identity of every world.
+	generations sync.Map
+)
 
-var identity = sync.OnceValue(func() *talos.Identity { return must(talos.ParseIdentity(plainIdentity())) })
+type generation struct {
+	plain    []byte
+	identity *talos.Identity
+	values   []string
+}
 
-var secretValues = sync.OnceValue(func() []string { return append(identity().SecretValues(), token) })
+// nthGeneration goes by a Talos that makes no RSA key, which takes a second.
+func nthGeneration(n int) generation {
+	return memo(&generations, n, func() generation {
+		plain := must(yaml.Marshal(must(talossecrets.NewBundle(talossecrets.NewFixedClock(today), talosconfig.TalosVersion1_6))))
+		id := must(talos.ParseIdentity(plain))
+		return generation{plain, id, id.SecretValues()}
+	})
+}
 
-// secretFiles are made once, since an identity takes a second.
+var identityHash = sync.OnceValue(func() string { return nthGeneration(0).identity.Hash() })
+
+func (w *World) newIdentity() (plain []byte, _ error) {
+	w.Change(func() {
+		w.generation++
+		plain = nthGeneration(w.generation).plain
+	})
+	return plain, nil
+}
+
+// holdsSecret knows the token, and all keys that the world has had.
+func (w *World) holdsSecret(text string) bool {
+	for n := range w.generation + 1 {
+		if slices.ContainsFunc(nthGeneration(n).values, func(secret string) bool { return secret != "" && strings.Contains(text, secret) }) {
+			return true
+		}
+	}
+	return strings.Contains(text, token)
+}
+
 var secretFiles = sync.OnceValue(func() map[string][]byte {
 	s := secrets.Store{Dir: home, Root: home}
-	files, _, err := s.Init(plainIdentity())
-	if err == nil {
-		err = os.WriteFile(filepath.Join(home, secrets.ConfigFile), files[secrets.ConfigFile], 0o600)
-	}
+	files, _, err := s.Init(nthGeneration(0).plain)
 	if err != nil {
 		panic(err)
 	}
-	files[secrets.CredentialsFile] = must(s.SetCredential("proxmox.token_secret", token))
+	save := func(changed map[string][]byte) {
+		maps.Copy(files, changed)
+		for name, text := range files {
+			if err := errors.Join(os.MkdirAll(filepath.Join(home, "secrets"), 0o700), os.WriteFile(filepath.Join(home, name), text, 0o600)); err != nil {
+				panic(err)
+			}
+		}
+	}
+	save(nil)
+	save(map[string][]byte{secrets.CredentialsFile: must(s.SetCredential("proxmox.token_secret", token))})
+	save(must(s.AddRecipient(Leaver)).Files)
 	return files
 })
 

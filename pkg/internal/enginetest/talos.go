@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -37,7 +38,10 @@ type machineConfig struct {
 	// flaw is Crash or Mute with a number, or empty.
 	flaw string
 	// env takes effect only at a boot.
-	env string
+	env  string
+	keys *keys
+	// throwaway starts nothing but the Talos API.
+	throwaway bool
 }
 
 func parseConfig(text []byte) *machineConfig {
@@ -46,7 +50,10 @@ func parseConfig(text []byte) *machineConfig {
 		line, _, _ := bytes.Cut(rest, []byte("\n"))
 		return string(line)
 	}
-	c := &machineConfig{text: text, pool: after(cluster.PoolLabel + ": "), env: after("MARK: "), versions: cluster.Components{
+	if after("kubectl-pools/throwaway: ") != "" {
+		return &machineConfig{text: text, keys: parseKeys(text), throwaway: true}
+	}
+	c := &machineConfig{text: text, keys: parseKeys(text), pool: after(cluster.PoolLabel + ": "), env: after("MARK: "), versions: cluster.Components{
 		APIServer: api.Version(after("/kube-apiserver:")), Controllers: api.Version(after("/kube-scheduler:")), Kubelet: api.Version(after("/kubelet:")),
 	}}
 	for _, word := range []string{Crash, Mute} {
@@ -57,13 +64,23 @@ func parseConfig(text []byte) *machineConfig {
 	return c
 }
 
-var errSilent = grpcstatus.Error(codes.Unavailable, "no answer")
+func (c *machineConfig) takesReboot(next *machineConfig) bool {
+	return c.env != next.env || !c.keys.sameAtBoot(next.keys)
+}
 
-type talosAPI struct{ *Process }
+var (
+	errSilent      = grpcstatus.Error(codes.Unavailable, "no answer")
+	errCertificate = grpcstatus.Error(codes.Unavailable, "authentication handshake failed")
+)
+
+type talosAPI struct {
+	*Process
+	client trust
+}
 
 func (t talosAPI) Through(func() []cluster.Machine) ports.Talos { return t }
 func (t talosAPI) Node(m cluster.Machine) ports.TalosNode {
-	return talosNode{Process: t.Process, ref: m.Ref, address: m.Address}
+	return talosNode{Process: t.Process, client: t.client, ref: m.Ref, address: m.Address}
 }
 
 // Endpoint answers for no control plane, since this world's are all the cluster's own.
@@ -71,7 +88,7 @@ func (t talosAPI) Endpoint(string) ports.TalosNode { return talosNode{Process: t
 
 func (t talosAPI) Etcd(ctx context.Context, controlPlanes []cluster.Machine) (etcd cluster.Etcd) {
 	asked := func(m *Machine) bool {
-		return m.isUp() && slices.ContainsFunc(controlPlanes, func(other cluster.Machine) bool { return other.UUID == m.UUID && other.Power == cluster.Running })
+		return m.isUp() && t.client.meets(m.config.keys.talos) && slices.ContainsFunc(controlPlanes, func(other cluster.Machine) bool { return other.UUID == m.UUID && other.Power == cluster.Running })
 	}
 	_ = t.read(ctx, "list members", func() error {
 		etcd.Known = t.HasQuorum() && slices.ContainsFunc(t.members, func(m member) bool { return asked(m.machine) })
@@ -89,13 +106,25 @@ type talosNode struct {
 	*Process
 	ref     cluster.Ref
 	address netip.Addr
+	client  trust
+	// handsOver trusts a throwaway CA too.
+	handsOver bool
 }
 
 func (n talosNode) machine() (*Machine, error) {
-	at := slices.IndexFunc(n.machines, func(m *Machine) bool { return m.Address == n.address && m.config != nil && m.isUp() })
-	switch {
-	case at < 0:
+	at := slices.IndexFunc(n.machines, func(m *Machine) bool {
+		return m.Address == n.address && m.config != nil && m.isUp() && (m.hasAPI || m.config.throwaway)
+	})
+	if at < 0 {
 		return nil, errSilent
+	}
+	client, server := n.client, n.machines[at].config
+	if n.handsOver && server.throwaway {
+		client.accepted = []string{server.keys.talos.issuer}
+	}
+	switch {
+	case !client.meets(server.keys.talos):
+		return nil, errCertificate
 	case n.machines[at].UUID != n.ref.UUID:
 		return nil, talos.ErrOtherMachine
 	}
@@ -167,14 +196,14 @@ func (n talosNode) Manifests(ctx context.Context) (manifests cluster.Manifests, 
 }
 
 func (n talosNode) NeedsReboot(ctx context.Context, text []byte) (needs bool, err error) {
-	err = n.ask(ctx, "dry run", func(m *Machine) { needs = parseConfig(text).env != m.config.env })
+	err = n.ask(ctx, "dry run", func(m *Machine) { needs = m.config.takesReboot(parseConfig(text)) })
 	return needs, err
 }
 
 func (n talosNode) Apply(ctx context.Context, text []byte) error {
 	return n.tell(ctx, "configure", func(m *Machine) error {
 		next := parseConfig(text)
-		if next.env != m.config.env {
+		if m.config.takesReboot(next) {
 			return grpcstatus.Error(codes.InvalidArgument, "it takes a reboot")
 		}
 		n.judgeConfig(m, next)
@@ -189,6 +218,23 @@ func (n talosNode) Stage(ctx context.Context, text []byte) error {
 		n.judgeConfig(m, m.nextConfig)
 		return nil
 	})
+}
+
+func (n talosNode) HandOver(ctx context.Context, text []byte) error {
+	n.handsOver = true
+	due := false
+	if err := n.ask(ctx, "config", func(m *Machine) { due = m.config.throwaway }); err != nil || !due {
+		return err
+	}
+	return cmp.Or(n.tell(ctx, "hand over to", func(m *Machine) error {
+		m.nextConfig = parseConfig(text)
+		m.Boot()
+		return nil
+	}), errSilent)
+}
+
+func (n talosNode) ServesKeys(ctx context.Context, _ cluster.Phase) error {
+	return n.ask(ctx, "certificate", func(*Machine) {})
 }
 
 func (n talosNode) Pull(ctx context.Context, _ []talos.Image) error {
@@ -269,6 +315,12 @@ func (n talosNode) Bootstrap(ctx context.Context, restore bool) error {
 		}
 		n.judgeBootstrap(restore)
 		n.members, n.nodes, n.addons = nil, map[string]*node{}, map[string]cluster.AppliedAddon{}
+		clear(n.objects)
+		// A backup has the tokens of its time.
+		if !restore {
+			clear(n.bootstrapTokens)
+		}
+		m.published = nil
 		for name, described := range saved {
 			n.nodes[name] = &node{Node: described, beat: time.Now().Add(-heartbeat)}
 		}

@@ -49,9 +49,14 @@ type World struct {
 	members  []member
 	nodes    map[string]*node
 	addons   map[string]cluster.AppliedAddon
-	lease    *coordination.Lease
-	events   []string
-	remote   remote
+	// objects have the digests of the secrets in those of kubernetes.manifests, by file.
+	objects         map[string]map[string]string
+	bootstrapTokens map[string]bool
+	// generation counts the identities that were made after the first.
+	generation int
+	lease      *coordination.Lease
+	events     []string
+	remote     remote
 	judge
 	trace []string
 }
@@ -71,9 +76,12 @@ type Machine struct {
 	staged             *cluster.Size
 	image              cluster.Image
 	config, nextConfig *machineConfig
-	// registered and leftEtcd last until the next boot.
-	registered, leftEtcd bool
-	hasPods              bool
+	// registered, leftEtcd and hasAPI last until the next boot.
+	registered, leftEtcd, hasAPI bool
+	// judged and published are the keys that it last showed to the judge and to Kubernetes.
+	judged, published *keys
+	kubeletIssuer     string
+	hasPods           bool
 	// backup has the Nodes of an uploaded snapshot.
 	backup []byte
 }
@@ -102,6 +110,7 @@ func NewInstant(t testing.TB) *World {
 	return &World{
 		Platform: provider.Platform{Name: "nocloud", InstallDisk: "/dev/sda", Link: "eth0"},
 		t:        t, calls: map[string]int{}, nodes: map[string]*node{}, addons: map[string]cluster.AppliedAddon{},
+		objects: map[string]map[string]string{}, bootstrapTokens: map[string]bool{},
 		judge: judge{named: map[*Machine]bool{}, ailed: map[*Machine]time.Time{}, approved: map[string]bool{}, givenUp: map[string]bool{}},
 	}
 }
@@ -126,7 +135,7 @@ func (w *World) Trace() string { return strings.Join(w.trace, "\n") }
 // Machines returns the cluster's machines by name, or those of some pools.
 func (w *World) Machines(pools ...string) []*Machine {
 	found := slices.DeleteFunc(slices.Clone(w.machines), func(m *Machine) bool {
-		return m.Mark.Identity != identity().Hash() || len(pools) > 0 && !slices.Contains(pools, m.Mark.Pool)
+		return m.Mark.Identity != identityHash() || len(pools) > 0 && !slices.Contains(pools, m.Mark.Pool)
 	})
 	slices.SortFunc(found, func(a, b *Machine) int { return cmp.Compare(a.Name, b.Name) })
 	return found
@@ -145,7 +154,7 @@ func (w *World) remove(m *Machine) {
 // Boot starts a machine anew, with what was staged for it.
 func (m *Machine) Boot() {
 	m.Power, m.Hung, m.booted, m.boots = cluster.Running, false, time.Now().Add(bootTime), m.boots+1
-	m.registered, m.leftEtcd, m.hasPods = false, false, false
+	m.registered, m.leftEtcd, m.hasPods, m.hasAPI, m.judged, m.published = false, false, false, false, nil, nil
 	m.config, m.nextConfig = cmp.Or(m.nextConfig, m.config), nil
 }
 
@@ -161,7 +170,7 @@ func (m *Machine) isUp() bool {
 	return m.Power == cluster.Running && !m.HostDown && !m.Hung && !time.Now().Before(m.booted)
 }
 
-func (m *Machine) kubeletWorks() bool { return m.isUp() && m.config.flaw == "" }
+func (m *Machine) kubeletWorks() bool { return m.isUp() && m.config.flaw == "" && !m.config.throwaway }
 
 func (m *Machine) isControlPlane() bool { return m.config.versions.APIServer != "" }
 
@@ -228,7 +237,10 @@ func (w *World) advance() {
 		if all, up := w.Voters(); m.isUp() && m.isControlPlane() && !m.leftEtcd && !w.isMember(m) && all > 0 && up == all {
 			w.admit(m)
 		}
-		if m.kubeletWorks() && w.HasQuorum() {
+		if m.isUp() && !m.config.throwaway {
+			w.takeKeys(m)
+		}
+		if m.kubeletWorks() && w.HasQuorum() && w.apiServer().meets(trust{m.kubeletIssuer, m.config.keys.kubernetes.accepted}) {
 			w.report(m)
 		}
 	}

@@ -100,7 +100,7 @@ func backUp(ctx context.Context, d load.Directory, machines []cluster.Machine, s
 }
 
 func writeBackup(ctx context.Context, d load.Directory, file io.Writer, node ports.TalosNode, now time.Time) error {
-	secret, err := d.Identity.BackupSecret()
+	keys, err := d.Identity.BackupSecrets()
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func writeBackup(ctx context.Context, d load.Directory, file io.Writer, node por
 	if err != nil {
 		return err
 	}
-	sealed, err := d.Secrets().SealBackup(file, secret, secrets.BackupLabel{Time: now, Kubernetes: string(running.Kubernetes.APIServer)})
+	sealed, err := d.Secrets().SealBackup(file, keys[0], secrets.BackupLabel{Time: now, Kubernetes: string(running.Kubernetes.APIServer)})
 	if err != nil {
 		return err
 	}
@@ -169,5 +169,19 @@ func BackUpForUpgrade(ctx context.Context, d load.Directory, machines []cluster.
 	if err := upgrades.Prune(ctx, name, upgradesKept); err != nil {
 		d.Report.Warn(fmt.Sprintf("older backups were not deleted: %v", err))
 	}
+	return nil
+}
+
+// BackUpForRotation takes a backup in the default place.
+func BackUpForRotation(ctx context.Context, d load.Directory, machines []cluster.Machine) error {
+	store, err := backupStore(ctx, d, defaultBackupPlace(d))
+	if err != nil {
+		return fmt.Errorf("no machine has the new keys yet: back up etcd: %w", err)
+	}
+	backup, err := backUp(ctx, d, machines, store, strings.TrimSuffix(backupName(d), backupSuffix)+"-before-rotation"+backupSuffix)
+	if err != nil {
+		return fmt.Errorf("no machine has the new keys yet: %w", err)
+	}
+	d.Report.Result("Backed up etcd to " + backup.File)
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 
 // Read hands the snapshot in a backup, in clear, to use.
 func Read(ctx context.Context, d load.Directory, place string, use func(io.Reader, secrets.BackupLabel) error) error {
-	secret, err := d.Identity.BackupSecret()
+	keys, err := d.Identity.BackupSecrets()
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func Read(ctx context.Context, d load.Directory, place string, use func(io.Reade
 		return storeError{err}
 	}
 	defer func() { _ = file.Close() }()
-	plain, label, err := secrets.OpenBackup(file, secret)
+	plain, label, err := secrets.OpenBackup(file, keys...)
 	if err != nil {
 		return err
 	}

@@ -35,7 +35,7 @@ func TestStoredBackupOpens(t *testing.T) {
 	}
 	t.Setenv("SOPS_AGE_KEY_FILE", filepath.Join(dir, "test-only.agekey"))
 	d := load.Directory{Store: store.Store{Dir: filepath.Join(dir, "stored")}}
-	d.Identity = must(talos.ParseIdentity(must(d.Secrets().Decrypt(secrets.TalosFile))))
+	d.Identity = must(talos.ParseIdentity(must(secrets.Store{Dir: d.Dir}.Decrypt(secrets.TalosFile))))
 
 	var got string
 	err := Read(t.Context(), d, backup, func(_ io.Reader, label secrets.BackupLabel) error {

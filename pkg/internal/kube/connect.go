@@ -35,6 +35,12 @@ const Minted = "(minted)"
 type Target struct {
 	cluster.Owner
 	CA []byte
+	// EveryCA also has those from before a rotation, which a context that is out of date trusts.
+	EveryCA [][]byte
+	// Rotating means that the CA is changing, which no context would outlast.
+	Rotating bool
+	// Person is the name in what Mint returns.
+	Person string
 	// Servers are URLs of the API, the endpoint first.
 	Servers []string
 	// Outer are those of the Servers that lead to the API from outside, and that its certificate does not name.
@@ -44,6 +50,10 @@ type Target struct {
 	// Guest means that the cluster is someone else's, and so may be the context of its name.
 	Guest bool
 	Mint  func(ttl time.Duration) (certificate, key []byte, err error)
+}
+
+func (t Target) isOurs(trusted []byte) bool {
+	return sameCA(trusted, t.CA) || slices.ContainsFunc(t.EveryCA, func(ca []byte) bool { return bytes.Contains(trusted, bytes.TrimSpace(ca)) })
 }
 
 // serverName returns the name to expect in a server's certificate, or "" for that of its URL.
@@ -81,6 +91,13 @@ var errElsewhere = errors.New("does not reach this cluster")
 // Connect returns a client for the target and its Nodes. A cluster that does not answer is no error: the client
 // then holds the best guess, and the state is unknown.
 func Connect(ctx context.Context, k Kubeconfig, target Target) (*Client, cluster.Kubernetes, error) {
+	if target.Rotating {
+		client, state, err := Mint(ctx, target, target.Servers)
+		if err == nil && (k.Context != "" || k.Overridden) {
+			client.Note = "no context outlasts a rotation of the identity; using short-lived credentials minted from the secrets"
+		}
+		return client, state, err
+	}
 	raw, err := k.Loader.RawConfig()
 	if err != nil {
 		return nil, cluster.Kubernetes{}, fmt.Errorf("read the kubeconfig: %w", err)

@@ -33,7 +33,7 @@ func ownContext(raw *clientcmdapi.Config, target Target) string {
 	suffixed := "admin@" + name + "-" + target.Identity[:6]
 	plain := raw.Contexts["admin@"+name]
 	usersOwn := target.Guest && entry != nil && (plain == nil || notedDirectory(plain) == "")
-	if usersOwn || raw.Contexts[suffixed] != nil || entry != nil && !sameCA(entry.CertificateAuthorityData, target.CA) {
+	if usersOwn || raw.Contexts[suffixed] != nil || entry != nil && !target.isOurs(entry.CertificateAuthorityData) {
 		return suffixed
 	}
 	return "admin@" + name
@@ -99,7 +99,7 @@ func (k Kubeconfig) Merge(target Target, dir string, ttl time.Duration) (name st
 	return name, minted, nil
 }
 
-// needsRenewal reports whether the context is missing, points elsewhere, or is in the last third of its life.
+// needsRenewal reports whether the context is missing, points elsewhere, has another CA or name, or is in the last third of its life.
 func needsRenewal(config *clientcmdapi.Config, name string, target Target) bool {
 	context := config.Contexts[name]
 	if context == nil || config.Clusters[context.Cluster] == nil || config.AuthInfos[context.AuthInfo] == nil {
@@ -111,7 +111,8 @@ func needsRenewal(config *clientcmdapi.Config, name string, target Target) bool 
 		return false
 	}
 	certificate, err := x509.ParseCertificate(block.Bytes)
-	return err != nil || config.Clusters[context.Cluster].Server != target.Servers[0] ||
+	entry := config.Clusters[context.Cluster]
+	return err != nil || entry.Server != target.Servers[0] || !sameCA(entry.CertificateAuthorityData, target.CA) || certificate.Subject.CommonName != target.Person ||
 		time.Until(certificate.NotAfter) < certificate.NotAfter.Sub(certificate.NotBefore)/3
 }
 

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"testing"
@@ -21,7 +22,7 @@ func TestOwnContext(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	target := Target{Owner: cluster.Owner{Cluster: "prod", Identity: id.Hash()}, CA: id.KubernetesCA(), Servers: []string{"https://127.0.0.1:1"}, Mint: id.KubernetesAdmin}
+	target := Target{Owner: cluster.Owner{Cluster: "prod", Identity: id.Hash()}, CA: id.KubernetesCA(), Servers: []string{"https://127.0.0.1:1"}, Mint: id.KubernetesAdmin, Person: id.Person}
 	path := filepath.Join(t.TempDir(), "config")
 	if err := os.WriteFile(path, []byte("current-context: mine\ncontexts: [{name: mine, context: {cluster: prod}}]\n"), 0o644); err != nil {
 		t.Fatal(err)
@@ -31,16 +32,20 @@ func TestOwnContext(t *testing.T) {
 	}
 
 	for _, step := range []struct {
-		name, server string
-		ttl          time.Duration
-		minted       bool
+		name, server, person string
+		ttl                  time.Duration
+		minted               bool
 	}{
 		{name: "it is added", minted: true},
 		{name: "a fresh certificate is kept"},
 		{name: "a ttl always mints", ttl: time.Minute, minted: true},
 		{name: "one that is about to expire is renewed", minted: true},
 		{name: "it follows the endpoint", server: "https://127.0.0.2:1", minted: true},
+		{name: "it follows the person", person: "Operator <operator@example.com>", minted: true},
+		{name: "and then is kept"},
 	} {
+		id.Person = cmp.Or(step.person, id.Person)
+		target.Person = id.Person
 		if step.server != "" {
 			target.Servers[0] = step.server
 		}

@@ -3,30 +3,98 @@ package kube
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/restmapper"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 func (c *Client) mapper() meta.RESTMapperWithContext {
 	return restmapper.NewDeferredDiscoveryRESTMapperWithContext(memory.NewMemCacheClientWithContext(c.api.Discovery()))
 }
 
-// CreateManifests creates the objects that do not exist, in order.
-func (c *Client) CreateManifests(ctx context.Context, objects []map[string]any) error {
-	return c.eachObject(ctx, objects, func(resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
-		if _, err := resource.Create(ctx, object, metav1.CreateOptions{FieldManager: fieldManager}); !apierrors.IsAlreadyExists(err) {
+// secretsAnnotation has the Digests of an object's secrets, as they were when we last wrote them.
+const secretsAnnotation = "kubectl-pools/secrets"
+
+func withDigests(content map[string]any, digests map[string]string) *unstructured.Unstructured {
+	object := (&unstructured.Unstructured{Object: content}).DeepCopy()
+	if len(digests) > 0 {
+		text, _ := json.Marshal(digests) // strings always encode
+		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{secretsAnnotation: string(text)}))
+	}
+	return object
+}
+
+// CreateObject leaves one that exists as it is.
+func (c *Client) CreateObject(ctx context.Context, o cluster.Object) error {
+	return c.eachObject(ctx, []map[string]any{o.Content}, func(resource dynamic.ResourceInterface, _ *unstructured.Unstructured) error {
+		if _, err := resource.Create(ctx, withDigests(o.Content, o.Digests), metav1.CreateOptions{FieldManager: fieldManager}); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 		return nil
 	})
+}
+
+// UpdateSecrets writes the fields of an object that hold secrets. The others may be another tool's by now.
+func (c *Client) UpdateSecrets(ctx context.Context, o cluster.Object) error {
+	patch, err := json.Marshal(withDigests(o.Secret, o.Digests).Object)
+	if err != nil {
+		return err
+	}
+	return c.eachObject(ctx, []map[string]any{o.Content}, func(resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
+		_, err := resource.Patch(ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+		return ignoreNotFound(err)
+	})
+}
+
+// ChangedSecrets names, for each object, the secrets that it was last given other values of. One that does not exist has none.
+func (c *Client) ChangedSecrets(ctx context.Context, objects []cluster.Object) ([][]string, error) {
+	client, err := dynamic.NewForConfig(c.config)
+	if err != nil {
+		return nil, err
+	}
+	mapper, changed := c.mapper(), make([][]string, len(objects))
+	for i, o := range objects {
+		object := &unstructured.Unstructured{Object: o.Content}
+		resource, err := resourceOf(ctx, client, mapper, object)
+		if err == nil {
+			object, err = resource.Get(ctx, object.GetName(), metav1.GetOptions{})
+		}
+		if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		var have map[string]string
+		_ = json.Unmarshal([]byte(object.GetAnnotations()[secretsAnnotation]), &have) // without it, all count as changed
+		changed[i] = slices.DeleteFunc(slices.Sorted(maps.Keys(o.Digests)), func(name string) bool { return have[name] == o.Digests[name] })
+	}
+	return changed, nil
+}
+
+func resourceOf(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapperWithContext, object *unstructured.Unstructured) (dynamic.ResourceInterface, error) {
+	kind := object.GroupVersionKind()
+	mapping, err := mapper.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version)
+	if err != nil {
+		return nil, err
+	}
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
+		return client.Resource(mapping.Resource), nil
+	}
+	return client.Resource(mapping.Resource).Namespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)), nil
 }
 
 func (c *Client) eachObject(ctx context.Context, objects []map[string]any, send func(dynamic.ResourceInterface, *unstructured.Unstructured) error) error {
@@ -37,9 +105,8 @@ func (c *Client) eachObject(ctx context.Context, objects []map[string]any, send 
 	mapper := c.mapper()
 	for _, content := range objects {
 		object := &unstructured.Unstructured{Object: content}
-		kind := object.GroupVersionKind()
 		err := retry(ctx, func() error {
-			mapping, err := mapper.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version)
+			resource, err := resourceOf(ctx, client, mapper, object)
 			if meta.IsNoMatchError(err) {
 				// An earlier object may have just defined the kind.
 				mapper = c.mapper()
@@ -47,13 +114,10 @@ func (c *Client) eachObject(ctx context.Context, objects []map[string]any, send 
 			} else if err != nil {
 				return err
 			}
-			if mapping.Scope.Name() == meta.RESTScopeNameRoot {
-				return send(client.Resource(mapping.Resource), object)
-			}
-			return send(client.Resource(mapping.Resource).Namespace(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)), object)
+			return send(resource, object)
 		})
 		if err != nil {
-			return fmt.Errorf("%s %s: %w", kind.Kind, object.GetName(), err)
+			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
 	return nil

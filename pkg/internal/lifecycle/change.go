@@ -37,7 +37,7 @@ func (l *Lifecycle) adjust(ctx context.Context, step plan.Step) error {
 		} else if needsReboot {
 			return hint.With(errors.New("its config needs a reboot after all"), "run kubectl pools apply --reboot")
 		}
-		return blameChange(l.returnToService(ctx, step, m))
+		return blameChange(step, l.returnToService(ctx, step, m))
 	}
 	if node := l.Observed.Kubernetes.Nodes[m.Name]; node.UUID != m.UUID {
 		return nil
@@ -72,7 +72,7 @@ func (l *Lifecycle) restart(ctx context.Context, step plan.Step) error {
 	if step.Rejoin {
 		err = rejoin(ctx, l, step, m)
 	} else if m, err = reboot(ctx, l, step, m); err == nil {
-		err = blameChange(l.returnToService(ctx, step, m))
+		err = blameChange(step, l.returnToService(ctx, step, m))
 	}
 	// After an interrupt the node may be on its way down, and our cordon tells the next run to wait for it.
 	if err != nil && ctx.Err() == nil {

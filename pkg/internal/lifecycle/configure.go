@@ -63,7 +63,7 @@ func (l *Lifecycle) configure(ctx context.Context, step plan.Step, m cluster.Mac
 	}
 	// A kubelet at a new version proves itself by reporting that.
 	upgraded := cluster.Older(running.Kubernetes.Kubelet, step.Kubernetes.Kubelet)
-	return false, blameChange(l.awaitTakeUp(ctx, m, !upgraded && slices.ContainsFunc(difference.Paths, canSilenceKubelet)))
+	return false, blameChange(step, l.awaitTakeUp(ctx, m, !upgraded && slices.ContainsFunc(difference.Paths, canSilenceKubelet)))
 }
 
 var inertSettings = []string{"machine.nodeLabels", "machine.nodeAnnotations", "machine.install"}
@@ -71,7 +71,7 @@ var inertSettings = []string{"machine.nodeLabels", "machine.nodeAnnotations", "m
 // canSilenceKubelet counts in every document but the main one, since most of them concern the network.
 func canSilenceKubelet(path string) bool {
 	inMainDocument := strings.HasPrefix(path, "machine.") || strings.HasPrefix(path, "cluster.")
-	return !inMainDocument || slices.Contains([]string{"machine.kubelet", "machine.network", "machine.features", "cluster.controlPlane"}, path)
+	return !inMainDocument || slices.Contains([]string{"machine.kubelet", "machine.network", "machine.features", "cluster.controlPlane", "cluster.ca", "cluster.acceptedCAs"}, path)
 }
 
 // awaitTakeUp keeps a node from passing for healthy on what it said before the change: a Node stays Ready for
@@ -103,7 +103,7 @@ func (l *Lifecycle) HearWitnesses(ctx context.Context, subject string, witnesses
 		l.Progress(subject, "waiting to hear from "+name)
 		group.Go(func() error {
 			if err := l.awaitHeartbeat(ctx, name); err != nil {
-				return blameChange(fmt.Errorf("%s may have this change already: %w", name, err))
+				return blameChange(plan.Step{}, fmt.Errorf("%s may have this change already: %w", name, err))
 			}
 			return nil
 		})

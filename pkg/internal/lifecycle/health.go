@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
@@ -107,9 +108,12 @@ func (e explained) Error() string {
 }
 
 // blameChange gives a hint to the failure of a node that has just taken a change.
-func blameChange(err error) error {
+func blameChange(step plan.Step, err error) error {
 	if err == nil || errors.Is(err, context.Canceled) || hint.Has(err) {
 		return err
+	}
+	if step.Phase != cluster.NotRotating {
+		return hint.With(err, "repair that node, or replace or remove it; kubectl pools apply then goes on with the rotation")
 	}
 	return hint.With(err, revertHint)
 }

@@ -87,6 +87,11 @@ func (l *Lifecycle) ensure(ctx context.Context, step plan.Step) (cluster.Machine
 	if err != nil {
 		return cluster.Machine{}, err
 	}
+	if l.Renderer.PlatformOf(step.Want.Pool).KeepsUserData {
+		if machineConfig, err = l.Renderer.Throwaway(step.Want, machineConfig); err != nil {
+			return cluster.Machine{}, fmt.Errorf("make the config of its first boot: %w", err)
+		}
+	}
 	want := step.Want
 	want.Existing = nil
 	if m, exists := l.Fleet.get(step.Node); exists {
@@ -110,6 +115,9 @@ func (l *Lifecycle) ensure(ctx context.Context, step plan.Step) (cluster.Machine
 
 func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machine) error {
 	step.StartupTaint = step.Want.StockImage && m.Unfinished
+	if err := handOver(ctx, l, step, m); err != nil {
+		return err
+	}
 	waiting, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	l.Progress(m.Name, "waiting for Talos at "+m.Address.String())
@@ -143,7 +151,7 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 			return fmt.Errorf("bootstrap etcd: %w", err)
 		}
 	}
-	if len(l.Manifests) > 0 && m.Name == l.InitialControlPlanes[0] {
+	if len(l.Objects) > 0 && m.Name == l.InitialControlPlanes[0] {
 		if err := createManifests(waiting, l, m); err != nil {
 			return err
 		}
@@ -161,6 +169,28 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 	}
 	m.Unfinished = false
 	l.Fleet.put(m)
+	return nil
+}
+
+// handOver gives a machine that has booted with a throwaway config its real one.
+func handOver(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) error {
+	if !m.Unfinished || step.Want.Pool == nil || !l.Renderer.PlatformOf(step.Want.Pool).KeepsUserData {
+		return nil
+	}
+	ctx, cancel := l.withReadyTimeout(ctx)
+	defer cancel()
+	l.Progress(m.Name, "handing Talos at "+m.Address.String()+" its config")
+	err := poll(ctx, func() error {
+		// The API's endpoint may become known meanwhile.
+		machineConfig, err := l.render(step)
+		if err != nil {
+			return stop{err}
+		}
+		return l.Talos.Node(m).HandOver(ctx, machineConfig)
+	})
+	if err != nil {
+		return fmt.Errorf("hand it its config over the Talos API: %w", err)
+	}
 	return nil
 }
 
@@ -232,9 +262,9 @@ func createManifests(ctx context.Context, l *Lifecycle, m cluster.Machine) error
 	if err := client.AwaitNode(ctx, m.Ref, func(cluster.Node) string { return "" }); err != nil {
 		return err
 	}
-	for _, manifest := range l.Manifests {
-		if err := client.CreateManifests(ctx, manifest.Objects); err != nil {
-			return kube.ExplainOr(fmt.Errorf("%s: %w", manifest.File, err), kube.NeedsAdmin, "correct the file, and run the same command")
+	for _, object := range l.Objects {
+		if err := client.CreateObject(ctx, object); err != nil {
+			return kube.ExplainOr(fmt.Errorf("%s: %w", object.File, err), kube.NeedsAdmin, "correct the file, and run the same command")
 		}
 	}
 	return nil
@@ -296,6 +326,9 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 
 // open gives a Node its labels and taints before it lifts our cordon.
 func (l *Lifecycle) open(ctx context.Context, client ports.Kubernetes, step plan.Step, m cluster.Machine) error {
+	if step.Phase != cluster.NotRotating {
+		return client.Uncordon(ctx, m.Ref)
+	}
 	if err := client.SetMetadata(ctx, m.Ref, cluster.WantedMetadata(l.Cluster, step.Settings, m.Zone)); err != nil {
 		return fmt.Errorf("set labels and taints: %w", err)
 	}

@@ -47,8 +47,10 @@ type Lifecycle struct {
 	// InitialControlPlanes are the control planes of a cluster that is yet to be bootstrapped.
 	InitialControlPlanes []string
 	Bootstrapped         atomic.Bool
-	// Manifests are created through the first control plane, before any node need be Ready.
-	Manifests []api.Manifest
+	// Objects are created through the first control plane, before any node need be Ready.
+	Objects []cluster.Object
+	// KubernetesCA has the certificates that pods are to trust.
+	KubernetesCA []byte
 
 	// membership lets one step at a time change who is in etcd.
 	membership wait.Turns
@@ -65,6 +67,9 @@ func (l *Lifecycle) Run(ctx context.Context, step plan.Step) error {
 func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 	if step.Effect() == 0 {
 		return fmt.Errorf("work %d has not declared its effect", step.Work)
+	}
+	if step.Phase != cluster.NotRotating {
+		return giveKeys(ctx, l, step)
 	}
 	switch step.Work {
 	case plan.Join:
@@ -105,11 +110,18 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 		return changeAddon(ctx, l, step)
 	case plan.SyncManifests:
 		return syncManifests(ctx, l, step)
+	case plan.UpdateObject:
+		return updateObject(ctx, l, step)
+	case plan.Retire:
+		return retire(ctx, l, step)
 	}
 	return fmt.Errorf("unknown work %d", step.Work)
 }
 
 func (l *Lifecycle) render(step plan.Step) ([]byte, error) {
+	if step.Phase != cluster.NotRotating {
+		return l.Renderer.WithKeys(l.Observed.Talos[step.Node].Config, step.Phase)
+	}
 	if step.StartupTaint {
 		return l.Renderer.RenderWithStartupTaint(step.Want, step.Kubernetes, l.Fleet.Endpoint(l.Cluster))
 	}

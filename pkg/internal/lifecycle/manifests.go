@@ -105,3 +105,14 @@ func awaitRollout(ctx context.Context, l *Lifecycle, client ports.Kubernetes, wo
 		return nil
 	}
 }
+
+func updateObject(ctx context.Context, l *Lifecycle, step plan.Step) error {
+	client, err := l.Kube(ctx)
+	if err == nil {
+		err = client.UpdateSecrets(ctx, step.Object)
+	}
+	if err != nil {
+		return kube.ExplainOr(err, kube.NeedsAdmin, "correct the value, or change that object with kubectl, and run the same command")
+	}
+	return nil
+}

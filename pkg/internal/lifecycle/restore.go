@@ -21,6 +21,9 @@ func recoverFirst(ctx context.Context, l *Lifecycle, step plan.Step) error {
 	if err != nil {
 		return err
 	}
+	if err := handOver(ctx, l, step, m); err != nil {
+		return err
+	}
 	if err := recoverEtcd(ctx, l, m); err != nil {
 		return fmt.Errorf("recover etcd: %w", err)
 	}
@@ -111,6 +114,10 @@ func reconnect(ctx context.Context, l *Lifecycle, step plan.Step) error {
 		if m, err = l.ensure(ctx, step); err != nil {
 			return err
 		}
+	}
+	step.StartupTaint = step.Want.StockImage && m.Unfinished
+	if err := handOver(ctx, l, step, m); err != nil {
+		return err
 	}
 	waiting, cancel := l.withReadyTimeout(ctx)
 	defer cancel()

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -19,10 +20,10 @@ import (
 
 // Check makes and validates the machine config of every pool, also of an empty one, and returns the warnings.
 // It needs no key and no network.
-func (d Directory) Check() ([]string, error) {
+func (d Directory) Check(ctx context.Context) ([]string, error) {
 	c := d.Cluster
-	warnings := slices.Clone(d.File.Warnings)
-	faults := slices.Clone(d.File.Refusals)
+	warnings, faults := d.Leaks(ctx)
+	warnings, faults = slices.Concat(d.File.Warnings, warnings), slices.Concat(d.File.Refusals, faults, d.missingSecrets())
 	note := func(list *[]string, text string) {
 		if !slices.Contains(*list, text) {
 			*list = append(*list, text)

@@ -43,8 +43,12 @@ type Directory struct {
 	Identity     *talos.Identity
 	IdentityHash string
 	Credentials  map[string]string
-	Talos        ports.Talos
-	Provider     provider.Mixed
+	// Decrypted has the plain text of each encrypted patch and manifest, by its own.
+	Decrypted map[string]string
+	Talos     ports.Talos
+	// Rotating means that the identity's keys are changing, or are about to.
+	Rotating bool
+	Provider provider.Mixed
 	// Platform is that of the machines that are made.
 	Platform provider.Platform
 	// Renderer uses Identity, and Redacted never holds a secret.
@@ -93,7 +97,7 @@ func withState(ctx context.Context, s store.Store, r ports.Repository) (Director
 func (d Directory) WithFile(file *config.File) Directory {
 	d.File, d.Cluster = file, d.External.Complete(file.Cluster)
 	d.Provider, d.Platform = d.Ports.Provider(d.Cluster, d.Dir, d.Owner(), func(key string) string { return d.Credentials[key] }, d.Talos)
-	d.Renderer = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: d.Identity, Credentials: d.Credentials, States: file.States})
+	d.Renderer = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: d.Identity, Credentials: d.Credentials, Decrypted: d.Decrypted, States: file.States})
 	d.Redacted = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: talos.RedactedIdentity(), States: file.States})
 	return d
 }

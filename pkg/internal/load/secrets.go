@@ -1,23 +1,33 @@
 package load
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 // Secrets returns the store of the cluster's encrypted files.
-func (d Directory) Secrets() secrets.Store { return secrets.Store{Dir: d.Dir, Root: d.root()} }
+func (d Directory) Secrets() secrets.Store {
+	return secrets.Store{Dir: d.Dir, Root: d.root(), Others: d.File.Encrypted()}
+}
 
 // Decrypt returns the directory with its secrets, and has them masked from then on.
 func (d Directory) Decrypt() (Directory, error) {
-	plain, err := d.Ports.Secrets(d.Secrets()).Decrypt(secrets.TalosFile)
+	store := d.Ports.Secrets(d.Secrets())
+	plain, err := store.Decrypt(secrets.TalosFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return d, hint.With(fmt.Errorf("%s is missing, and it is the only key to this cluster's machines", secrets.TalosFile), "restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one")
 	} else if err != nil {
@@ -32,16 +42,73 @@ func (d Directory) Decrypt() (Directory, error) {
 	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Identity != d.IdentityHash {
 		return d, hint.With(fmt.Errorf("%s is not the identity that the machines in %s were made with", secrets.TalosFile, cluster.SnapshotFile), "restore the right one from git history")
 	}
-	d.Credentials, err = d.Ports.Secrets(d.Secrets()).Credentials()
-	if err != nil {
+	if have, recorded := d.Identity.Version(), d.Snapshot.Keys; have.Serial < recorded.Serial && d.Identity.KeysDigest() != recorded.Digest {
+		return d, hint.With(fmt.Errorf("%s is from before a rotation that the machines have had", secrets.TalosFile),
+			"restore the one of the last run: `git log --all -- %s` lists its commits, and `git checkout COMMIT -- %[1]s` brings it back", secrets.TalosFile)
+	}
+	d.Identity.Person = d.Ports.Person(d.Dir)
+	d.Rotating = d.Identity.Rotation().Phase != cluster.NotRotating
+	if d.Credentials, err = store.Credentials(); err != nil {
 		return d, err
 	}
-	for key, value := range d.Credentials {
-		// An id only names an account, and errors about rights are of little use without it.
-		if !strings.HasSuffix(key, "_id") {
-			d.Report.Hide(value)
-		}
+	if d.Decrypted, err = d.decryptFiles(store); err != nil {
+		return d, err
 	}
+	d.hideSecrets()
 	d.Talos, err = d.Ports.Talos(d.Identity)
 	return d.WithFile(d.File), err
+}
+
+func (d Directory) decryptFiles(store ports.Secrets) (map[string]string, error) {
+	names, plain := map[string]string{}, map[string]string{}
+	for _, patch := range d.File.Patches() {
+		names[patch.Text] = cmp.Or(patch.File, patch.Origin)
+	}
+	for _, manifest := range d.File.Cluster.Kubernetes.Manifests {
+		names[manifest.Text] = manifest.File
+	}
+	for _, text := range slices.Sorted(maps.Keys(names)) {
+		if !embedded.IsEncrypted(text) {
+			continue
+		}
+		var err error
+		if plain[text], err = store.DecryptText(names[text], text); err != nil {
+			return nil, err
+		}
+	}
+	return plain, nil
+}
+
+// hideSecrets covers the messages of Talos and of the providers, where nothing tells a secret by its place.
+// What is no secret is left out, or it would blot out names and words.
+func (d Directory) hideSecrets() {
+	var values []string
+	for key, value := range d.Credentials {
+		if !config.IsPublicSetting(key) {
+			values = append(values, value)
+		}
+	}
+	isWord := func(value string) bool {
+		return !strings.ContainsFunc(value, func(c rune) bool { return c < 'a' || c > 'z' })
+	}
+	for encrypted, plain := range d.Decrypted {
+		values = append(values, slices.DeleteFunc(embedded.Values(encrypted, plain), isWord)...)
+	}
+	d.Report.Hide(slices.DeleteFunc(values, func(value string) bool { return bytes.Contains(d.File.Source, []byte(value)) })...)
+}
+
+// NextIdentity returns the files in which a rotation has begun, or has reached its next phase. With a leaver, who may be
+// a recipient, that one can read none of them.
+func (d Directory) NextIdentity(begin bool, leaver string) (_ secrets.Change, err error) {
+	var plain []byte
+	if begin {
+		plain, err = d.Identity.Begin(d.Ports.NewIdentity, leaver)
+	} else {
+		plain, err = d.Identity.Advance(d.Ports.NewIdentity)
+		leaver = ""
+	}
+	if err != nil {
+		return secrets.Change{}, err
+	}
+	return d.Secrets().SetIdentity(plain, secrets.Recipient(leaver))
 }

@@ -13,7 +13,8 @@ import (
 
 // Target returns the ways to the Kubernetes API from here: the endpoint, then each control plane.
 func (d Directory) Target(machines []cluster.Machine, publicAPI netip.Addr) kube.Target {
-	target := kube.Target{Owner: d.Owner(), CA: d.Identity.KubernetesCA(), Mint: d.Identity.KubernetesAdmin}
+	target := kube.Target{Owner: d.Owner(), CA: d.Identity.KubernetesCA(), Mint: d.Identity.KubernetesAdmin, Person: d.Identity.Person, Rotating: d.Rotating}
+	_, target.EveryCA = d.Identity.EveryCA()
 	add := func(server string, public netip.Addr) {
 		if public.IsValid() {
 			server = cluster.APIServerURL(public)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -24,6 +25,7 @@ func Checks(ctx context.Context, d load.Directory, v *View, p *plan.Plan) (check
 		return plan.Checks{UncheckedImages: snapshot.UncheckedImages(d, p)}, nil
 	case plan.Is[plan.Adopt](in.Request):
 		return checks, nil
+	case p.Rotates:
 	case in.DestroysCluster():
 		// This only names the volumes, and a cluster that cannot tell them can still be destroyed.
 		checks.Obstacles, _ = obstacles(ctx, v, p)
@@ -93,9 +95,6 @@ func badConfigs(d load.Directory, p *plan.Plan) (bad []cluster.Refusal, _ error)
 		}
 		checked[k] = true
 		machineConfig, err := d.Renderer.Render(step.Want, step.Kubernetes, p.Input.Endpoint())
-		if check := d.Renderer.PlatformOf(step.Want.Pool).CheckConfig; err == nil && k.isNew && check != nil {
-			err = check(machineConfig)
-		}
 		if err != nil {
 			bad = append(bad, cluster.Refusal{Pool: step.Pool, Reason: err.Error()})
 		}
@@ -124,8 +123,8 @@ func removedAPIs(ctx context.Context, v *View, removal cluster.Removal) ([]strin
 
 func obstacles(ctx context.Context, v *View, p *plan.Plan) (map[string]cluster.Obstacles, error) {
 	var nodes []string
-	for _, step := range p.Steps() {
-		if v.Kubernetes.Known && step.Disruptive() {
+	for _, step := range slices.Concat(p.Steps(), p.Later) {
+		if v.Kubernetes.Known && step.Disruptive() && !slices.Contains(nodes, step.Node) {
 			nodes = append(nodes, step.Node)
 		}
 	}

@@ -2,6 +2,7 @@ package observe
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/panics"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -105,9 +108,10 @@ func compareConfig(ctx context.Context, d load.Directory, client ports.Talos, no
 		return nil, nil
 	}
 	change := &plan.ConfigChange{
-		Summary: "config of " + plan.Shorten(difference.Paths),
+		Summary: "config of " + plan.Shorten(difference.Paths) + changedSecrets(d, node, running.Config, want),
 		Fixed:   difference.Fixed, Manifests: difference.Manifests, Endpoint: difference.Endpoint && !node.Machine.Unfinished,
-		Replacement: difference.Replacement, Settings: difference.Settings,
+		NoForwarding: d.Platform.KeepsUserData && talos.LacksThrowawayCA(running.Config, want),
+		Replacement:  difference.Replacement, Settings: difference.Settings,
 		DisablesCoreDNS: difference.DisablesCoreDNS, EnablesCoreDNS: difference.EnablesCoreDNS,
 	}
 	// Even a dry run would cancel the undoing of a config that someone has on trial. An upgrade reboots anyway.
@@ -121,4 +125,21 @@ func compareConfig(ctx context.Context, d load.Directory, client ports.Talos, no
 	}
 	change.NeedsReboot = change.NeedsReboot || difference.Reboot
 	return change, err
+}
+
+// changedSecrets completes the summary of a change.
+func changedSecrets(d load.Directory, node plan.DesiredNode, have, want []byte) string {
+	var names []string
+	for _, patch := range talos.PatchesOf(d.Cluster, node.Pool, node.Listed) {
+		if !embedded.HasSecrets(patch.Text) {
+			continue
+		}
+		for _, text := range []string{patch.Text, d.Decrypted[patch.Text]} {
+			names = append(names, embedded.Changed(text, cmp.Or(patch.File, config.FileName), d.Credentials, have, want)...)
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return " (" + plan.SecretsText(names) + ")"
 }

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
@@ -20,6 +21,7 @@ func Resolve(d load.Directory, in *plan.Input, membership plan.Membership) plan.
 		findings.Images[pool.Pool.Name] = d.Image(pool.Pool)
 		for _, node := range pool.Members {
 			specs = append(specs, d.Spec(node, findings.Images[pool.Pool.Name], contract))
+			specs[len(specs)-1].Phase = in.PhaseFor(node)
 		}
 	}
 	var resolved []cluster.Resolved
@@ -40,7 +42,7 @@ func Findings(ctx context.Context, d load.Directory, v *View, in *plan.Input, me
 		findings.Addons = plan.WantedAddons{Now: offer(in.RunningKubernetes()), Upgraded: offer(d.Cluster.Kubernetes.Version)}
 	}
 	findings.FitVolumes = func(m *cluster.Resolved, mayDelete func(string, []string) bool) ([]string, error) {
-		machineConfig, err := d.Redacted.Render(*m, cluster.ComponentsAt(plan.KubernetesVersion(d.Cluster, m.Pool), m.Pool), in.Endpoint())
+		machineConfig, err := d.Renderer.Render(*m, cluster.ComponentsAt(plan.KubernetesVersion(d.Cluster, m.Pool), m.Pool), in.Endpoint())
 		if err != nil {
 			return nil, err
 		}
@@ -50,8 +52,29 @@ func Findings(ctx context.Context, d load.Directory, v *View, in *plan.Input, me
 		snapshot.Compare(d, in, membership, &findings)
 	} else if err := compareConfigs(ctx, d, v, in, membership, &findings); err != nil {
 		return findings, err
+	} else if err := compareObjects(ctx, d, v, in, &findings); err != nil {
+		return findings, err
 	}
 	return findings, checkNICAddresses(in, membership)
+}
+
+// compareObjects finds the objects of kubernetes.manifests whose secrets have changed.
+func compareObjects(ctx context.Context, d load.Directory, v *View, in *plan.Input, findings *plan.Findings) error {
+	objects, err := d.Objects()
+	objects = slices.DeleteFunc(objects, func(o cluster.Object) bool { return len(o.Digests) == 0 })
+	if err != nil || len(objects) == 0 || !v.Kubernetes.Known || in.Scope.MembershipOnly {
+		return err
+	}
+	changed, err := v.Kube.ChangedSecrets(ctx, objects)
+	if err != nil {
+		findings.ObjectsProblem = err.Error()
+	}
+	for i, secrets := range changed {
+		if len(secrets) > 0 {
+			findings.Objects = append(findings.Objects, plan.ObjectChange{Object: objects[i], Secrets: secrets})
+		}
+	}
+	return nil
 }
 
 // checkNICAddresses fails for a new node whose number is beyond the range of a further NIC, and which so has no config.

@@ -85,6 +85,7 @@ func fillIn(machines, known []cluster.Machine) {
 
 func observeGuests(ctx context.Context, d load.Directory, reuse ports.Connection, inventory cluster.Inventory) (*View, error) {
 	v := &View{Kube: reuse, Observed: cluster.Observed{Inventory: inventory, External: d.External, Talos: map[string]cluster.Talos{}, Silent: map[string]string{}}}
+	v.Rotation = d.Identity.Rotation()
 	controlPlanes := cluster.ControlPlanes(v.Machines)
 	v.TalosAPI = d.Talos.Through(func() []cluster.Machine { return controlPlanes })
 	identify(ctx, v)
@@ -108,6 +109,9 @@ func observeGuests(ctx context.Context, d load.Directory, reuse ports.Connection
 	}
 	v.Kubernetes.AwaitingNetwork = d.Cluster.Kubernetes.CNI.Name == api.CNINone && !d.Snapshot.NetworkSeen && !v.Kubernetes.AnyReady()
 	identifyByNodes(&v.Observed)
+	if d.Rotating {
+		readPhases(d, v)
+	}
 	disownStrangers(d, &v.Observed)
 	probeOrphans(ctx, v)
 	// Even if none is wanted, since one may have been taken out of cluster.yaml.
@@ -138,6 +142,17 @@ func observeTalos(ctx context.Context, v *View) {
 		})
 	}
 	_ = group.Wait()
+}
+
+func readPhases(d load.Directory, v *View) {
+	for name, running := range v.Talos {
+		running.Phase = d.Identity.PhaseOf(running.Config)
+		running.NextPhase = running.Phase
+		if running.NextConfig != nil {
+			running.NextPhase = d.Identity.PhaseOf(running.NextConfig)
+		}
+		v.Talos[name] = running
+	}
 }
 
 // probeOrphans asks for the machine of each of our Nodes that the provider does not list, before it is taken for gone.

@@ -79,6 +79,8 @@ func Make(in *Input, membership Membership, findings Findings) (p *Plan) {
 		p = &Plan{Refusals: []string{why}}
 	case Is[Destroy](in.Request):
 		p = planDestroy(in, findings.Refusals)
+	case in.rotates():
+		p = planRotation(in, membership, findings)
 	default:
 		findings.Refusals = slices.Concat(findings.Refusals, mismatches(in))
 		p = planChanges(in, membership, findings)
@@ -120,6 +122,8 @@ func planChanges(in *Input, membership Membership, findings Findings) *Plan {
 	}
 	upgradeKubernetes(b)
 	finishAddons(b)
+	updateObjects(b)
+	checkForwarding(b)
 	callWitnesses(b)
 	checkExternal(b)
 	warnOfDrainsToNowhere(b)
@@ -183,7 +187,8 @@ func (b *builder) mayResize(node DesiredNode, what api.Action) bool {
 
 // mayChange is mayResize for a change to a machine that stays.
 func (b *builder) mayChange(node DesiredNode, what api.Action) bool {
-	if b.Scope.MembershipOnly {
+	// Its next config is the rotation's to give.
+	if b.Scope.MembershipOnly || lacksKeys(b.Observed, node.Name) {
 		b.postpone(node, what)
 		return false
 	}
@@ -250,6 +255,9 @@ func (b *builder) weakestFirst(nodes []DesiredNode) []DesiredNode {
 }
 
 func warnOfProblems(b *builder) {
+	if b.Observed.Rotation.Phase != cluster.NotRotating || b.FromSnapshot() && b.Snapshot.Keys.Serial%int(cluster.Closing+1) != 0 {
+		b.warn("%s; kubectl pools apply finishes it", unfinishedRotation)
+	}
 	if b.Observed.Kubernetes.AwaitingNetwork {
 		b.warn("kubernetes.cni.name is none, so no Node is Ready until you install a pod network")
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 // An Effect is the most that a step can cost its user. Consent and the checks before a deletion follow from it.
@@ -27,15 +28,15 @@ const (
 // Effect returns the step's effect, or zero for a kind of work that has not declared one.
 func (s Step) Effect() Effect {
 	switch s.Work {
-	case Join, Adjust, Uncordon, Share, SyncManifests, Reconnect, ApplyAddon:
+	case Join, Adjust, Uncordon, Share, SyncManifests, Reconnect, ApplyAddon, UpdateObject:
 		switch {
 		case s.Work == Join && s.Want.Erases:
 			return Erases
-		case s.Action == api.Upgrade, s.RemoveCoreDNS:
+		case s.Action == api.Upgrade, s.RemoveCoreDNS, s.Phase != cluster.NotRotating:
 			return Irreversible
 		}
 		return Reversible
-	case Recover, TakeOver, RemoveAddon:
+	case Recover, TakeOver, RemoveAddon, Advance, StageKeys, Retire:
 		return Irreversible
 	case Restart:
 		return Restarts
@@ -50,5 +51,5 @@ func (s Step) Disruptive() bool { return s.Effect() == Restarts || s.Effect() ==
 
 // NeedsConsent reports whether the user is asked first.
 func (p *Plan) NeedsConsent() bool {
-	return slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Effect() != Reversible })
+	return len(p.Later) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Effect() != Reversible })
 }

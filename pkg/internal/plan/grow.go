@@ -248,3 +248,17 @@ func planBootstrap(b *builder) []Step {
 func HasStableEndpoint(c *api.Cluster) bool {
 	return c.Kubernetes.Endpoint != "" || c.Network.KubeAPIVIP.IsValid()
 }
+
+// checkForwarding refuses a new worker that may be out of reach until it has its config.
+func checkForwarding(b *builder) {
+	steps := b.plan.Steps()
+	first := slices.IndexFunc(steps, func(s Step) bool {
+		return s.Want.Pool != nil && s.Want.Existing == nil && s.Want.Listed == nil && !s.Settings.IsControlPlane()
+	})
+	for _, node := range staying(b.membership[0]) {
+		configures := func(s Step) bool { return s.Node == node.Name && s.Configure }
+		if first >= 0 && node.Machine.Public.IsValid() && b.findings.Configs[node.Name].NoForwarding && !slices.ContainsFunc(steps[:first], configures) {
+			b.refuse("new workers get their config through the control planes, which need a change of their own for that; run kubectl pools apply --pool controlplane first, with --reboot if a change is pending there")
+		}
+	}
+}

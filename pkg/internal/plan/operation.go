@@ -14,7 +14,7 @@ import (
 func (p *Plan) Intent() api.Operation {
 	o := p.Operation
 	o.Format, o.Command = api.Format, p.Input.Line()
-	o.Restarts = len(p.Witnesses) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Work == Restart || s.Configure || p.isListed(s) })
+	o.Restarts = len(p.Witnesses) > 0 || len(p.Later) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Work == Restart || s.Configure || p.isListed(s) })
 	deleted := map[string]bool{}
 	for _, step := range p.Steps() {
 		deleted[step.Node] = deleted[step.Node] || step.Effect() == Deletes

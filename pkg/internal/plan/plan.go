@@ -41,6 +41,9 @@ type Choice struct {
 	Scope Scope
 	// Reboot makes the changes that wait for one.
 	Reboot bool
+	// BeginsRotation asks for new keys, of which a recipient who is Leaving must know nothing.
+	BeginsRotation bool
+	Leaving        string
 	// Subject describes the run in its commits, or is empty if the steps must.
 	Subject  string
 	Warnings []string
@@ -67,6 +70,8 @@ type Scope struct {
 	Except []string
 	// Adopt names the nodes to take over. No pool is covered then.
 	Adopt []string
+	// Identity means that the run only rotates that. No pool is covered then either.
+	Identity bool
 	// Restore means that the run has the backup of the operation's restore at hand.
 	Restore bool
 }
@@ -79,7 +84,7 @@ func (in *Input) Covers(pool string) bool {
 
 // Includes reports whether the command is about the named pool, be it paused or not.
 func (s Scope) Includes(pool string) bool {
-	return len(s.Adopt) == 0 && !slices.Contains(s.Except, pool) && (len(s.Pools) == 0 || slices.Contains(s.Pools, pool))
+	return len(s.Adopt) == 0 && !s.Identity && !slices.Contains(s.Except, pool) && (len(s.Pools) == 0 || slices.Contains(s.Pools, pool))
 }
 
 func (s Scope) replaces(node string) bool { return len(s.Nodes) == 0 || slices.Contains(s.Nodes, node) }
@@ -116,6 +121,9 @@ type Findings struct {
 	// Unhealthy has the config of each suspect, as far as it is known. A broken one that does not answer is taken to have the wanted one.
 	Unhealthy map[string]cluster.Settings
 	Addons    WantedAddons
+	// Objects are those of kubernetes.manifests whose secrets have changed. ObjectsProblem says why that is not known.
+	Objects        []ObjectChange
+	ObjectsProblem string
 	// Images has each pool's, by name.
 	Images map[string]cluster.Image
 	// FitVolumes is that of the provider of listed machines, for the config that the machine would get.
@@ -141,6 +149,8 @@ type ConfigChange struct {
 	DisablesCoreDNS, EnablesCoreDNS bool
 	// Endpoint means that the API's URL changes.
 	Endpoint bool
+	// NoForwarding means that without it a control plane cannot pass calls on to a worker in its first boot.
+	NoForwarding bool
 }
 
 // A Plan is what a run does. It is carried out only if it has no refusals.
@@ -151,7 +161,11 @@ type Plan struct {
 	Findings   Findings
 
 	// Waves run one after the other, and the steps of one wave at once.
-	Waves    [][]Step
+	Waves [][]Step
+	// Rotates means that the waves are those of a rotation of the identity. Later sums up the rest of one,
+	// which is planned phase by phase.
+	Rotates  bool
+	Later    []Step
 	Warnings []string
 	Refusals []string
 	// Postponed says why the cluster will not have converged after the steps, or is empty.
@@ -184,7 +198,7 @@ func (p *Plan) Public() api.Plan {
 		Cluster: p.Input.Cluster.Name, Steps: []api.Step{},
 		Warnings: append([]string{}, p.Warnings...), Refusals: append([]string{}, p.Refusals...),
 	}
-	for _, step := range p.Steps() {
+	for _, step := range slices.Concat(p.Steps(), p.Later) {
 		public.Steps = append(public.Steps, step.Step)
 	}
 	return public

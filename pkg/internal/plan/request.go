@@ -80,6 +80,13 @@ type Restore struct {
 	Fenced bool
 }
 
+// Rotate replaces the keys of the identity, or goes on with that.
+type Rotate struct {
+	// Leaving is a recipient who is to read nothing from now on, or empty. Reads means that they still can.
+	Leaving string
+	Reads   bool
+}
+
 // Destroy deletes every machine.
 type Destroy struct{}
 

@@ -126,6 +126,10 @@ func planRestore(b *builder) bool {
 	discardControlPlanes(b)
 	recoverControlPlanes(b, restore)
 	reconnectWorkers(b)
+	if r := b.Observed.Rotation; len(r.Retired.CAs) > 0 && (r.Phase == cluster.NotRotating || r.Phase == cluster.Closing) {
+		// The backup may be from before a rotation.
+		b.wave(retireStep())
+	}
 	return true
 }
 

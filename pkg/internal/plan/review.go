@@ -110,10 +110,15 @@ func (p *Plan) Removal() cluster.Removal {
 // reviewWorkloads adds what the workloads mean for the nodes that the plan takes out of service.
 func (p *Plan) reviewWorkloads(obstacles map[string]cluster.Obstacles) {
 	in, machines := p.Input, p.Input.machinesByName()
-	for step := range p.eachStep {
-		if !step.Disruptive() {
+	steps, seen := slices.Collect(p.eachStep), map[string]bool{}
+	for i := range p.Later {
+		steps = append(steps, &p.Later[i])
+	}
+	for _, step := range steps {
+		if !step.Disruptive() || step.Phase != cluster.NotRotating && seen[step.Node] {
 			continue
 		}
+		seen[step.Node] = true
 		found, m := obstacles[step.Node], machines[step.Node]
 		if m != nil && m.Power == cluster.Running && !step.PowerOff && step.Settings.Drain.Enabled {
 			for _, budget := range found.Budgets {

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -23,7 +24,11 @@ func (p *Plan) Sign(render func(Step) ([]byte, error)) error {
 		if err != nil {
 			return err
 		}
-		step.Digest = fmt.Sprintf("%.8x", sha256.Sum256(slices.Concat(settings, machineConfig, []byte(step.Addon.Summary), []byte(api.JoinNames(step.LocalData)))))
+		var secrets []byte
+		for _, name := range slices.Sorted(maps.Keys(step.Object.Digests)) {
+			secrets = append(secrets, step.Object.Digests[name]...)
+		}
+		step.Digest = fmt.Sprintf("%.8x", sha256.Sum256(slices.Concat(settings, machineConfig, []byte(step.Addon.Summary), secrets, []byte(api.JoinNames(step.LocalData)))))
 	}
 	if apply, _ := p.Input.Request.(Apply); apply.Expected != nil {
 		p.expect(*apply.Expected)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -49,6 +50,12 @@ type Step struct {
 	RemoveCoreDNS bool
 	// Addon is what ApplyAddon and RemoveAddon work on.
 	Addon cluster.Addon
+	// Object is what UpdateObject works on.
+	Object cluster.Object
+	// Phase, unless zero, has an Adjust, a Restart or a StageKeys give the node those keys, and make no other change.
+	Phase cluster.Phase
+	// BackUp has etcd backed up first.
+	BackUp bool
 }
 
 // Work is the path through the node lifecycle that a step takes.
@@ -84,7 +91,20 @@ const (
 	ApplyAddon
 	// RemoveAddon deletes an add-on's objects.
 	RemoveAddon
+	// UpdateObject gives an object of kubernetes.manifests its changed secrets.
+	UpdateObject
+	// Advance commits the identity of a rotation's next phase.
+	Advance
+	// StageKeys saves new keys for a node's next boot.
+	StageKeys
+	// Retire takes out of Kubernetes what earlier keys have left there.
+	Retire
 )
 
 // Line describes a step in a commit or a diff.
 func Line(step api.Step) string { return fmt.Sprintf("%s %s: %s", step.Action, step.Node, step.Reason) }
+
+// OfNode reports whether the step concerns a node, and not something that all share.
+func (s Step) OfNode() bool {
+	return !s.IsAddon() && !slices.Contains([]Work{Share, UpdateObject, Advance, Retire}, s.Work)
+}

@@ -23,7 +23,7 @@ func (p *Plan) Summary() string {
 	for _, action := range []api.Action{api.Create, api.Update, api.Reboot, api.Upgrade, api.Replace, api.Remove} {
 		var nodes []string
 		for _, step := range steps {
-			if step.Action == action && step.Work != SyncManifests && !step.IsAddon() {
+			if step.Action == action && step.Work != SyncManifests && (step.OfNode() || step.Work == Share) {
 				nodes = append(nodes, step.Node)
 			}
 		}
@@ -35,6 +35,12 @@ func (p *Plan) Summary() string {
 		}
 	}
 	parts = append(parts, summarizeAddons(steps)...)
+	if slices.ContainsFunc(steps, func(s Step) bool { return s.Work == UpdateObject }) {
+		parts = append(parts, "update secrets in manifests")
+	}
+	if p.Rotates {
+		parts = []string{"finish the rotation of the identity"}
+	}
 	if len(parts) == 0 {
 		parts = []string{"no change to machines"}
 	}

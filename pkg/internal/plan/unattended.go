@@ -20,6 +20,8 @@ func (p *Plan) NeedsPerson(allowRemovals bool) string {
 		return "the cluster has been destroyed, or is being"
 	case in.Operation.Restore != nil:
 		return "a restore of etcd is unfinished"
+	case in.Observed.Rotation.Phase != cluster.NotRotating && !in.Scope.MembershipOnly:
+		return unfinishedRotation
 	case allowRemovals:
 		return p.irreversibleStep(true)
 	}

@@ -13,6 +13,7 @@ type Repository interface {
 	Remote
 	Root() string
 	BackupDir() string
+	Untracked(ctx context.Context, names []string) ([]string, error)
 	Record(ctx context.Context, c repo.Change) (repo.Recorded, error)
 }
 
@@ -20,6 +21,7 @@ type Repository interface {
 type History interface {
 	ReadState(name string) ([]byte, error)
 	ReadAt(ctx context.Context, rev, name string) ([]byte, error)
+	FileLog(ctx context.Context, name string) ([]repo.Commit, error)
 	Abbreviate(ctx context.Context, rev string) (string, error)
 	ClusterLog(ctx context.Context, cluster string, keep func(repo.Commit) bool, limit int) ([]repo.Commit, error)
 }

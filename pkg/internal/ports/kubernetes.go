@@ -35,6 +35,7 @@ type Kubernetes interface {
 	Nodes
 	Drainer
 	Objects
+	Rotator
 	Inspector
 	Coordinator
 	// Kubectl returns a command line for a hint.
@@ -65,7 +66,8 @@ type Drainer interface {
 
 // Objects applies manifests and add-ons.
 type Objects interface {
-	CreateManifests(ctx context.Context, objects []map[string]any) error
+	CreateObject(ctx context.Context, object cluster.Object) error
+	UpdateSecrets(ctx context.Context, object cluster.Object) error
 	ApplyManifests(ctx context.Context, objects []map[string]any) (workloads []kube.Workload, kept []string, err error)
 	AdvanceRollout(ctx context.Context, w kube.Workload) (kube.Rollout, error)
 	RemoveCoreDNS(ctx context.Context, manifests cluster.Manifests) (kept string, err error)
@@ -73,10 +75,17 @@ type Objects interface {
 	RemoveAddon(ctx context.Context, name string) error
 }
 
+// A Rotator does what a rotation of the identity needs of Kubernetes.
+type Rotator interface {
+	PublishCAs(ctx context.Context, certificates []byte) error
+	Retire(ctx context.Context, retired cluster.Retired) (restarted []kube.Workload, err error)
+}
+
 // An Inspector tells what a plan would run into.
 type Inspector interface {
 	Addons(ctx context.Context) cluster.Addons
 	CheckAddon(ctx context.Context, addon cluster.Addon) error
+	ChangedSecrets(ctx context.Context, objects []cluster.Object) ([][]string, error)
 	InUse(ctx context.Context, resources []string) ([]string, error)
 	Obstacles(ctx context.Context, nodes []string) (map[string]cluster.Obstacles, error)
 }

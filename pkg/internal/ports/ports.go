@@ -18,6 +18,10 @@ type Ports struct {
 	// Provider returns the platform of the machines that are made. Client is nil while the secrets are encrypted.
 	Provider func(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.Credentials, client Talos) (provider.Mixed, provider.Platform)
 	Talos    func(*talos.Identity) (Talos, error)
+	// NewIdentity returns fresh keys, as [talos.GenerateIdentity] does.
+	NewIdentity func() ([]byte, error)
+	// Person returns the name for the certificates that are minted.
+	Person func(dir string) string
 	// Secrets may ask a key service.
 	Secrets func(secrets.Store) Secrets
 	// Renderer makes the machine configs of the cluster that it is given.
@@ -29,6 +33,7 @@ type Ports struct {
 // Secrets decrypts a cluster's files. A [secrets.Store] is one.
 type Secrets interface {
 	Decrypt(name string) ([]byte, error)
+	DecryptText(name, text string) (string, error)
 	Credentials() (map[string]string, error)
 }
 
@@ -40,7 +45,7 @@ type Reporter interface {
 	Result(text string)
 	Note(text string)
 	Warn(text string)
-	// Hide names secret values, which Mask and all output then leave out.
+	// Hide names secret values, which Mask then leaves out. It is for what others have said, and so may quote one.
 	Hide(values ...string)
 	Mask(text string) string
 }

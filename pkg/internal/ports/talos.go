@@ -40,6 +40,8 @@ type TalosNode interface {
 	Upgrade(ctx context.Context, installer string, options talos.UpgradeOptions) error
 	Reboot(ctx context.Context) error
 	RestartKubelet(ctx context.Context) error
+	HandOver(ctx context.Context, machineConfig []byte) error
+	ServesKeys(ctx context.Context, phase cluster.Phase) error
 }
 
 // An EtcdNode is the part of a control plane's Talos API that concerns etcd.
@@ -64,6 +66,8 @@ type Renderer interface {
 	Render(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]byte, error)
 	RenderWithStartupTaint(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]byte, error)
 	Warnings(node cluster.Resolved, kubernetes cluster.Components, endpoint string) ([]string, error)
+	Throwaway(node cluster.Resolved, machineConfig []byte) ([]byte, error)
+	WithKeys(machineConfig []byte, phase cluster.Phase) ([]byte, error)
 	PlatformOf(pool *api.Pool) provider.Platform
 	CheckProxies() error
 }

@@ -81,10 +81,12 @@ type Platform struct {
 	Balanced bool
 	// MetadataService means that machines ask 169.254.169.254 about themselves.
 	MetadataService bool
+	// MetadataOpenToPods means that the cloud does not keep pods from asking too.
+	MetadataOpenToPods bool
+	// KeepsUserData means that others can read what a machine has booted with. It then gets its real config over the Talos API.
+	KeepsUserData bool
 	// CloudController means that an add-on initializes the Nodes.
 	CloudController bool
-	// CheckConfig says why a new machine could not be given a config, and what to do. It is nil if any will do.
-	CheckConfig func(machineConfig []byte) error
 	// Addons returns those that are wanted with a version of Kubernetes, and asks no server. It is nil if the provider has none to offer.
 	Addons func(kubernetes api.Version) []cluster.Addon
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,13 +10,16 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 // Diff returns a unified diff, with secrets masked, for each node that has a step or a pending change.
-func Diff(d load.Directory, p *plan.Plan) ([]string, error) {
+func Diff(ctx context.Context, d load.Directory, p *plan.Plan) ([]string, error) {
+	places := secretPlaces(ctx, d)
 	steps := map[string][]plan.Step{}
 	for _, step := range p.Steps() {
 		steps[step.Node] = append(steps[step.Node], step)
@@ -30,7 +34,7 @@ func Diff(d load.Directory, p *plan.Plan) ([]string, error) {
 			if len(own) == 0 && !pending {
 				continue
 			}
-			live, wanted, err := sides(d, p, node, i < len(pool.Members))
+			live, wanted, err := sides(d, p, node, i < len(pool.Members), places)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", node.Name, err)
 			}
@@ -59,8 +63,34 @@ func Diff(d load.Directory, p *plan.Plan) ([]string, error) {
 	return diffs, nil
 }
 
+// secretPlaces also has those of the last two runs that converged, since a node may still have a secret that the file has dropped.
+func secretPlaces(ctx context.Context, d load.Directory) embedded.Places {
+	patches := d.File.Patches()
+	if d.Repo != nil {
+		converged := 0
+		// Without the history, the file's own must do.
+		_, _ = store.FindRun(ctx, d.Repo, d.Cluster.Name, func(run cluster.Run) bool {
+			if !run.Converges() {
+				return false
+			}
+			if file, _, err := store.ParseAt(ctx, d.Repo, run.Revision); err == nil {
+				patches = append(patches, file.Patches()...)
+			}
+			if run.Result == api.Converged {
+				converged++
+			}
+			return converged == 2
+		})
+	}
+	var texts []string
+	for _, patch := range patches {
+		texts = append(texts, patch.Text)
+	}
+	return embedded.PlacesIn(slices.Compact(slices.Sorted(slices.Values(texts)))...)
+}
+
 // sides describes a node as it is and as it should be: the machine, then its config where both can be had.
-func sides(d load.Directory, p *plan.Plan, node plan.DesiredNode, stays bool) (live, wanted string, err error) {
+func sides(d load.Directory, p *plan.Plan, node plan.DesiredNode, stays bool, secrets embedded.Places) (live, wanted string, err error) {
 	running, answers := p.Input.Observed.Talos[node.Name]
 	want := p.Findings.Resolved[node.Name]
 	if !answers {
@@ -90,7 +120,7 @@ func sides(d load.Directory, p *plan.Plan, node plan.DesiredNode, stays bool) (l
 	if err != nil {
 		return "", "", err
 	}
-	before, after, err := talos.RedactPair(running.Config, machineConfig)
+	before, after, err := talos.RedactPair(running.Config, machineConfig, secrets)
 	if len(before) > 0 {
 		live += "---\n" + string(before)
 	}

@@ -3,6 +3,7 @@ package render
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -22,14 +23,16 @@ type MachineConfig struct {
 
 // Configs returns the config that each named node, or every node, has once the cluster has converged.
 // With showSecrets the directory must be decrypted.
-func Configs(d load.Directory, names []string, showSecrets bool) ([]MachineConfig, error) {
-	if _, err := d.Check(); err != nil {
+func Configs(ctx context.Context, d load.Directory, names []string, showSecrets bool) ([]MachineConfig, error) {
+	if _, err := d.Check(ctx); err != nil {
 		return nil, err
 	}
 	if d.Cluster.ControlPlane.External && d.External.Cluster == nil {
 		return nil, hint.With(errors.New("the control plane is external, and "+d.External.Problem), "run kubectl pools apply first, which records them even if every pool is empty")
 	}
-	in := d.Input(plan.Command{}).Observing(&observe.Snapshot(d).Observed)
+	recorded := observe.Snapshot(d).Observed
+	recorded.Rotation = d.Identity.Rotation()
+	in := d.Input(plan.Command{}).Observing(&recorded)
 	membership := plan.NewMembership(&in)
 	findings, endpoint := observe.Resolve(d, &in, membership), in.Endpoint()
 	var all []string

@@ -109,3 +109,13 @@ func whoAmI() (login, host string) {
 	}
 	return login, host
 }
+
+// Person returns who the author of a commit would be, as "Name <email>". Outside a repository, dir may be any directory.
+func Person(ctx context.Context, dir string) string {
+	author, err := database{root: dir}.signature(ctx, "AUTHOR")
+	if err != nil {
+		login, host := whoAmI()
+		return login + "@" + host
+	}
+	return author.String()
+}

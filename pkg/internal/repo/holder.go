@@ -65,7 +65,7 @@ func (l *RemoteLock) holder(ctx context.Context, last *Holder) (*Holder, error) 
 		}
 	}
 	// What cannot be read is a lock all the same.
-	_ = l.repo.git.walk(ctx, []string{"--max-count=1", commit}, func(c Commit) bool {
+	_ = l.repo.git.walk(ctx, []string{"--max-count=1", commit}, nil, func(c Commit) bool {
 		h.Who, h.Since = fmt.Sprintf("%s <%s>", c.Author, c.Email), c.Time
 		h.Host, h.Command, h.clone, h.run = c.Trailers[lockHost], c.Trailers[lockCommand], c.Trailers[lockClone], c.Trailers[lockRun]
 		return true

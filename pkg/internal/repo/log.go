@@ -24,10 +24,15 @@ type Commit struct {
 // The state branch comes first, and then what HEAD has from before there was one.
 func (r *Repo) ClusterLog(ctx context.Context, cluster string, keep func(Commit) bool, limit int) ([]Commit, error) {
 	filter := []string{"--fixed-strings", "--grep=" + ClusterTrailer + ": " + oneLine(cluster)}
-	return r.log(ctx, filter, func(c Commit) bool { return c.Trailers[ClusterTrailer] == cluster && (keep == nil || keep(c)) }, limit)
+	return r.log(ctx, filter, nil, func(c Commit) bool { return c.Trailers[ClusterTrailer] == cluster && (keep == nil || keep(c)) }, limit)
 }
 
-func (r *Repo) log(ctx context.Context, filter []string, keep func(Commit) bool, limit int) ([]Commit, error) {
+// FileLog returns the commits that have changed a file of the cluster directory, newest first.
+func (r *Repo) FileLog(ctx context.Context, name string) ([]Commit, error) {
+	return r.log(ctx, nil, []string{":(literal)" + r.tree.prefix + name}, nil, 0)
+}
+
+func (r *Repo) log(ctx context.Context, filter, paths []string, keep func(Commit) bool, limit int) ([]Commit, error) {
 	state, err := r.stateTip(ctx)
 	if err != nil {
 		return nil, err
@@ -43,7 +48,7 @@ func (r *Repo) log(ctx context.Context, filter []string, keep func(Commit) bool,
 		if tip == "" || !wanted() {
 			continue
 		}
-		err := r.git.walk(ctx, slices.Concat(filter, done, []string{tip}), func(c Commit) bool {
+		err := r.git.walk(ctx, slices.Concat(filter, done, []string{tip}), paths, func(c Commit) bool {
 			if keep == nil || keep(c) {
 				commits = append(commits, c)
 			}
@@ -64,13 +69,13 @@ func plainLog() []string {
 
 // walk visits the commits that git selects, for as long as visit wants more.
 // git reads a long history many times faster than go-git.
-func (g database) walk(ctx context.Context, selection []string, visit func(Commit) (more bool)) error {
+func (g database) walk(ctx context.Context, selection, paths []string, visit func(Commit) (more bool)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	output, input := io.Pipe()
 	defer func() { _ = output.Close() }()
 	go func() {
-		args := slices.Concat(plainLog(), []string{"--format=%H%n%an%n%ae%n%aI%n%B"}, selection, []string{"--"})
+		args := slices.Concat(plainLog(), []string{"--format=%H%n%an%n%ae%n%aI%n%B"}, selection, []string{"--"}, paths)
 		_ = input.CloseWithError(command{dir: g.root}.stream(ctx, input, args...))
 	}()
 	for records := bufio.NewReader(output); ; {

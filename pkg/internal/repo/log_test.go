@@ -50,10 +50,10 @@ func TestLog(t *testing.T) {
 	}
 	w.equal(w.pipe(w.git("log", "-1", "--format=%B"), "interpret-trailers", "--parse"), "Pools-Cluster: prod\nPools-Context: ")
 	w.commit("b", "1")
-	w.equal(len(must(r.log(t.Context(), nil, nil, 0))), 5)
+	w.equal(len(must(r.log(t.Context(), nil, nil, nil, 0))), 5)
 
 	seen := 0
-	log := must(r.log(t.Context(), nil, func(c Commit) bool { seen++; return c.Trailers["Pools-Cluster"] == "prod" }, 2))
+	log := must(r.log(t.Context(), nil, nil, func(c Commit) bool { seen++; return c.Trailers["Pools-Cluster"] == "prod" }, 2))
 	w.equal(fmt.Sprint(seen, len(log)), "3 2")
 	c := log[0]
 	w.equal(fmt.Sprintf("%s %s %s %d %s", c.Hash, c.Author, c.Email, c.Time.Unix(), c.Subject), w.git("log", "-1", "--format=%H %an %ae %at %s", "HEAD~"))
@@ -64,5 +64,5 @@ func TestLog(t *testing.T) {
 	r = w.open("../shallow/prod")
 	w.ok(r.Sync(t.Context()))
 	w.equal(w.record(r, change("c", "1")).PushedTo, "origin/main")
-	w.equal(len(must(r.log(t.Context(), nil, nil, 0))), 3)
+	w.equal(len(must(r.log(t.Context(), nil, nil, nil, 0))), 3)
 }

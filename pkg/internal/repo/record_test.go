@@ -25,7 +25,7 @@ func TestFirstCommit(t *testing.T) {
 	if _, err := r.ReadState("state/snapshot.yaml"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("ReadState() = %v", err)
 	}
-	w.equal(len(must(r.log(t.Context(), nil, nil, 0))), 0)
+	w.equal(len(must(r.log(t.Context(), nil, nil, nil, 0))), 0)
 	w.equal(w.record(r, change(operationFile, "")), Recorded{})
 
 	// git sorts the folder "state" between these two files.

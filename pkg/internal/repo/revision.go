@@ -73,3 +73,26 @@ func (g database) readBlob(ctx context.Context, commit, name string) ([]byte, er
 	}
 	return []byte(content), nil
 }
+
+// Untracked returns those of the files, named from the cluster directory, that exist and that git does not know.
+// It names them from the top of the work tree.
+func (r *Repo) Untracked(ctx context.Context, names []string) ([]string, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
+	args := []string{"ls-files", "--others", "-z", "--"}
+	for _, name := range names {
+		// A link leads to the file that is committed.
+		way, _ := r.tree.read(ctx, name)
+		for _, f := range way {
+			if f.submodule == "" {
+				args = append(args, ":(literal)"+f.path)
+			}
+		}
+	}
+	if args[len(args)-1] == "--" {
+		return nil, nil
+	}
+	out, err := r.git.run(ctx, args...)
+	return strings.FieldsFunc(out, func(c rune) bool { return c == 0 }), err
+}

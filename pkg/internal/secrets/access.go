@@ -15,13 +15,12 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
-const historyWarning = "a removed key still opens the old files in git history, and what they hold stays valid " +
-	"until you rotate the cluster's CAs and the provider token"
+const historyWarning = "a removed key still opens the old files in git history; `kubectl pools secrets offboard` with that key makes what they hold useless"
 
 const byHand = "hint: edit " + ConfigFile + " yourself, then run `kubectl pools secrets rotate`"
 
 // AddRecipient lets recipient open every secrets file, and names it in [ConfigFile].
-// The files' other keys are not touched, so their services need not be reachable.
+// The keys of a service, such as KMS, are not touched, so it need not be reachable.
 func (s Store) AddRecipient(recipient Recipient) (Change, error) {
 	return s.changeAccess(false, func(doc *document, config *configText) (bool, error) {
 		groups := doc.tree.Metadata.KeyGroups
@@ -32,10 +31,14 @@ func (s Store) AddRecipient(recipient Recipient) (Change, error) {
 			return false, errManyGroups
 		}
 		key := &age.MasterKey{Recipient: string(recipient)}
+		groups[0] = append(groups[0], key)
+		// An older version of the file may be restored after they have left, so they must not learn its data key.
+		if !slices.ContainsFunc(groups[0], func(key keys.MasterKey) bool { return key.TypeToIdentifier() != age.KeyTypeIdentifier }) {
+			return true, doc.renewDataKey()
+		}
 		if err := key.Encrypt(doc.dataKey); err != nil {
 			return false, fmt.Errorf("encrypt %s for the new recipient: %w", doc.name, err)
 		}
-		groups[0] = append(groups[0], key)
 		return true, nil
 	})
 }
@@ -45,29 +48,64 @@ var errManyGroups = errors.New("add the recipient: there are several key groups,
 // RemoveRecipient takes recipient out of [ConfigFile] and every secrets file, which get new data keys.
 // Without ownToo it refuses a key of the user's.
 func (s Store) RemoveRecipient(recipient Recipient, ownToo bool) (Change, error) {
-	isIt := func(key keys.MasterKey) bool { return recipientOf(key.ToString()) == recipient }
 	c, err := s.changeAccess(ownToo, func(doc *document, config *configText) (bool, error) {
-		groups := doc.tree.Metadata.KeyGroups
-		held := slices.Contains(recipientsOf(groups), recipient)
-		for i, group := range groups {
-			groups[i] = slices.DeleteFunc(slices.Clone(group), isIt)
-			if len(groups[i]) == 0 {
-				return false, lastRecipient(doc.name)
-			}
-			if at := slices.IndexFunc(group, isIt); at >= 0 && !ownToo {
-				if _, err := group[at].Decrypt(); err == nil {
-					return false, hint.With(errors.New("that is your own key"), "add --yes to give it up")
-				}
-			}
-		}
-		if err := config.remove(doc.name, recipient); err != nil || !held {
+		held, err := doc.remove(recipient, ownToo, config)
+		if err != nil || !held {
 			return false, err
 		}
 		return true, doc.renewDataKey()
 	})
 	if err == nil && len(c.Files) == 0 {
-		return Change{}, hint.With(fmt.Errorf("%s is not a recipient of this cluster", recipient), "%s lists those that are", ConfigFile)
+		return Change{}, hint.With(fmt.Errorf("%s is not a recipient of this cluster", recipient), "kubectl pools secrets recipients lists those that are")
 	}
+	return c, err
+}
+
+// remove reports whether the document had the recipient.
+func (d *document) remove(recipient Recipient, ownToo bool, config *configText) (held bool, _ error) {
+	isIt := func(key keys.MasterKey) bool { return recipientOf(key.ToString()) == recipient }
+	groups := d.tree.Metadata.KeyGroups
+	held = slices.Contains(recipientsOf(groups), recipient)
+	for i, group := range groups {
+		groups[i] = slices.DeleteFunc(slices.Clone(group), isIt)
+		if len(groups[i]) == 0 {
+			return held, lastRecipient(d.name)
+		}
+		if at := slices.IndexFunc(group, isIt); at >= 0 && !ownToo {
+			if _, err := group[at].Decrypt(); err == nil {
+				return held, errOwnKey
+			}
+		}
+	}
+	return held, config.remove(d.name, recipient)
+}
+
+var errOwnKey = hint.With(errors.New("that is your own key"), "to give it up, run kubectl pools secrets remove-recipient with --yes; only someone who stays can offboard it")
+
+// SetIdentity returns [TalosFile] with new content, under a new data key. With a leaver, it also takes that
+// recipient out of [ConfigFile] and of every other file, and gives those new data keys too.
+func (s Store) SetIdentity(identity []byte, leaver Recipient) (Change, error) {
+	branches, err := defaultFormat().LoadPlainFile(identity)
+	if err != nil {
+		return Change{}, errors.New("the cluster's identity is not a YAML mapping")
+	}
+	if leaver == "" {
+		s.Others = nil
+	}
+	c, err := s.changeAccess(false, func(doc *document, config *configText) (bool, error) {
+		if doc.name == TalosFile {
+			doc.tree.Branches, doc.tree.Metadata = branches, wholly(doc.tree.Metadata.KeyGroups, doc.tree.Metadata.ShamirThreshold)
+		} else if leaver == "" {
+			return false, nil
+		}
+		if leaver != "" {
+			if _, err := doc.remove(leaver, false, config); err != nil {
+				return false, err
+			}
+		}
+		return true, doc.renewDataKey()
+	})
+	c.Warnings = slices.DeleteFunc(c.Warnings, func(warning string) bool { return warning == historyWarning })
 	return c, err
 }
 
@@ -115,6 +153,13 @@ func (s Store) changeAccess(mayLockOut bool, rekey func(*document, *configText) 
 			return Change{}, err
 		}
 		if changed {
+			named, err := config.groups(config.text, name)
+			if err == nil {
+				err = onlyNamed(doc, named)
+			}
+			if err != nil {
+				return Change{}, err
+			}
 			doc.mayLockOut = mayLockOut
 			if c.Files[name], _, err = doc.seal(format); errors.Is(err, errNoKey) {
 				return Change{}, hint.With(fmt.Errorf("none of your keys would open the new %s", name), "keep your key in %s, or add --yes to give up your access", ConfigFile)
@@ -156,7 +201,8 @@ func (c *Change) explain(name string, before []Recipient, groups []sops.KeyGroup
 	}
 }
 
-// list returns the SOPS files under secrets/, the identity first and even if it is missing, and the other files there.
+// list returns the SOPS files under secrets/, the identity first and even if it is missing, and then the Others.
+// It also returns the files there that are no SOPS files by their name.
 func (s Store) list() (names, others []string, err error) {
 	names = []string{TalosFile}
 	// The final separator has the walk enter a folder that is a link.
@@ -173,5 +219,5 @@ func (s Store) list() (names, others []string, err error) {
 		}
 		return nil
 	})
-	return names, others, err
+	return append(names, slices.DeleteFunc(slices.Clone(s.Others), func(name string) bool { return slices.Contains(names, name) })...), others, err
 }

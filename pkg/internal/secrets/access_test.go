@@ -1,8 +1,10 @@
 package secrets
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -81,9 +83,38 @@ func TestAddingKeepsKeysOfOtherTypes(t *testing.T) {
 	s := newCluster(t)
 	pgp := "sops:\n    pgp:\n        - created_at: \"2024-01-01T00:00:00Z\"\n          enc: opaque\n          fp: ABCD\n"
 	write(t, s.path(TalosFile), strings.Replace(string(must(os.ReadFile(s.path(TalosFile)))), "sops:\n", pgp, 1))
-	c := must(s.AddRecipient(newRecipient()))
-	if got := string(c.Files[TalosFile]); !strings.Contains(got, "enc: opaque") || len(c.Warnings) != 1 {
-		t.Errorf("want the PGP key, and a warning that the rule lacks it; got %q\n%s", c.Warnings, got)
+	if _, err := s.AddRecipient(newRecipient()); err == nil || !strings.Contains(err.Error(), "does not name: ABCD") {
+		t.Errorf("with a key that the rule lacks: %v", err)
+	}
+	write(t, s.path(ConfigFile), strings.Replace(string(must(os.ReadFile(s.path(ConfigFile)))), "    age:", "    pgp: ABCD\n    age:", 1))
+	if got := string(must(s.AddRecipient(newRecipient())).Files[TalosFile]); !strings.Contains(got, "enc: opaque") {
+		t.Errorf("the PGP key is gone:\n%s", got)
+	}
+}
+
+// A revert brings back a file with a recipient who has left.
+func TestNothingIsEncryptedForAnUnnamedRecipient(t *testing.T) {
+	s, leaver := newCluster(t), newRecipient()
+	write(t, s.path(CredentialsFile), string(must(s.SetCredential("a", "hidden"))))
+	for name, content := range must(s.AddRecipient(leaver)).Files {
+		if name != ConfigFile {
+			write(t, s.path(name), string(content))
+		}
+	}
+	_, set := s.SetCredential("a", "other")
+	_, added := s.AddRecipient(newRecipient())
+	_, rotated := s.SetIdentity([]byte(identity), "")
+	for _, err := range []error{set, added, rotated} {
+		if err == nil || !strings.Contains(err.Error(), string(leaver)) {
+			t.Errorf("got %v, want a refusal that names the recipient", err)
+		}
+	}
+	var backup bytes.Buffer
+	if err := must(s.SealBackup(&backup, []byte("key"), BackupLabel{})).Close(); err != nil || bytes.Count(backup.Bytes(), []byte("-> X25519")) != 1 {
+		t.Errorf("the backup is not for the one named recipient (%v)", err)
+	}
+	if files := must(s.SetIdentity([]byte(identity), leaver)).Files; slices.Contains(RecipientsIn(files[CredentialsFile]), leaver) || len(files) != 2 {
+		t.Errorf("offboarding them changes %d files, or leaves them in", len(files))
 	}
 }
 

@@ -6,16 +6,13 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"filippo.io/age"
 	"filippo.io/age/agessh"
-	"github.com/getsops/sops/v3"
 )
 
 // backupStanza is the type of our entry in the header of an age file. Other programs pass over it.
@@ -33,10 +30,10 @@ type BackupLabel struct {
 // A clusterKey lets the cluster's identity open an age file, whatever kind of key opens the identity.
 type clusterKey struct {
 	aead  cipher.AEAD
-	label BackupLabel
+	label *BackupLabel
 }
 
-func newClusterKey(secret []byte, label BackupLabel) (*clusterKey, error) {
+func newClusterKey(secret []byte, label *BackupLabel) (*clusterKey, error) {
 	key, err := hkdf.Key(sha256.New, secret, nil, backupStanza, 32)
 	if err != nil {
 		return nil, err
@@ -68,21 +65,9 @@ func (k *clusterKey) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	return nil, age.ErrIncorrectIdentity
 }
 
-func (s Store) identityKeys() ([]sops.KeyGroup, error) {
-	content, err := os.ReadFile(s.path(TalosFile))
-	if err != nil {
-		return nil, fmt.Errorf("read secrets: %w", err)
-	}
-	tree, err := defaultFormat().LoadEncryptedFile(content)
-	if err != nil {
-		return nil, damaged(TalosFile, "it is not a well-formed SOPS file")
-	}
-	return tree.Metadata.KeyGroups, nil
-}
-
 // KeyTypes returns the type of each key that [TalosFile] is encrypted for, sorted.
 func (s Store) KeyTypes() ([]string, error) {
-	groups, err := s.identityKeys()
+	groups, err := s.keysOf(TalosFile)
 	types := []string{}
 	for _, key := range slices.Concat(groups...) {
 		types = append(types, key.TypeToIdentifier())
@@ -92,21 +77,22 @@ func (s Store) KeyTypes() ([]string, error) {
 }
 
 // SealBackup returns a writer that encrypts with age, for a key derived from secret and for the age and SSH
-// recipients of [TalosFile]. The file is whole once the writer is closed.
+// recipients of [TalosFile] that [ConfigFile] names. The file is whole once the writer is closed.
 func (s Store) SealBackup(to io.Writer, secret []byte, label BackupLabel) (io.WriteCloser, error) {
-	own, err := newClusterKey(secret, label)
+	own, err := newClusterKey(secret, &label)
 	if err != nil {
 		return nil, err
 	}
-	groups, err := s.identityKeys()
+	groups, err := s.keysOf(TalosFile)
 	if err != nil {
 		return nil, err
 	}
 	recipients := []age.Recipient{own}
 	// Where the identity takes keys of several groups, one key alone must not open a backup.
 	if len(groups) == 1 {
+		named := s.named(TalosFile)
 		for _, name := range recipientsOf(groups) {
-			if r := nativeRecipient(string(name)); r != nil {
+			if r := nativeRecipient(string(name)); r != nil && slices.Contains(named, name) {
 				// Without its labels, since age would not mix post-quantum keys with others, as SOPS does.
 				recipients = append(recipients, struct{ age.Recipient }{r})
 			}
@@ -126,18 +112,23 @@ func nativeRecipient(text string) age.Recipient {
 	return nil
 }
 
-// OpenBackup decrypts what [Store.SealBackup] wrote with the same secret. Damage shows as an error of the reader.
-func OpenBackup(from io.Reader, secret []byte) (io.Reader, BackupLabel, error) {
-	own, err := newClusterKey(secret, BackupLabel{})
-	if err != nil {
-		return nil, BackupLabel{}, err
+// OpenBackup decrypts what [Store.SealBackup] wrote with one of the secrets. Damage shows as an error of the reader.
+func OpenBackup(from io.Reader, secrets ...[]byte) (io.Reader, BackupLabel, error) {
+	var label BackupLabel
+	var keys []age.Identity
+	for _, secret := range secrets {
+		key, err := newClusterKey(secret, &label)
+		if err != nil {
+			return nil, label, err
+		}
+		keys = append(keys, key)
 	}
-	plain, err := age.Decrypt(from, own)
+	plain, err := age.Decrypt(from, keys...)
 	if _, foreign := errors.AsType[*age.NoIdentityMatchError](err); foreign {
 		return nil, BackupLabel{}, ErrForeignBackup
 	} else if err != nil {
 		// age quotes the file, which may be a secret given by mistake.
 		return nil, BackupLabel{}, errors.New("it is not an age file, or its header is damaged")
 	}
-	return plain, own.label, nil
+	return plain, label, nil
 }

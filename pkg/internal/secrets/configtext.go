@@ -58,7 +58,7 @@ func (c *configText) groups(text, name string) ([]sops.KeyGroup, error) {
 	}
 	rule, err := config.LoadCreationRuleForFile(file, c.subject(name), nil)
 	if err != nil || rule == nil {
-		return nil, hint.With(fmt.Errorf("find the rule for %s: %w", name, errors.Join(errNoRule, err)), "add one for %s to %s", secretsPattern, c.path)
+		return nil, hint.With(fmt.Errorf("find the rule for %s: %w", name, errors.Join(errNoRule, err)), "add one whose path_regex matches that file, as %s does the secrets, to %s", secretsPattern, c.path)
 	}
 	return rule.KeyGroups, nil
 }

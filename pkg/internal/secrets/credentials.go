@@ -5,17 +5,16 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"regexp"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/getsops/sops/v3"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
-
-var credentialKey = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
 
 // Credentials returns the values of [CredentialsFile] by dotted key, such as "proxmox.token_id".
 // The items of a list are numbered from 0. The map is empty if there is no file.
@@ -30,11 +29,19 @@ func (s Store) Credentials() (map[string]string, error) {
 	return doc.values(), nil
 }
 
+// Ciphertexts is Credentials with no key. A value stays the same until it or the file's data key is changed.
+func (s Store) Ciphertexts() map[string]string {
+	// Whoever decrypts the file reports what is wrong with it.
+	content, _ := os.ReadFile(s.path(CredentialsFile))
+	tree, _ := defaultFormat().LoadEncryptedFile(content)
+	return (&document{tree: tree}).values()
+}
+
 // SetCredential returns the content of [CredentialsFile] with key set to the string value,
 // or nil if it is already so. The lines of all other values stay as they are.
 func (s Store) SetCredential(key, value string) ([]byte, error) {
 	// A malformed key is not quoted: it is most likely KEY=SECRET.
-	if !credentialKey.MatchString(key) || strings.HasPrefix(key+".", "sops.") {
+	if !embedded.Key.MatchString(key) || strings.HasPrefix(key+".", "sops.") {
 		return nil, hint.With(errors.New("set credential: a key is words joined by dots, and does not start with \"sops\""), "give a key such as proxmox.token_id, and the value on standard input")
 	}
 	doc, err := s.openCredentials()
@@ -81,8 +88,10 @@ func leftInClear(key string) error {
 // openCredentials opens the credentials, or starts an empty file for them.
 func (s Store) openCredentials() (*document, error) {
 	doc, err := s.open(CredentialsFile)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return doc, err
+	if err == nil {
+		return doc, s.checkNamed(doc)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
 	rule, err := s.rule(CredentialsFile)
 	if err != nil {

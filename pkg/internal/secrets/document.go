@@ -48,22 +48,16 @@ func localKeys() []keyservice.KeyServiceClient {
 }
 
 // newDocument starts a file with a fresh data key for the recipients of rule.
-//
-// The rule's choice of which values to encrypt is ignored. A repository's rule is often meant for
-// Kubernetes Secrets (encrypted_regex: ^data$), and would leave all of a cluster's keys in clear.
 func newDocument(name string, branches sops.TreeBranches, rule *config.Config) (*document, error) {
 	silenceSOPS()
-	doc := &document{name: name, tree: sops.Tree{
-		Branches: branches,
-		FilePath: name,
-		Metadata: sops.Metadata{
-			KeyGroups:         rule.KeyGroups,
-			ShamirThreshold:   rule.ShamirThreshold,
-			UnencryptedSuffix: sops.DefaultUnencryptedSuffix,
-			Version:           version.Version,
-		},
-	}}
+	doc := &document{name: name, tree: sops.Tree{Branches: branches, FilePath: name, Metadata: wholly(rule.KeyGroups, rule.ShamirThreshold)}}
 	return doc, doc.renewDataKey()
+}
+
+// wholly ignores a rule's choice of which values to encrypt. A repository's rule is often meant for
+// Kubernetes Secrets (encrypted_regex: ^data$), and would leave all of a cluster's keys in clear.
+func wholly(groups []sops.KeyGroup, threshold int) sops.Metadata {
+	return sops.Metadata{KeyGroups: groups, ShamirThreshold: threshold, UnencryptedSuffix: sops.DefaultUnencryptedSuffix, Version: version.Version}
 }
 
 func (d *document) renewDataKey() error {

@@ -40,6 +40,17 @@ func ParseRecipient(text string) (Recipient, error) {
 	return recipient, nil
 }
 
+// serviceKey matches a PGP fingerprint, and the names that SOPS gives to the keys of AWS, GCP, Azure and Vault.
+var serviceKey = regexp.MustCompile(`^([0-9A-Fa-f]{40}|(arn:|projects/|https?://)\S+)$`)
+
+// ParseLeaver is ParseRecipient for a key of any type.
+func ParseLeaver(text string) (Recipient, error) {
+	if serviceKey.MatchString(text) {
+		return Recipient(text), nil
+	}
+	return ParseRecipient(text)
+}
+
 func recipientOf(text string) Recipient {
 	words := strings.Fields(text)
 	if len(words) > 2 && strings.HasPrefix(words[0], "ssh-") {

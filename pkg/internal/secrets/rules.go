@@ -71,3 +71,20 @@ func (s Store) format() (*yaml.Store, error) {
 	}
 	return yaml.NewStore(&stores.YAML), nil
 }
+
+// checkNamed refuses to write to a file that a revert or a merge has given a recipient whom its rule does not name.
+func (s Store) checkNamed(doc *document) error {
+	rule, err := s.rule(doc.name)
+	if err != nil {
+		return err
+	}
+	return onlyNamed(doc, rule.KeyGroups)
+}
+
+func onlyNamed(doc *document, named []sops.KeyGroup) error {
+	if unnamed := except(recipientsOf(doc.tree.Metadata.KeyGroups), recipientsOf(named)...); len(unnamed) > 0 {
+		return hint.With(fmt.Errorf("%s has a recipient whom %s does not name: %s", doc.name, ConfigFile, unnamed[0]),
+			"nothing was changed; `kubectl pools secrets rotate` takes them off, or if they are to stay, add them to %s", ConfigFile)
+	}
+	return nil
+}

@@ -17,7 +17,11 @@ const (
 
 // Store reads and encrypts the secrets of the cluster directory Dir. [ConfigFile] is looked for
 // from Dir up to Root. A Store never writes into Dir: it returns content for the caller to record.
-type Store struct{ Dir, Root string }
+type Store struct {
+	Dir, Root string
+	// Others are the encrypted patches and manifests, whose recipients change with those of the files under secrets/.
+	Others []string
+}
 
 // Decrypt returns the plain YAML of a file such as [TalosFile].
 // If there is no such file, the error wraps [io/fs.ErrNotExist].
@@ -45,4 +49,14 @@ func (s Store) path(name string) string {
 type Change struct {
 	Files           map[string][]byte
 	Notes, Warnings []string
+}
+
+// DecryptText is Decrypt for a file that has been read already, perhaps from a commit.
+func (Store) DecryptText(name, text string) (string, error) {
+	doc, err := decrypt(name, []byte(text), nil)
+	if err != nil {
+		return "", err
+	}
+	plain, err := defaultFormat().EmitPlainFile(doc.tree.Branches)
+	return string(plain), err
 }

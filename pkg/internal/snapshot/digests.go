@@ -88,7 +88,18 @@ func poolDigests(d load.Directory, pool *api.Pool) map[string]string {
 		m.ConfigPatches = nil
 		values[machinePrefix+m.NodeName()], _ = json.Marshal(m)
 	}
-	return digestsOf(values, undigestedPoolKeys)
+	digests := digestsOf(values, undigestedPoolKeys)
+	maps.Copy(digests, secretDigests(d.PatchSecrets(pool), "secret "))
+	return digests
+}
+
+// secretDigests are of ciphertext, and so help nobody guess a value.
+func secretDigests(ciphertexts map[string]string, prefix string) map[string]string {
+	digests := map[string]string{}
+	for name, text := range ciphertexts {
+		digests[prefix+name] = shortDigest([]byte(text))
+	}
+	return digests
 }
 
 // clusterDigests returns what the snapshot keeps of the keys outside the pools.

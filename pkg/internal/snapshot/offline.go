@@ -53,6 +53,10 @@ func Compare(d load.Directory, in *plan.Input, membership plan.Membership, findi
 		}
 	}
 	compareDigests(d, membership, findings)
+	wanted := secretDigests(d.ManifestSecrets(), "")
+	if names := slices.DeleteFunc(changedKeys(d.Snapshot.ManifestSecrets, wanted), func(name string) bool { return wanted[name] == "" }); len(names) > 0 {
+		findings.Objects = []plan.ObjectChange{{Object: cluster.Object{File: "kubernetes.manifests"}, Secrets: names}}
+	}
 	// Summaries stand in for the hashes, which need the secrets.
 	for _, addons := range [][]cluster.Addon{findings.Addons.Now, findings.Addons.Upgraded} {
 		for i := range addons {

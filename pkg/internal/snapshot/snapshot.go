@@ -30,7 +30,7 @@ func Unchanged(p *plan.Plan) Outcome {
 func Take(d load.Directory, p *plan.Plan, outcome Outcome) api.Snapshot {
 	machines, bootstrapped := outcome.Machines, outcome.Bootstrapped
 	s := api.Snapshot{
-		Format: api.Format, Cluster: d.Cluster.Name, Identity: d.Identity.Hash(),
+		Format: api.Format, Cluster: d.Cluster.Name, Identity: d.Identity.Hash(), Keys: d.Identity.Version(),
 		Contract: d.Contract(machines), Bootstrapped: bootstrapped, Machines: []api.SnapshotMachine{}, Blocks: map[string]int{},
 	}
 	s.External = d.External.Cluster
@@ -42,6 +42,7 @@ func Take(d load.Directory, p *plan.Plan, outcome Outcome) api.Snapshot {
 	if !d.Snapshot.Bootstrapped || d.Operation.CreateManifests {
 		s.Manifests = d.Cluster.Kubernetes.ManifestsHash()
 	}
+	s.ManifestSecrets = inEffect(d.Snapshot.ManifestSecrets, secretDigests(d.ManifestSecrets(), ""), p.UpToDate[api.ControlPlanePool] && len(p.Findings.Objects) == 0)
 	s.PublicAPI = outcome.PublicAPI
 	if len(machines) == 0 && !bootstrapped {
 		s.Contract, s.PublicAPI = "", netip.Addr{}

@@ -94,6 +94,7 @@ func newReport(d load.Directory, p *plan.Plan, live bool) *Report {
 			if desired.Machine == nil && !live {
 				node.Status, node.Reason = "Unknown", "it is not in the snapshot, and the provider does not answer"
 			}
+			node.Reason = d.Report.Mask(node.Reason)
 			report.Nodes = append(report.Nodes, node)
 			if desired.Machine != nil {
 				pool.Machines++

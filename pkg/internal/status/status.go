@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/mod/semver"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/etcd"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/health"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -41,9 +43,43 @@ func (r *Report) Status(k kube.Kubeconfig) (api.ClusterStatus, error) {
 		}
 	}
 	s.DiskEncryption = s.MachinesConnected > 0 && s.Encryption.Disks == s.MachinesConnected
+	for _, messages := range [][]string{s.Problems, s.Refusals, s.HealingStopped} {
+		for i, message := range messages {
+			messages[i] = d.Report.Mask(message)
+		}
+	}
+	if err := r.addExposure(&s); err != nil {
+		return s, err
+	}
 	s.LastBackup = etcd.LastBackup(d)
 	s.Certificates = append(d.Identity.Authorities(), contextCertificates(k, d.Identity)...)
 	return s, nil
+}
+
+// addExposure names those who can read secrets and should not.
+func (r *Report) addExposure(s *api.ClusterStatus) error {
+	remedy := "kubectl pools replace builds them anew without"
+	for _, node := range r.Membership.Members() {
+		if node.Machine == nil || !node.Machine.KeysAtProvider {
+			continue
+		}
+		s.KeysAtProvider = append(s.KeysAtProvider, node.Name)
+		if slices.ContainsFunc(r.Findings.Resolved[node.Name].Changes, func(c cluster.Change) bool { return c == cluster.ClearUserData }) {
+			remedy = "kubectl pools apply --reboot takes them out"
+		}
+	}
+	if len(s.KeysAtProvider) > 0 {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("the user data of %s holds the cluster's keys; %s, and kubectl pools secrets rotate-identity makes copies useless",
+			strings.Join(s.KeysAtProvider, ", "), remedy))
+	}
+	readers, err := r.directory.Secrets().Readers()
+	for _, reader := range readers {
+		if len(reader.Unnamed) > 0 {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("%s is a recipient of %s, and %s does not say so; kubectl pools secrets rotate takes them off",
+				reader.Recipient, strings.Join(reader.Unnamed, ", "), secrets.ConfigFile))
+		}
+	}
+	return err
 }
 
 // contextCertificates returns those of the kubeconfig's contexts that trust the cluster's CA, in use or not:
@@ -72,6 +108,9 @@ func (r *Report) status() api.ClusterStatus {
 		EtcdMembers:        []api.EtcdMember{}, PendingReboots: []string{}, PausedPools: []string{},
 		Drift: r.steps, Refusals: append([]string{}, r.Refusals...), Operation: r.Input.Operation.Command,
 		Problems: r.problems(), Available: wanted.ControlPlane.External && v.External.Problem == "",
+	}
+	if s.Operation == "" && v.Rotation.Phase != cluster.NotRotating {
+		s.Operation = "secrets rotate-identity"
 	}
 	if r.live {
 		s.HealingStopped = health.Assess(wanted, v).Stopped

@@ -74,10 +74,7 @@ func (s Store) body(c Commit) (body []string) {
 		}
 		body = append(body, "")
 	}
-	for _, line := range c.Lines {
-		body = append(body, s.Report.Mask(line))
-	}
-	return body
+	return append(body, c.Lines...)
 }
 
 func (s Store) trailers(c Commit) (trailers []repo.Trailer) {

@@ -24,9 +24,11 @@ func History(ctx context.Context, r ports.History, clusterName, subject string, 
 	_, err := r.ClusterLog(ctx, clusterName, func(c repo.Commit) bool {
 		entry := historyEntry(c)
 		answered := entry.Result == api.Unfinished && newer == entry.Command
-		newer = ""
+		// The phases of a rotation lie between its intent and its result.
 		if c.Trailers[trailerResult] != "" {
 			newer = entry.Command
+		} else if entry.Result != "" || entry.Command != newer {
+			newer = ""
 		}
 		poolOf := func(node string) string { return pools.of(ctx, r, c.Hash, clusterName, node) }
 		if answered || subject != "" && !concerns(entry, subject, poolOf) {

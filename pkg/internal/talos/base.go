@@ -45,7 +45,11 @@ func (r *Renderer) base(t template) (config.Provider, error) {
 	}
 
 	cfg := generated.RawV1Alpha1()
+	if err := r.setKeys(cfg, t.phase); err != nil {
+		return nil, err
+	}
 	r.setNode(cfg.MachineConfig, t)
+	guard := guardMetadata(cfg.MachineConfig, platform, t.image.Version)
 	r.setClusterNetwork(cfg.ClusterConfig.ClusterNetwork)
 	if err := r.agreeWithExternal(cfg); err != nil {
 		return nil, err
@@ -69,7 +73,7 @@ func (r *Renderer) base(t template) (config.Provider, error) {
 		return nil, err
 	}
 	all := slices.DeleteFunc(generated.Documents(), func(d documents.Document) bool { return d.Kind() == network.HostnameKind })
-	return container.New(slices.Concat(all, r.networkDocuments(t), nics, r.volumeDocuments(t))...)
+	return container.New(slices.Concat(all, r.networkDocuments(t), nics, guard, r.volumeDocuments(t))...)
 }
 
 // subnets selects a node's own address, and never the virtual one.

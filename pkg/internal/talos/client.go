@@ -33,6 +33,7 @@ var ErrOtherMachine = errors.New("another machine answers there")
 
 // A Client reaches the nodes of one cluster.
 type Client struct {
+	identity      *Identity
 	tls           *tls.Config
 	controlPlanes func() []cluster.Machine
 }
@@ -48,8 +49,9 @@ func NewClient(id *Identity) (*Client, error) {
 		return nil, err
 	}
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(id.bundle.Certs.OS.Crt)
+	roots.AppendCertsFromPEM(id.talosCA())
 	return &Client{
+		identity:      id,
 		tls:           &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{*certificate}, MinVersion: tls.VersionTLS12},
 		controlPlanes: func() []cluster.Machine { return nil },
 	}, nil

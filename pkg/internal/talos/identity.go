@@ -2,11 +2,14 @@
 package talos
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
+	stdx509 "crypto/x509"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +21,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/role"
 	"go.yaml.in/yaml/v4"
 
-	stdx509 "crypto/x509"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 // Redacted stands where a secret was.
@@ -28,7 +31,22 @@ const Redacted = "******"
 const clockSkew = 5 * time.Minute
 
 // An Identity is a cluster's certificate authorities and tokens.
-type Identity struct{ bundle *secrets.Bundle }
+type Identity struct {
+	file identityFile
+	// bundle has the keys that issue in the present phase.
+	bundle *secrets.Bundle
+	// Person is the name in the certificates that it mints.
+	Person string
+}
+
+// An identityFile is the format of talosctl gen secrets, and what a rotation adds to it.
+type identityFile struct {
+	secrets.Bundle `yaml:",inline"`
+	Rotation       *rotation     `yaml:"rotation,omitempty"`
+	Retired        []retiredKeys `yaml:"retired,omitempty"`
+	// Rest is what other tools keep there.
+	Rest map[string]any `yaml:",inline"`
+}
 
 // GenerateIdentity returns a new identity in the format of talosctl gen secrets.
 func GenerateIdentity() ([]byte, error) {
@@ -41,15 +59,29 @@ func GenerateIdentity() ([]byte, error) {
 
 // ParseIdentity reads the format of talosctl gen secrets.
 func ParseIdentity(data []byte) (*Identity, error) {
-	bundle := &secrets.Bundle{Clock: secrets.NewClock()}
-	if yaml.Unmarshal(data, bundle) != nil {
+	id := &Identity{Person: constants.KubernetesAdminCertCommonName}
+	if yaml.Unmarshal(data, &id.file) != nil {
 		// The parser's message may quote a key.
 		return nil, errors.New("not in the format of talosctl gen secrets")
 	}
-	if err := bundle.Validate(); err != nil {
+	id.file.Clock = secrets.NewClock()
+	if err := errors.Join(validate(id.file.Bundle), id.file.Rotation.validate()); err != nil {
 		return nil, fmt.Errorf("not a whole Talos identity: %s", oneLine(err))
 	}
-	return &Identity{bundle}, nil
+	if slices.ContainsFunc(id.file.Retired, func(k retiredKeys) bool { return k.Etcd == nil || k.TalosCA == nil || k.KubernetesCA == nil }) {
+		return nil, errors.New("not a whole Talos identity: its retired keys are incomplete")
+	}
+	id.bundle = id.keysAt(id.phase()).Bundle
+	return id, nil
+}
+
+// validate lets a cluster that has moved from AES-CBC to secretbox keep both keys, as Talos itself does.
+func validate(bundle secrets.Bundle) error {
+	if bundle.Secrets != nil && bundle.Secrets.SecretboxEncryptionSecret != "" {
+		bundle.Secrets = new(*bundle.Secrets)
+		bundle.Secrets.AESCBCEncryptionSecret = ""
+	}
+	return bundle.Validate()
 }
 
 // RedactedIdentity has a mask for every value. Configs made with it need no key and can be shown.
@@ -57,7 +89,7 @@ func RedactedIdentity() *Identity {
 	ca := func() *x509.PEMEncodedCertificateAndKey {
 		return &x509.PEMEncodedCertificateAndKey{Crt: []byte(Redacted), Key: []byte(Redacted)}
 	}
-	return &Identity{&secrets.Bundle{
+	bundle := secrets.Bundle{
 		Cluster:    &secrets.Cluster{ID: Redacted, Secret: Redacted},
 		Secrets:    &secrets.Secrets{BootstrapToken: Redacted, SecretboxEncryptionSecret: Redacted},
 		TrustdInfo: &secrets.TrustdInfo{Token: Redacted},
@@ -65,7 +97,8 @@ func RedactedIdentity() *Identity {
 			Etcd: ca(), K8s: ca(), K8sAggregator: ca(), OS: ca(),
 			K8sServiceAccount: &x509.PEMEncodedKey{Key: []byte(Redacted)},
 		},
-	}}
+	}
+	return &Identity{file: identityFile{Bundle: bundle}, bundle: &bundle}
 }
 
 // Hash returns what machines are marked with. It gives the cluster's id away to nobody.
@@ -74,12 +107,38 @@ func (id *Identity) Hash() string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// KubernetesCA returns the certificate, in PEM, that the API server's is signed with.
-func (id *Identity) KubernetesCA() []byte { return id.bundle.Certs.K8s.Crt }
+// Digest stands for a secret where the cluster's users can read it, and does not let them guess it.
+func (id *Identity) Digest(value string) string {
+	mac := hmac.New(sha256.New, []byte(id.bundle.Cluster.Secret))
+	mac.Write([]byte(value))
+	return hex.EncodeToString(mac.Sum(nil)[:8])
+}
+
+// KubernetesCA returns the certificates, in PEM, that an API server's may be signed with.
+func (id *Identity) KubernetesCA() []byte {
+	if phase := id.phase(); phase > cluster.NotRotating && phase < cluster.Dropping {
+		return slices.Concat(id.file.Certs.K8s.Crt, id.file.Rotation.Next.Certs.K8s.Crt)
+	}
+	return id.bundle.Certs.K8s.Crt
+}
+
+// talosCA is KubernetesCA for the Talos API.
+func (id *Identity) talosCA() (certificates []byte) {
+	for _, b := range id.bundles() {
+		certificates = append(certificates, b.Certs.OS.Crt...)
+	}
+	return certificates
+}
 
 // SecretValues returns every spelling in which one of the secrets could reach the output.
-func (id *Identity) SecretValues() []string {
-	b := id.bundle
+func (id *Identity) SecretValues() (values []string) {
+	for _, b := range id.bundles() {
+		values = append(values, secretValues(b)...)
+	}
+	return values
+}
+
+func secretValues(b *secrets.Bundle) []string {
 	values := []string{
 		b.Cluster.ID, b.Cluster.Secret, b.TrustdInfo.Token,
 		b.Secrets.BootstrapToken, b.Secrets.SecretboxEncryptionSecret, b.Secrets.AESCBCEncryptionSecret,
@@ -101,31 +160,32 @@ func (id *Identity) SecretValues() []string {
 
 // KubernetesAdmin mints a client certificate and key, in PEM, with all rights.
 func (id *Identity) KubernetesAdmin(ttl time.Duration) (certificate, key []byte, err error) {
-	ca, err := x509.NewCertificateAuthorityFromCertificateAndKey(id.bundle.Certs.K8s)
+	return id.mint(id.bundle.Certs.K8s, constants.KubernetesAdminCertOrganization, ttl)
+}
+
+// Talosconfig mints a talosconfig with all rights and one context.
+func (id *Identity) Talosconfig(name string, endpoints []string, ttl time.Duration) (*clientconfig.Config, error) {
+	certificate, key, err := id.mint(id.bundle.Certs.OS, string(role.Admin), ttl)
+	if err != nil {
+		return nil, err
+	}
+	return clientconfig.NewConfig(name, endpoints, id.talosCA(), &x509.PEMEncodedCertificateAndKey{Crt: certificate, Key: key}), nil
+}
+
+func (id *Identity) mint(issuer *x509.PEMEncodedCertificateAndKey, group string, ttl time.Duration) (certificate, key []byte, err error) {
+	ca, err := x509.NewCertificateAuthorityFromCertificateAndKey(issuer)
 	if err != nil {
 		return nil, nil, err
 	}
 	pair, err := x509.NewKeyPair(ca,
-		x509.CommonName(constants.KubernetesAdminCertCommonName),
-		x509.Organization(constants.KubernetesAdminCertOrganization),
-		x509.NotBefore(time.Now().Add(-clockSkew)),
-		x509.NotAfter(time.Now().Add(ttl)),
-		x509.KeyUsage(stdx509.KeyUsageDigitalSignature|stdx509.KeyUsageKeyEncipherment),
-		x509.ExtKeyUsage([]stdx509.ExtKeyUsage{stdx509.ExtKeyUsageClientAuth}),
+		x509.CommonName(id.Person), x509.Organization(group),
+		x509.NotBefore(time.Now().Add(-clockSkew)), x509.NotAfter(time.Now().Add(ttl)),
+		x509.KeyUsage(stdx509.KeyUsageDigitalSignature), x509.ExtKeyUsage([]stdx509.ExtKeyUsage{stdx509.ExtKeyUsageClientAuth}),
 	)
 	if err != nil {
 		return nil, nil, err
 	}
 	return pair.CrtPEM, pair.KeyPEM, nil
-}
-
-// Talosconfig mints a talosconfig with all rights and one context.
-func (id *Identity) Talosconfig(name string, endpoints []string, ttl time.Duration) (*clientconfig.Config, error) {
-	admin, err := secrets.NewAdminCertificateAndKey(time.Now().Add(-clockSkew), id.bundle.Certs.OS, role.MakeSet(role.Admin), ttl+clockSkew)
-	if err != nil {
-		return nil, err
-	}
-	return clientconfig.NewConfig(name, endpoints, id.bundle.Certs.OS.Crt, admin), nil
 }
 
 // oneLine flattens the lists of errors that machinery returns.

@@ -79,6 +79,8 @@ data:
 
 func (r *Renderer) setControlPlane(c *v1alpha1.ClusterConfig, t template) {
 	k := r.Cluster.Kubernetes
+	// Machinery leaves it out for any recent Talos, which could then not read the Secrets of an older cluster.
+	c.ClusterAESCBCEncryptionSecret = r.Identity.bundle.Secrets.AESCBCEncryptionSecret
 	c.EtcdConfig.EtcdAdvertisedSubnets = r.subnetsOf(t)
 	c.APIServerConfig.ContainerImage = r.image(constants.KubernetesAPIServerImage, t.kubernetes.APIServer)
 	c.ControllerManagerConfig.ContainerImage = r.image(constants.KubernetesControllerManagerImage, t.kubernetes.Controllers)

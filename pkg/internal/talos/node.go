@@ -67,6 +67,9 @@ func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 	if err != nil {
 		return t, err
 	}
+	if isThrowaway(t.Config) {
+		return cluster.Talos{}, errThrowaway
+	}
 	if bytes.Equal(t.NextConfig, t.Config) {
 		t.NextConfig = nil
 	}

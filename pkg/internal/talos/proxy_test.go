@@ -23,7 +23,7 @@ func TestProxyIsTheEnvironment(t *testing.T) {
 	})
 	alone, err := Redact(f.text(t))
 	check(t, err)
-	_, paired, err := RedactPair(nil, f.text(t))
+	_, paired, err := RedactPair(nil, f.text(t), nil)
 	check(t, err)
 	if both := append(alone, paired...); bytes.Contains(both, []byte("hunter2")) || bytes.Contains(both, []byte("a.example")) {
 		t.Errorf("a redacted config shows the proxy:\n%s", both)

@@ -20,6 +20,9 @@ func isUnder(path, parent string) bool { return path == parent || strings.HasPre
 // needsReboot reports whether a change at a path of [flatten] takes effect only at the next boot.
 func needsReboot(path string, before, after map[string]any) bool {
 	switch {
+	case isUnder(path, "cluster.etcd.ca"):
+		// etcd reads its own certificate anew for each connection, and those that it trusts only when it starts.
+		return !sameCertificates(before[etcdCAPath], after[etcdCAPath])
 	case isUnder(path, "cluster.etcd"):
 		// etcd reads its settings when it starts, and Talos never restarts it.
 		return !onlyExclusionsDiffer(before[path], after[path])

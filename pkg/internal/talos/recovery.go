@@ -7,18 +7,22 @@ import (
 	"encoding/pem"
 	"errors"
 	"hash"
+	"slices"
 
 	"github.com/siderolabs/talos/pkg/machinery/client"
 )
 
-// BackupSecret returns what the key of etcd backups is derived from: the key of etcd's CA, which no worker has,
-// which gives access to etcd anyway, and which Talos does not rotate.
-func (id *Identity) BackupSecret() ([]byte, error) {
-	block, _ := pem.Decode(id.bundle.Certs.Etcd.Key)
-	if block == nil {
-		return nil, errors.New("the cluster's identity has no key for etcd")
+// BackupSecrets returns what the keys of etcd backups are derived from, the newest first: the keys of etcd's CAs,
+// which no worker has, and which give access to etcd anyway.
+func (id *Identity) BackupSecrets() (all [][]byte, _ error) {
+	for _, keys := range slices.Backward(id.generations()) {
+		block, _ := pem.Decode(keys.Etcd.Key)
+		if block == nil {
+			return nil, errors.New("the cluster's identity has no key for etcd")
+		}
+		all = append(all, block.Bytes)
 	}
-	return block.Bytes, nil
+	return all, nil
 }
 
 // A SnapshotCheck is written an etcd snapshot, which ends in the SHA-256 of all before. Nothing else tells a whole

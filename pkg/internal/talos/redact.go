@@ -10,6 +10,8 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/runtime/extensions"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 )
 
 // Redact returns a config in a fixed layout, without the values that Talos holds secret, such as registry passwords.
@@ -27,10 +29,13 @@ func maskProxy(cfg config.Provider) {
 }
 
 // RedactPair is Redact for the two sides of a diff, either of which may be empty. A live config can hold what
-// never was in git, so free text such as files is masked too, with a number that tells equal from different.
-func RedactPair(a, b []byte) ([]byte, []byte, error) {
+// never was in git, so free text such as files is masked too, as are the places of the patches' secrets. A number tells equal from different.
+func RedactPair(a, b []byte, secrets embedded.Places) ([]byte, []byte, error) {
 	var seen []string
 	mask := func(value string) string {
+		if strings.HasPrefix(value, Redacted) {
+			return value
+		}
 		if !slices.Contains(seen, value) {
 			seen = append(seen, value)
 		}
@@ -42,7 +47,10 @@ func RedactPair(a, b []byte) ([]byte, []byte, error) {
 			continue
 		}
 		var err error
-		if sides[i], err = redact(text, func(cfg config.Provider) { maskFreeText(cfg, mask) }); err != nil {
+		if text, err = redact(text, func(cfg config.Provider) { maskFreeText(cfg, mask) }); err != nil {
+			return nil, nil, err
+		}
+		if sides[i], err = secrets.Mask(text, mask); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package talos
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
@@ -25,6 +27,8 @@ type Renderer struct {
 	Identity *Identity
 	// Credentials are the values of the credentials file by dotted key. With nil, masks stand in for them.
 	Credentials map[string]string
+	// Decrypted has the plain text of each encrypted patch, by its own.
+	Decrypted map[string]string
 	// External is the cluster that the workers join, or nil if its control plane is ours.
 	External *api.ExternalCluster
 	// States reports whether cluster.yaml gives a key a value. A patch may override one that is left to its default, as all are with nil.
@@ -52,6 +56,7 @@ type template struct {
 	address    netip.Prefix
 	kubernetes cluster.Components
 	endpoint   string
+	phase      cluster.Phase
 	// number is 0 unless the config depends on it.
 	number int
 	// listed is set for a machine that its pool lists, whose config holds its mark.
@@ -94,7 +99,7 @@ func (r *Renderer) Warnings(node cluster.Resolved, kubernetes cluster.Components
 
 func (r *Renderer) templateOf(node cluster.Resolved, kubernetes cluster.Components, endpoint string) template {
 	t := template{
-		pool: node.Pool, image: node.Image, contract: node.Mark.Contract, kubernetes: kubernetes, endpoint: endpoint,
+		pool: node.Pool, image: node.Image, contract: node.Mark.Contract, kubernetes: kubernetes, endpoint: endpoint, phase: node.Phase,
 		address: netip.PrefixFrom(node.Mark.Address, r.Cluster.Network.CIDR.Bits()),
 	}
 	if node.Listed != nil {
@@ -123,13 +128,31 @@ func (r *Renderer) render(t template) (rendering, error) {
 		pool.Taints = append(slices.Clone(pool.Taints), cluster.StartupTaint)
 		t.pool = &pool
 	}
+	patches := PatchesOf(r.Cluster, t.pool, t.listed)
+	if !slices.ContainsFunc(patches, func(p api.Patch) bool { return embedded.HasSecrets(p.Text) }) {
+		return r.renderWith(t, patches)
+	}
+	if r.Credentials == nil {
+		return r.renderKeyless(t, patches)
+	}
+	filled, err := rewritten(patches, func(text string) (string, error) {
+		return embedded.Fill(cmp.Or(r.Decrypted[text], text), r.Credentials)
+	})
+	if err != nil {
+		return rendering{}, err
+	}
+	return r.renderWith(t, filled)
+}
+
+// PatchesOf returns a node's patches in the order in which they apply.
+func PatchesOf(c *api.Cluster, pool *api.Pool, listed *api.Machine) []api.Patch {
+	return slices.Concat(c.Talos.ConfigPatches, pool.ConfigPatches, cmp.Or(listed, &api.Machine{}).ConfigPatches)
+}
+
+func (r *Renderer) renderWith(t template, patches []api.Patch) (rendering, error) {
 	cfg, err := r.base(t)
 	if err != nil {
 		return rendering{}, fmt.Errorf("make the machine config of pool %s: %w", t.pool.Name, err)
-	}
-	patches := slices.Concat(r.Cluster.Talos.ConfigPatches, t.pool.ConfigPatches)
-	if t.listed != nil {
-		patches = append(patches, t.listed.ConfigPatches...)
 	}
 	mode := validationMode{metal: t.listed != nil}
 	stages, err := applyPatches(cfg, patches, t)
@@ -152,7 +175,7 @@ func (r *Renderer) render(t template) (rendering, error) {
 	// Later patches may mend what earlier ones break, so the culprit is the one after the last valid config.
 	for n := len(patches) - 1; n >= 0; n-- {
 		if _, invalid := validate(n); invalid == nil {
-			return rendering{}, fmt.Errorf("%s: with this patch the machine config of pool %s is invalid: %s", patches[n].Origin, t.pool.Name, oneLine(err))
+			return rendering{}, invalidPatch{n, fmt.Errorf("%s: with this patch the machine config of pool %s is invalid: %s", patches[n].Origin, t.pool.Name, oneLine(err))}
 		}
 	}
 	return rendering{}, fmt.Errorf("the machine config of pool %s is invalid: %s", t.pool.Name, oneLine(err))

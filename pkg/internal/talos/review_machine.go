@@ -11,12 +11,15 @@ import (
 	"golang.org/x/mod/semver"
 )
 
+const aescbcPath = "cluster.aescbcEncryptionSecret"
+
 func (c *comparison) checkIdentity() {
 	for _, path := range []string{
 		"machine.token", "machine.ca.crt", "cluster.id", "cluster.secret", "cluster.token", "cluster.ca.crt",
-		"cluster.secretboxEncryptionSecret", "cluster.etcd.ca.crt", "cluster.aggregatorCA.crt", "cluster.serviceAccount.key",
+		"cluster.secretboxEncryptionSecret", "cluster.etcd.ca.crt", "cluster.aggregatorCA.crt", "cluster.serviceAccount.key", aescbcPath,
 	} {
-		if c.got.text(path) != c.ours.text(path) {
+		// Without the key, it is not known whether the identity has one for AES-CBC.
+		if c.got.text(path) != c.ours.text(path) && (path != aescbcPath || c.ours.text(path) != "") {
 			c.fail("%s is part of the cluster's identity, which secrets/talos.sops.yaml holds; take it out of the patch", path)
 		}
 	}

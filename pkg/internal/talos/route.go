@@ -15,7 +15,7 @@ import (
 
 // Through returns a client that reaches a machine with no public address by way of the control planes that have one.
 func (c *Client) Through(controlPlanes func() []cluster.Machine) *Client {
-	return &Client{tls: c.tls, controlPlanes: controlPlanes}
+	return &Client{identity: c.identity, tls: c.tls, controlPlanes: controlPlanes}
 }
 
 // A route is the way to one node.

@@ -1,12 +1,15 @@
 package talos
 
 import (
+	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	clientconfig "github.com/siderolabs/talos/pkg/machinery/client/config"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
@@ -16,14 +19,17 @@ import (
 
 // MergeTalosconfig puts the minted context into talosctl's usual file, and returns that file's path and the
 // context's name. Another cluster's context of the same name is kept.
-func MergeTalosconfig(minted *clientconfig.Config, suffix string) (path, name string, err error) {
+func MergeTalosconfig(minted *clientconfig.Config, id *Identity) (path, name string, err error) {
 	path, existing, err := readTalosconfig()
 	if err != nil {
 		return "", "", fmt.Errorf("open the talosconfig: %w", err)
 	}
 	name, context := minted.Context, minted.Contexts[minted.Context]
-	if other := existing.Contexts[name]; other != nil && other.CA != context.CA {
-		name += "-" + suffix
+	if other := existing.Contexts[name]; other != nil {
+		trusted, _ := base64.StdEncoding.DecodeString(other.CA) // what is no CA is not ours
+		if ours, _ := id.EveryCA(); !slices.ContainsFunc(ours, func(ca []byte) bool { return bytes.Contains(trusted, ca) }) {
+			name += "-" + id.Hash()[:6]
+		}
 	}
 	if existing.Contexts == nil {
 		existing.Contexts = map[string]*clientconfig.Context{}

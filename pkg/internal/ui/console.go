@@ -17,11 +17,12 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
-// A Console sends data to standard output and everything else to standard error, both masked.
+// A Console sends data to standard output, as it is, and everything else to standard error, masked.
+// Whoever puts a message of Talos or of a provider into data masks that field.
 type Console struct {
 	Masker
 	Out, Err io.Writer
-	// Raw has the unmasked streams, for the commands whose job is to hand out a secret.
+	// Raw has the streams themselves, for the commands that hand out a secret or the terminal.
 	Raw genericiooptions.IOStreams
 
 	stdout, stderr stream
@@ -39,7 +40,7 @@ type Console struct {
 func NewConsole(streams genericiooptions.IOStreams) *Console {
 	c := &Console{Raw: streams, outWidth: widthOf(streams.Out), errWidth: widthOf(streams.ErrOut)}
 	c.stdout.w, c.stderr.w = streams.Out, streams.ErrOut
-	c.Out, c.Err = c.Writer(&c.stdout), c.Writer(&c.stderr)
+	c.Out, c.Err = &c.stdout, c.Writer(&c.stderr)
 	if file, ok := streams.ErrOut.(*os.File); ok && printers.AllowsColorOutput(file) {
 		c.board.terminal = file
 	}

@@ -15,10 +15,8 @@ var escapeMarkdown = strings.NewReplacer(
 
 // Markdown returns a plan as a comment for a pull request.
 func (c *Console) Markdown(p api.Plan, context string) string {
-	// Once it is escaped, a secret is no longer recognised.
-	markdownText := func(text string) string { return escapeMarkdown(c.Mask(text)) }
 	var out strings.Builder
-	fmt.Fprintf(&out, "### Plan for %s (%s)\n\n", p.Cluster, markdownText(context))
+	fmt.Fprintf(&out, "### Plan for %s (%s)\n\n", p.Cluster, escapeMarkdown(context))
 	if len(p.Steps) == 0 {
 		out.WriteString("No changes.\n")
 	} else {
@@ -29,14 +27,14 @@ func (c *Console) Markdown(p api.Plan, context string) string {
 		if step.Action != api.Create && step.Action != api.Update {
 			action = "**" + action + "**"
 		}
-		fmt.Fprintf(&out, "| %s | %s | %s | %s |\n", action, markdownText(step.Node), markdownText(step.Pool), markdownText(step.Reason))
+		fmt.Fprintf(&out, "| %s | %s | %s | %s |\n", action, escapeMarkdown(step.Node), escapeMarkdown(step.Pool), escapeMarkdown(step.Reason))
 	}
 	list := func(title string, items []string) {
 		if len(items) > 0 {
 			fmt.Fprintf(&out, "\n**%s**\n\n", title)
 		}
 		for _, item := range items {
-			fmt.Fprintf(&out, "- %s\n", markdownText(item))
+			fmt.Fprintf(&out, "- %s\n", escapeMarkdown(item))
 		}
 	}
 	list("Refused", p.Refusals)

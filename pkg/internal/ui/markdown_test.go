@@ -17,11 +17,3 @@ func TestMarkdownKeepsTextAsText(t *testing.T) {
 		"| **remove** | prod-gpu-01 | gpu | a\\|b &lt;img> \\[x\\](y) |\n\n**Refused**\n\n- ask @<!-- -->everyone about \\`this\\`\n"
 	expectText(t, got, want)
 }
-
-func TestMarkdownMasksASecretThatItWouldEscape(t *testing.T) {
-	const secret = "http://ops:hunter_2@proxy"
-	c, _, _ := newTestConsole()
-	c.Hide(secret)
-	expectText(t, c.Markdown(api.Plan{Cluster: "prod", Refusals: []string{"bad proxy " + secret}}, "new"),
-		"### Plan for prod (new)\n\nNo changes.\n\n**Refused**\n\n- bad proxy \\*\\*\\*\\*\\*\\*\n")
-}

@@ -28,7 +28,7 @@ func TestMask(t *testing.T) {
 	}
 }
 
-func TestOnlyRawStreamsShowASecret(t *testing.T) {
+func TestMessagesAreMaskedAndDataIsNot(t *testing.T) {
 	const secret = "hunter2"
 	c, stdout, stderr := newTestConsole()
 	c.Hide(secret)
@@ -39,7 +39,6 @@ func TestOnlyRawStreamsShowASecret(t *testing.T) {
 	if n, err := fmt.Fprintln(c.Out, secret); n != len(secret)+1 || err != nil {
 		t.Errorf("wrote %d bytes: %v", n, err)
 	}
-	_, _ = fmt.Fprintln(c.Raw.Out, secret)
-	expectText(t, stdout.String(), "******\n******\nhunter2\n")
+	expectText(t, stdout.String(), "hunter2\nhunter2\n")
 	expectText(t, stderr.String(), "******\nWarning: ******\nnode: ******\n")
 }

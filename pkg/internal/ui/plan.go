@@ -29,7 +29,7 @@ func (c *Console) stepLines(steps []api.Step) []string {
 	}
 	var lines []string
 	for _, step := range steps {
-		line := fmt.Sprintf("  %s %-*s  %s", actionMarks[step.Action], column, step.Node, c.Mask(Phrase(step)))
+		line := fmt.Sprintf("  %s %-*s  %s", actionMarks[step.Action], column, step.Node, Phrase(step))
 		lines = append(lines, wrap(line, c.outWidth, min(column+6, c.outWidth/2))...)
 	}
 	return lines

@@ -30,7 +30,7 @@ func (s *sheet) put(name string, values ...string) {
 func (c *Console) showSheet(s *sheet) error {
 	var lines []string
 	for _, r := range s.rows {
-		value := cmp.Or(strings.Join(strings.Fields(c.Mask(r.value)), " "), "<none>")
+		value := cmp.Or(strings.Join(strings.Fields(r.value), " "), "<none>")
 		lines = append(lines, wrap(fmt.Sprintf("%-*s%s", s.column, r.name, value), c.outWidth, s.column+2)...)
 	}
 	_, err := io.WriteString(c.Out, strings.Join(lines, "\n")+"\n")

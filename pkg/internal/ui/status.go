@@ -88,6 +88,9 @@ func (c *Console) ShowStatus(o Output, status api.ClusterStatus, now time.Time) 
 		fmt.Sprintf("secrets in git: SOPS, %d %s (%s)", len(e.Git), either(len(e.Git) == 1, "key", "keys"), strings.Join(slices.Compact(slices.Clone(e.Git)), ", ")),
 		"Secrets in etcd: "+cmp.Or(e.Etcd, "unknown"),
 		fmt.Sprintf("system disks: %d of %d connected machines", e.Disks, status.MachinesConnected))
+	if len(status.Warnings) > 0 {
+		s.put("Warnings", status.Warnings...)
+	}
 	s.put("Certificates", each(status.Certificates, func(c api.Certificate) string {
 		date := c.Expires.UTC().Format(time.DateOnly)
 		return either(c.Expires.Before(now), fmt.Sprintf("%s EXPIRED on %s", c.Name, date),

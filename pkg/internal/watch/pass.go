@@ -139,7 +139,7 @@ func loadCommitted(ctx context.Context, s store.Store, source load.Source, sync 
 // plan returns no Plan with an error.
 func (w *Watcher) plan(ctx context.Context, d load.Directory) (p engine.Planned, err error) {
 	err = panics.Catch(func() (err error) {
-		if _, err := d.Check(); err != nil {
+		if _, err := d.Check(ctx); err != nil {
 			return &store.InvalidError{Revision: d.Revision, Err: err}
 		}
 		p, err = engine.Plan(ctx, d, w.applyCommand())

@@ -2,6 +2,7 @@ package aws
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/xml"
 	"fmt"
 	"net/http"
@@ -77,6 +78,12 @@ func (c *Cloud) perform(r call) answer {
 		return c.describeInstances(r)
 	case readAction.MatchString(action):
 		return c.send(r)
+	case action == "ModifyInstanceAttribute" && r.params.Has("UserData.Value"):
+		if i := c.instances[r.params.Get("InstanceId")]; i != nil && i.on {
+			return refusal(http.StatusBadRequest, "IncorrectInstanceState", "The instance '%s' is not in the 'stopped' state.", i.ID)
+		}
+		// Moto decodes it twice, and EC2 once.
+		r.params.Set("UserData.Value", base64.StdEncoding.EncodeToString([]byte(r.params.Get("UserData.Value"))))
 	case action == "StartInstances" || action == "StopInstances" || action == "RebootInstances":
 		for _, id := range r.list("InstanceId") {
 			if i := c.instances[id]; i != nil && (i.terminated || action == "RebootInstances" && !i.on) {

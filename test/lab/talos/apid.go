@@ -1,6 +1,7 @@
 package talos
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -16,6 +17,7 @@ import (
 	storageapi "github.com/siderolabs/talos/pkg/machinery/api/storage"
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
@@ -52,7 +54,7 @@ func (n *node) certify(cfg config.Provider, done *progress) bool {
 	if cfg != nil && !isControlPlane(cfg) {
 		n.w.locked(func() {
 			signer = n.m.cluster.signer(func(theirs config.Provider) bool {
-				return theirs.Machine().Security().Token() == cfg.Machine().Security().Token()
+				return theirs.Machine().Security().Token() == cfg.Machine().Security().Token() && accepts(cfg, theirs)
 			})
 		})
 		if signer == nil {
@@ -69,8 +71,17 @@ func (n *node) certify(cfg config.Provider, done *progress) bool {
 		server := n.apiServerAddress(n.network, cfg)
 		n.tasks.Go(func() { kube.AdmitRealKubelets(n.ctx, server, cfg, n.m.logf) })
 	}
-	n.w.locked(func() { n.tls, n.trusted = serverTLS, cfg })
+	n.w.locked(func() { n.tls, n.signer = serverTLS, signer })
 	return true
+}
+
+// talosCAs returns those that a config accepts. A worker's API goes by those of the control plane that has signed for it.
+func talosCAs(cfg config.Provider) []byte {
+	return kube.Bundle(cfg.Machine().Security().IssuingCA(), cfg.Machine().Security().AcceptedCAs())
+}
+
+func accepts(cfg, other config.Provider) bool {
+	return bytes.Contains(talosCAs(cfg), other.Machine().Security().IssuingCA().Crt)
 }
 
 func (n *node) serverTLS(cfg, signer config.Provider) (*tls.Config, error) {
@@ -86,7 +97,7 @@ func (n *node) serverTLS(cfg, signer config.Provider) (*tls.Config, error) {
 		security := cfg.Machine().Security()
 		id.CA, id.Hosts = signer.Machine().Security().IssuingCA(), append(id.Hosts, security.CertSANs()...)
 		result.ClientAuth, result.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		result.ClientCAs.AppendCertsFromPEM(kube.Bundle(security.IssuingCA(), security.AcceptedCAs()))
+		result.ClientCAs.AppendCertsFromPEM(talosCAs(signer))
 		result.VerifyConnection = func(state tls.ConnectionState) error {
 			if !slices.Equal(state.PeerCertificates[0].ExtKeyUsage, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}) {
 				return errors.New("the certificate is not for client authentication alone")
@@ -97,6 +108,11 @@ func (n *node) serverTLS(cfg, signer config.Provider) (*tls.Config, error) {
 	crt, key, err := id.Issue()
 	if err != nil {
 		return nil, err
+	}
+	if cfg != nil {
+		served := secrets.NewAPI()
+		*served.TypedSpec() = secrets.APICertsSpec{AcceptedCAs: []*pki.PEMEncodedCertificate{{Crt: talosCAs(signer)}}, Server: &kube.CA{Crt: crt, Key: key}}
+		n.put(served)
 	}
 	pair, err := tls.X509KeyPair(crt, key)
 	result.Certificates = []tls.Certificate{pair}

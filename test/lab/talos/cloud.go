@@ -2,8 +2,11 @@ package talos
 
 import (
 	"bytes"
+	"errors"
 	"net"
 	"net/netip"
+	"os"
+	"path/filepath"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
@@ -27,6 +30,10 @@ func (n *node) askMetadata() (platform platformData, userData []byte) {
 	}
 	for _, nic := range n.hardware.NICs {
 		platform.links = append(platform.links, platformLink{mac: nic.MAC, dhcp: true})
+	}
+	// For tests that look at what the cloud holds.
+	if err := errors.Join(os.MkdirAll(n.m.dir, 0o700), os.WriteFile(filepath.Join(n.m.dir, "user-data"), metadata.UserData, 0o600)); err != nil {
+		n.m.logf("%v", err)
 	}
 	if len(metadata.UserData) == 0 || bytes.HasPrefix(metadata.UserData, []byte("#cloud-config")) {
 		return platform, nil

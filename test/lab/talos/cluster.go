@@ -1,6 +1,7 @@
 package talos
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"net/netip"
@@ -33,7 +34,9 @@ type cluster struct {
 	balancer  *kube.Proxy
 	balanced  *node
 	stopWatch func()
-	rendered  map[string]rendering
+	// watchCAs are those that the watch has connected with.
+	watchCAs []byte
+	rendered map[string]rendering
 }
 
 // A server is a control plane whose etcd has quorum, at one moment.
@@ -201,25 +204,27 @@ func (c *cluster) runControllers(ctx context.Context, servers []server) {
 func (c *cluster) balance(ctx context.Context, servers []server) bool {
 	s := servers[max(0, slices.IndexFunc(servers, func(s server) bool { return s.node == c.balanced }))]
 	c.balanced = s.node
-	if c.balancer != nil {
-		c.balancer.Point(s.address)
-		return true
-	}
-	listener, err := kube.Listen(netip.AddrPortFrom(c.w.opts.Net.Masked().Addr().Next(), 0))
-	if err != nil {
-		c.logf("%v", err)
-		return false
-	}
-	balancer := kube.NewProxy(listener, s.address)
-	ctx, cancel := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	c.balancer, c.stopWatch = balancer, func() { cancel(); <-stopped }
-	go func() {
-		defer close(stopped)
-		if err := c.watch.Run(ctx, balancer.Address(), s.config); err != nil {
-			c.logf("watch: %v", err)
+	if c.balancer == nil {
+		listener, err := kube.Listen(netip.AddrPortFrom(c.w.opts.Net.Masked().Addr().Next(), 0))
+		if err != nil {
+			c.logf("%v", err)
+			return false
 		}
-	}()
+		c.balancer, c.watchCAs, c.stopWatch = kube.NewProxy(listener), nil, func() {}
+	}
+	c.balancer.Point(s.address)
+	if cas := kube.Bundle(s.config.Cluster().IssuingCA(), s.config.Cluster().AcceptedCAs()); !bytes.Equal(cas, c.watchCAs) {
+		c.stopWatch()
+		ctx, cancel := context.WithCancel(ctx)
+		stopped, address := make(chan struct{}), c.balancer.Address()
+		c.watchCAs, c.stopWatch = cas, func() { cancel(); <-stopped }
+		go func() {
+			defer close(stopped)
+			if err := c.watch.Run(ctx, address, s.config); err != nil {
+				c.logf("watch: %v", err)
+			}
+		}()
+	}
 	return true
 }
 

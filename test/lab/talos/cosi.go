@@ -21,6 +21,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	networkres "github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
+	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
 	"github.com/siderolabs/talos/pkg/machinery/resources/v1alpha1"
 	"github.com/siderolabs/talos/pkg/machinery/role"
 	"google.golang.org/grpc/codes"
@@ -35,7 +36,7 @@ func (n *node) newResources() state.State {
 	errs := []error{namespaces.RegisterDefault(n.ctx), kinds.RegisterDefault(n.ctx)}
 	for _, namespace := range []string{
 		runtime.NamespaceName, configres.NamespaceName, k8s.NamespaceName, k8s.ControlPlaneNamespaceName,
-		etcd.NamespaceName, hardware.NamespaceName, networkres.NamespaceName,
+		etcd.NamespaceName, hardware.NamespaceName, networkres.NamespaceName, secrets.NamespaceName,
 	} {
 		errs = append(errs, namespaces.Register(n.ctx, namespace, ""))
 	}
@@ -46,7 +47,7 @@ func (n *node) newResources() state.State {
 		&k8s.AdmissionControlConfig{}, &k8s.AuditPolicyConfig{}, &k8s.ConfigStatus{}, &k8s.SecretsStatus{},
 		&etcd.Member{}, &hardware.SystemInformation{}, &networkres.HostnameStatus{}, &networkres.NodeAddress{},
 		&networkres.LinkStatus{}, &block.Disk{}, &block.SystemDisk{}, &runtime.MetaKey{}, &runtime.SecurityState{},
-		&block.DiscoveredVolume{}, &block.VolumeStatus{}, &runtime.KernelCmdline{}, &runtime.BootedEntry{},
+		&block.DiscoveredVolume{}, &block.VolumeStatus{}, &runtime.KernelCmdline{}, &runtime.BootedEntry{}, &secrets.API{}, &secrets.KubernetesRoot{},
 	} {
 		errs = append(errs, kinds.Register(n.ctx, kind))
 	}

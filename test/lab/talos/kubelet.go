@@ -1,6 +1,7 @@
 package talos
 
 import (
+	"bytes"
 	"net/netip"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
@@ -40,19 +41,23 @@ func (n *node) runKubelet(cfg config.Provider, done *progress) {
 	if n.m.node != n {
 		return
 	}
-	if signer := n.m.cluster.signer(func(theirs config.Provider) bool {
-		ours, wanted := cfg.Cluster().Token(), theirs.Cluster().Token()
-		return ours.ID() == wanted.ID() && ours.Secret() == wanted.Secret()
-	}); signer != nil {
-		done.issuer = signer.Cluster().IssuingCA()
+	// A kubelet keeps its certificate for as long as its config accepts that CA.
+	if ca := n.m.kubeletCA; ca == nil || !bytes.Contains(kube.Bundle(cfg.Cluster().IssuingCA(), cfg.Cluster().AcceptedCAs()), ca.Crt) {
+		n.m.kubeletCA = nil
+		if signer := n.m.cluster.signer(func(theirs config.Provider) bool {
+			ours, wanted := cfg.Cluster().Token(), theirs.Cluster().Token()
+			return ours.ID() == wanted.ID() && ours.Secret() == wanted.Secret()
+		}); signer != nil {
+			n.m.kubeletCA = signer.Cluster().IssuingCA()
+		}
 	}
-	if done.issuer == nil || done.kubeletConfig == nil {
+	if n.m.kubeletCA == nil || done.kubeletConfig == nil {
 		return
 	}
 	host := kube.Host{
 		Name: n.network.nodename, UUID: n.hardware.UUID, BootID: n.bootID, TalosVersion: n.image.Version, Address: n.network.kubeletAddress,
 		Cores: n.hardware.Cores, MemoryMiB: n.hardware.MemoryMiB, DiskGiB: n.hardware.DiskGiB,
-		Extensions: extensionsOf(n.image), Config: done.kubeletConfig, Issuer: done.issuer, StaticPods: n.staticPods(done),
+		Extensions: extensionsOf(n.image), Config: done.kubeletConfig, Issuer: n.m.kubeletCA, StaticPods: n.staticPods(done),
 		Down: done.kubeletService.state != serviceRunning, Detour: n.detour,
 	}
 	n.m.nodeName = host.Name

@@ -24,11 +24,12 @@ type machine struct {
 	image guest.Image
 	// erased means that the disk no longer boots.
 	erased bool
-	// saved and platform are on the STATE partition, etcd on EPHEMERAL.
-	saved    config.Provider
-	platform platformData
-	etcd     *etcdData
-	cluster  *cluster
+	// saved and platform are on the STATE partition, etcd and the certificate from kubeletCA on EPHEMERAL.
+	kubeletCA *kube.CA
+	saved     config.Provider
+	platform  platformData
+	etcd      *etcdData
+	cluster   *cluster
 	// nodeName is what its kubelet was last called. It is empty if none has run.
 	nodeName string
 	// meta is the META partition.
@@ -157,6 +158,7 @@ func (m *machine) wipeState() {
 
 func (m *machine) wipeEphemeral() {
 	m.dropEtcd()
+	m.kubeletCA = nil
 	_ = os.Remove(m.snapshotPath()) // There seldom is one.
 }
 

@@ -36,21 +36,25 @@ func etcdURL(address netip.Addr, port uint16) *url.URL {
 	return &url.URL{Scheme: "https", Host: netip.AddrPortFrom(address, port).String()}
 }
 
-func startMember(dir, name string, address netip.Addr, ca *kube.CA, data *etcdData) (*member, error) {
-	crt, key, err := kube.Identity{CA: ca, Name: name, Hosts: []string{address.String()}}.Issue()
-	if err != nil {
-		return nil, err
-	}
-	m := &member{}
-	if m.log, err = openLog(dir, "etcd.log"); err != nil {
-		return nil, err
-	}
+func issueMember(dir, name string, address netip.Addr, ca *kube.CA) (transport.TLSInfo, error) {
 	secrets := transport.TLSInfo{
 		CertFile: filepath.Join(dir, "etcd.crt"), KeyFile: filepath.Join(dir, "etcd.key"), TrustedCAFile: filepath.Join(dir, "etcd-ca.crt"),
 		// On loopback every connection comes from 127.0.0.1.
 		ClientCertAuth: true, SkipClientSANVerify: true,
 	}
-	err = errors.Join(os.WriteFile(secrets.CertFile, crt, 0o600), os.WriteFile(secrets.KeyFile, key, 0o600), os.WriteFile(secrets.TrustedCAFile, ca.Crt, 0o600))
+	crt, key, err := kube.Identity{CA: ca, Name: name, Hosts: []string{address.String()}}.Issue()
+	if err != nil {
+		return secrets, err
+	}
+	return secrets, errors.Join(os.WriteFile(secrets.CertFile, crt, 0o600), os.WriteFile(secrets.KeyFile, key, 0o600), os.WriteFile(secrets.TrustedCAFile, ca.Crt, 0o600))
+}
+
+func startMember(dir, name string, address netip.Addr, ca *kube.CA, data *etcdData) (_ *member, err error) {
+	m := &member{}
+	if m.log, err = openLog(dir, "etcd.log"); err != nil {
+		return nil, err
+	}
+	secrets, err := issueMember(dir, name, address, ca)
 	if err == nil {
 		m.Etcd, err = embed.StartEtcd(m.config(name, address, secrets, data))
 	}

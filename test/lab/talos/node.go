@@ -5,12 +5,16 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
+	"reflect"
 	"sync"
 	"time"
 
+	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/cosi-project/runtime/pkg/state"
 	"github.com/google/uuid"
 	"github.com/siderolabs/talos/pkg/machinery/config"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"google.golang.org/grpc"
 
@@ -48,10 +52,11 @@ type node struct {
 	rebootsForConfig bool
 
 	// The world's lock guards the rest. config is nil in maintenance mode.
-	config    config.Provider
-	network   network
-	tls       *tls.Config
-	trusted   config.Provider
+	config  config.Provider
+	network network
+	tls     *tls.Config
+	// signer is the config that its API has its certificate and its CAs from.
+	signer    config.Provider
 	listeners map[netip.Addr]net.Listener
 	// stage is set by a reboot, a reset and the like.
 	stage     runtime.MachineStage
@@ -89,8 +94,11 @@ type progress struct {
 	configured  bool
 	certified   config.Provider
 	etcdStarted bool
-	issuer      *kube.CA
-	apiServer   *kube.Program
+	// etcdCA has signed the certificate of the member.
+	etcdCA *kube.CA
+	// held means that the boot waits for EPHEMERAL, before it starts any service of a node.
+	held      bool
+	apiServer *kube.Program
 	// wantedPods are those of the config, and staticPods those that the kubelet has.
 	wantedPods, staticPods []kube.StaticPod
 	podsStarted            bool
@@ -146,7 +154,7 @@ func (n *node) reconcile(done *progress) (settled bool) {
 		n.configure(cfg, platform, done)
 	}
 	serving := n.certify(cfg, done)
-	if cfg != nil && n.network.address.IsValid() {
+	if cfg != nil && n.network.address.IsValid() && !done.held {
 		n.configureKubelet(cfg, done)
 		if isControlPlane(cfg) {
 			n.runControlPlane(cfg, done)
@@ -157,7 +165,7 @@ func (n *node) reconcile(done *progress) (settled bool) {
 	n.w.locked(func() {
 		serving = serving && n.config == cfg && n.stage != runtime.MachineStageInstalling && n.listenOn(n.network.bindable)
 	})
-	return serving && (cfg == nil || (!isControlPlane(cfg) && n.kubelet != nil && !done.kubeletSpec.failing()))
+	return serving && (cfg == nil || done.held || (!isControlPlane(cfg) && n.kubelet != nil && !done.kubeletSpec.failing()))
 }
 
 func isControlPlane(cfg config.Provider) bool {
@@ -169,23 +177,24 @@ func (n *node) configure(cfg config.Provider, platform platformData, done *progr
 	if !network.address.IsValid() {
 		n.m.logf("no address in %s, so nothing can reach this machine", n.w.opts.Net)
 	}
+	n.publishVolumes(cfg)
+	ephemeral, err := safe.StateGetByID[*block.VolumeStatus](n.ctx, n.resources, constants.EphemeralPartitionLabel)
+	done.held = err == nil && ephemeral.TypedSpec().Phase != block.VolumePhaseReady
 	n.w.locked(func() {
 		n.network, n.m.address = network, network.address
-		if cfg != nil && n.m.node == n {
+		if cfg != nil && n.m.node == n && !done.held {
 			n.m.joinCluster(cfg)
 		}
 	})
 	n.publishNetwork()
-	n.publishVolumes(cfg)
 	if cfg == nil {
 		return
 	}
 	n.publishConfigs()
-	if !isControlPlane(cfg) {
+	if !isControlPlane(cfg) || done.held {
 		return
 	}
 	done.wantedPods = n.publishComponents(cfg)
-	var err error
 	if done.manifests, err = kube.RenderManifests(cfg); err != nil {
 		n.m.logf("%v", err)
 	}
@@ -201,6 +210,13 @@ func (n *node) runControlPlane(cfg config.Provider, done *progress) {
 		done.etcdStarted = true
 		n.tasks.Go(func() { n.runEtcd(cfg) })
 	}
+	// etcd reads its own certificate for each connection, and the CAs only when it starts.
+	if ca := cfg.Cluster().Etcd().CA(); done.etcdCA != nil && !reflect.DeepEqual(ca, done.etcdCA) {
+		if _, err := issueMember(n.m.dir, n.network.hostname, n.network.address, ca); err != nil {
+			n.m.logf("etcd: %v", err)
+		}
+	}
+	done.etcdCA = cfg.Cluster().Etcd().CA()
 	if done.podSpecs.run(n, cfg) {
 		n.takeUpStaticPods(cfg, done)
 	}

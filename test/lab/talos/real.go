@@ -32,14 +32,14 @@ func (n *node) claim(addresses []netip.Addr) {
 	}
 }
 
-// SeedsControlPlane reports whether the CDs hold the config of a control plane.
+// SeedsControlPlane reports whether the CDs hold the config of a control plane that can run etcd.
 func SeedsControlPlane(cds [][]byte) bool {
 	volume := findCidata(cds)
 	if volume == nil {
 		return false
 	}
 	cfg, err := configloader.NewFromBytes(volume.userData())
-	return err == nil && cfg.RawV1Alpha1() != nil && isControlPlane(cfg)
+	return err == nil && cfg.RawV1Alpha1() != nil && isControlPlane(cfg) && cfg.Cluster().Etcd().CA() != nil
 }
 
 // Attend runs the controller manager and the scheduler of a cluster of real control planes, and watches its pods for JudgeReal.

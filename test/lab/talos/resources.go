@@ -3,6 +3,7 @@ package talos
 import (
 	"maps"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	networkres "github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
+	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/kube"
 )
@@ -157,7 +159,11 @@ func (n *node) publishComponents(cfg config.Provider) []kube.StaticPod {
 	files := k8s.NewConfigStatus(k8s.ControlPlaneNamespaceName, k8s.ConfigStatusStaticPodID)
 	*files.TypedSpec() = k8s.ConfigStatusSpec{Ready: true, Version: n.put(admission) + n.put(audit) + n.put(scheduler)}
 	keys := k8s.NewSecretsStatus(k8s.ControlPlaneNamespaceName, k8s.StaticPodSecretsStaticPodID)
-	*keys.TypedSpec() = k8s.SecretsStatusSpec{Ready: true, Version: "1"}
+	root := secrets.NewKubernetesRoot(secrets.KubernetesRootID)
+	*root.TypedSpec() = secrets.KubernetesRootSpec{
+		Endpoint: &url.URL{}, LocalEndpoint: &url.URL{}, IssuingCA: cluster.IssuingCA(), AcceptedCAs: cluster.AcceptedCAs(), AggregatorCA: cluster.AggregatorCA(), ServiceAccount: cluster.ServiceAccount(),
+	}
+	*keys.TypedSpec() = k8s.SecretsStatusSpec{Ready: true, Version: n.put(root)}
 	n.put(files)
 	n.put(keys)
 	pods[0].ConfigFileVersion = files.TypedSpec().Version

@@ -78,7 +78,7 @@ func (n *node) reach(ctx context.Context, name string) (*node, error) {
 		} else if holder := n.m.cluster.holder(address); holder != nil {
 			other = holder
 		}
-		trusted = other != nil && other.trusted != nil && other.m.cluster == n.m.cluster
+		trusted = other != nil && other.signer != nil && accepts(n.signer, other.signer) && accepts(other.signer, n.signer)
 	})
 	if other == nil {
 		return nil, unavailable("connect: connection refused")

@@ -60,8 +60,12 @@ func (n *node) volumesOf(cfg config.Provider) []volume {
 			})
 		}
 	}
-	// A VM has more disks than its Hardware tells of.
-	all = slices.DeleteFunc(all, func(v volume) bool { return len(v.disks) == 0 && n.hardware.Disks == nil })
+	// A VM has more disks than its Hardware tells of. They are of no use to a selector that looks at none.
+	selector, given := ephemeral.Provisioning().DiskSelector().Get()
+	all = slices.DeleteFunc(all, func(v volume) bool {
+		blind := v.id == constants.EphemeralPartitionLabel && given && !strings.Contains(selector.String(), "disk")
+		return len(v.disks) == 0 && n.hardware.Disks == nil && !blind
+	})
 	late := map[bool]int{true: 1}
 	slices.SortStableFunc(all, func(a, b volume) int {
 		return cmp.Or(a.wave-b.wave, late[a.size.Grow]-late[b.size.Grow], cmp.Compare(cmp.Or(a.size.MaxSize, math.MaxUint64), cmp.Or(b.size.MaxSize, math.MaxUint64)))

@@ -17,9 +17,11 @@ import (
 func Ports(k kube.Kubeconfig) ports.Ports {
 	return ports.Ports{
 		Git: openGit, Provider: newProvider, Talos: newTalos, Kubeconfig: kubeconfig{k},
-		Secrets:  func(s secrets.Store) ports.Secrets { return s },
-		Renderer: func(r *talos.Renderer) ports.Renderer { return r },
-		Factory:  func(url string) ports.Factory { return talos.Factory(url) },
+		NewIdentity: talos.GenerateIdentity,
+		Person:      func(dir string) string { return repo.Person(context.Background(), dir) },
+		Secrets:     func(s secrets.Store) ports.Secrets { return s },
+		Renderer:    func(r *talos.Renderer) ports.Renderer { return r },
+		Factory:     func(url string) ports.Factory { return talos.Factory(url) },
 	}
 }
 

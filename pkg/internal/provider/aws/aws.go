@@ -41,10 +41,10 @@ func (p *Provider) Platform() provider.Platform {
 		Name:            "aws",
 		Extensions:      []string{officialExtension},
 		MetadataService: true,
+		KeepsUserData:   true,
 		// A disk image is installed already, and Talos upgrades the disk that it runs from, whatever its name.
 		InstallDisk:  "/dev/xvda",
 		Link:         "eth0",
 		BucketRegion: p.settings.Region,
-		CheckConfig:  func(machineConfig []byte) error { _, err := userData(machineConfig); return err },
 	}
 }

@@ -44,7 +44,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-	i, err := p.start(ctx, c, id)
+	i, err := p.start(ctx, c, id, machineConfig)
 	if err == nil && m.Existing != nil {
 		err = p.update(ctx, c, i, m.Pool)
 	}
@@ -55,7 +55,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 }
 
 // start waits for what EC2 is doing to an instance, and starts it if it is then stopped.
-func (p *Provider) start(ctx context.Context, c *ec2.Client, id string) (*instance, error) {
+func (p *Provider) start(ctx context.Context, c *ec2.Client, id string, userData []byte) (*instance, error) {
 	settled := func(i *instance) bool {
 		return i.state == running && i.PrivateIpAddress != nil || i.state == stopped || i.isEnding()
 	}
@@ -65,6 +65,9 @@ func (p *Provider) start(ctx context.Context, c *ec2.Client, id string) (*instan
 		if err = wait.Pause(ctx, listingDelay); err == nil {
 			i, err = p.ownInstance(ctx, c, id)
 		}
+	}
+	if err == nil && i.state == stopped && !i.hasThrowaway() {
+		err = replaceUserData(ctx, c, i, userData)
 	}
 	if err == nil && i.state == stopped {
 		if _, err := c.StartInstances(ctx, &ec2.StartInstancesInput{InstanceIds: []string{id}}); err != nil {
@@ -78,6 +81,14 @@ func (p *Provider) start(ctx context.Context, c *ec2.Client, id string) (*instan
 		return nil, hint.With(fmt.Errorf("instance %s is %s: %s", id, i.state, i.reason()), "if its volume is to blame, check that the credentials may use the KMS key; then run the same command")
 	}
 	return i, err
+}
+
+// replaceUserData is possible only while an instance is stopped. With none, one that lost its config would take anyone's.
+func replaceUserData(ctx context.Context, c *ec2.Client, i *instance, userData []byte) error {
+	if _, err := c.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{InstanceId: &i.id, UserData: &types.SecureBlobAttributeValue{Value: userData}}); err != nil {
+		return explain(err, "replace the user data of instance %s", i.id)
+	}
+	return writeTags(ctx, c, tags{tagset.Throwaway: "true"}, nil, i.id)
 }
 
 // update makes the changes that cost nothing. The instance's tags go last, as they stand for those of its parts.
@@ -149,16 +160,22 @@ func (p *Provider) withInstance(ctx context.Context, m cluster.Ref, change func(
 	return change(c, i)
 }
 
-// Joined implements provider.Provider. The machine config stays: EC2 changes user data only while an instance is stopped.
+// Joined implements provider.Provider. The user data stays, and has no key of the cluster.
 func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 	return p.withInstance(ctx, m, func(c *ec2.Client, i *instance) error {
 		if i.tags[tagset.Unfinished] == "" {
 			return nil
 		}
-		if err := writeTags(ctx, c, nil, []string{tagset.Unfinished}, i.id); err != nil {
+		var kept tags
+		if i.hasThrowaway() {
+			kept = tags{tagset.Throwaway: "true"}
+		}
+		if err := writeTags(ctx, c, kept, []string{tagset.Unfinished}, i.id); err != nil {
 			return err
 		}
-		_, err := p.await(ctx, c, i.id, "be marked as finished", func(i *instance) bool { return i.tags[tagset.Unfinished] == "" })
+		_, err := p.await(ctx, c, i.id, "be marked as finished", func(i *instance) bool {
+			return i.tags[tagset.Unfinished] == "" && i.hasThrowaway() == (kept != nil)
+		})
 		return err
 	})
 }

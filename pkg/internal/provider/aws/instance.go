@@ -120,7 +120,7 @@ func (p *Provider) machine(i *instance, root types.Volume) cluster.Machine {
 	mark, _ := i.tags.Mark()
 	m := cluster.Machine{
 		Ref:  cluster.Ref{Name: mark.Name(), ProviderID: scheme + i.zone + "/" + i.id},
-		Mark: mark, Host: i.zone, Zone: i.zone, Unfinished: i.tags[tagset.Unfinished] != "",
+		Mark: mark, Host: i.zone, Zone: i.zone, Unfinished: i.tags[tagset.Unfinished] != "", KeysAtProvider: !i.hasThrowaway(),
 	}
 	m.Address, _ = netip.ParseAddr(aws.ToString(i.PrivateIpAddress))
 	m.Public, _ = netip.ParseAddr(aws.ToString(i.PublicIpAddress))

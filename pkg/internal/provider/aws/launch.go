@@ -1,9 +1,7 @@
 package aws
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -26,7 +24,6 @@ import (
 )
 
 const (
-	maxUserData = 16 << 10
 	// launchesAtOnce stays below the burst of five calls that EC2 grants RunInstances.
 	launchesAtOnce = 4
 	// lag is how long EC2 is given to show what it has made.
@@ -34,19 +31,6 @@ const (
 	// maxTokens bounds the search for a client token that is not spent.
 	maxTokens = 1000
 )
-
-// userData packs a machine config, which Talos unpacks. The same config gives the same bytes, as a client token needs.
-func userData(machineConfig []byte) (string, error) {
-	var packed bytes.Buffer
-	w, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression) // the level is valid, and a buffer takes all
-	_, _ = w.Write(machineConfig)
-	_ = w.Close()
-	if packed.Len() > maxUserData {
-		return "", fmt.Errorf("its machine config has %d bytes when compressed, and EC2 takes %d of user data; "+
-			"shorten config_patches, and move inline manifests to kubernetes.manifests", packed.Len(), maxUserData)
-	}
-	return base64.StdEncoding.EncodeToString(packed.Bytes()), nil
-}
 
 // clientToken is the same in every run, so that EC2 answers a repeated launch with the first one's instance.
 func clientToken(m cluster.Mark, launch int) string {
@@ -81,10 +65,7 @@ func (p *Provider) launch(ctx context.Context, c *ec2.Client, m cluster.Resolved
 	} else if live != nil {
 		return live.id, nil
 	}
-	data, err := userData(machineConfig)
-	if err != nil {
-		return "", err
-	}
+	data := base64.StdEncoding.EncodeToString(machineConfig)
 	group, err := p.ensureGroup(ctx, c, placementOf(m).vpc)
 	if err != nil {
 		return "", err
@@ -136,7 +117,7 @@ func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *
 	}
 	shared := tagset.Merge(p.cloudTags(pool.CloudTags), tagset.OfMark(m.Mark), tags{keyName: m.Name})
 	notes := tags{
-		tagset.Unfinished: "true", keyLaunch: strconv.Itoa(launch),
+		tagset.Unfinished: throwaway, keyLaunch: strconv.Itoa(launch),
 		keyGroups: strings.Join(distinct(pool.SecurityGroupIDs), ","), keyKMS: pool.Volume.KMSKey, keyIOPS: findings.Number(pool.Volume.IOPS),
 	}
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
@@ -145,7 +126,7 @@ func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *
 		ImageId: &at.ami, InstanceType: types.InstanceType(pool.InstanceType), KeyName: optional(pool.KeyName), UserData: &data,
 		SubnetId: &pool.SubnetID, SecurityGroupIds: distinct(append([]string{group}, pool.SecurityGroupIDs...)),
 		BlockDeviceMappings: []types.BlockDeviceMapping{{DeviceName: &at.rootDevice, Ebs: root}},
-		// One hop keeps the user data, with its keys, from pods that are not on the host's network.
+		// One hop keeps the user data from pods that are not on the host's network.
 		MetadataOptions: &types.InstanceMetadataOptionsRequest{
 			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: aws.Int32(1),
 		},

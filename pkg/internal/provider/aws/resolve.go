@@ -150,6 +150,9 @@ func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) (chang
 		return changes
 	}
 	i := s.instances[idOf(m.Ref)]
+	if m.KeysAtProvider {
+		changes = append(changes, cluster.ClearUserData)
+	}
 	changes.Replace("subnet_id", aws.ToString(i.SubnetId), pool.SubnetID)
 	changes.Replace("key_name", aws.ToString(i.KeyName), pool.KeyName)
 	var profile string

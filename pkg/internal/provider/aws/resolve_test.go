@@ -1,8 +1,6 @@
 package aws
 
 import (
-	"bytes"
-	"crypto/rand"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,17 +17,6 @@ import (
 func TestOfficialSchematic(t *testing.T) {
 	if id := talos.NewSchematic(new(Provider).Platform().Extensions).ID(); id != officialSchematic {
 		t.Errorf("a pool without extensions has the schematic %s, and the official AMI %s", id, officialSchematic)
-	}
-}
-
-func TestUserDataLimit(t *testing.T) {
-	check, noise := new(Provider).Platform().CheckConfig, make([]byte, maxUserData)
-	_, _ = rand.Read(noise) // it never fails
-	if err := check(bytes.Repeat(noise[:1000], 100)); err != nil {
-		t.Errorf("a long config that compresses well: %v", err)
-	}
-	if check(noise) == nil {
-		t.Error("a config that does not compress was accepted")
 	}
 }
 

@@ -28,6 +28,13 @@ const (
 	keyGroups = tagset.Prefix + "groups"
 )
 
+// throwaway is the value of tagset.Unfinished that stands for tagset.Throwaway, since EC2 may have no room for both.
+const throwaway = "throwaway"
+
+func (i *instance) hasThrowaway() bool {
+	return i.tags[tagset.Throwaway] != "" || i.tags[tagset.Unfinished] == throwaway
+}
+
 // maxValue is the length of the longest value that EC2 takes.
 const maxValue = 256
 

@@ -13,13 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/tagset"
 )
-
-// userDataLimit is Nova's, after base64.
-const userDataLimit = 65535
 
 // lateCreate is how long a create with no answer from Nova itself is given to show.
 const lateCreate = 5 * time.Second
@@ -28,10 +24,6 @@ var errNotSeen = errors.New("no such server is listed")
 
 // create returns the id of the machine's server, which an earlier call may have made. The parts are then nil.
 func (p *Provider) create(ctx context.Context, c *services, m cluster.Resolved, machineConfig []byte) (id string, made *parts, err error) {
-	if base64.StdEncoding.EncodedLen(len(machineConfig)) > userDataLimit {
-		return "", nil, hint.With(fmt.Errorf("its machine config has %d bytes, and Nova takes at most %d", len(machineConfig), userDataLimit/4*3),
-			"move inline manifests out of config_patches, into kubernetes.manifests")
-	}
 	if id, err = p.clearPlace(ctx, c, m.Mark); id != "" || err != nil {
 		return id, nil, err
 	}
@@ -139,7 +131,7 @@ func (p *Provider) makeParts(ctx context.Context, c *services, m cluster.Resolve
 func (p *Provider) createOpts(m cluster.Resolved, made *parts, imageID string) servers.CreateOpts {
 	f := placementOf(m).flavor
 	data := tagset.Merge(p.cloudTags(m.Pool), tagset.OfMark(m.Mark),
-		metadata{tagset.Unfinished: "true", keyFlavorID: f.ID, keyFlavorName: f.Name, keyPolicy: p.policyOf(m.Pool)})
+		metadata{tagset.Unfinished: "true", tagset.Throwaway: "true", keyFlavorID: f.ID, keyFlavorName: f.Name, keyPolicy: p.policyOf(m.Pool)})
 	opts := servers.CreateOpts{Name: m.Name, FlavorRef: f.ID, AvailabilityZone: m.Host, Metadata: data}
 	// Talos puts its floating IP into its certificate only if it has read the metadata service, which a drive replaces.
 	opts.ConfigDrive = new(!made.attachment.Floating.IsValid())

@@ -156,7 +156,7 @@ func (p *Provider) update(ctx context.Context, c *services, s *server, m cluster
 	return &have, err
 }
 
-// Joined implements provider.Provider. The machine config stays: Nova keeps user data for the life of a server.
+// Joined implements provider.Provider. The user data stays for the life of the server, and has no key of the cluster.
 func (p *Provider) Joined(ctx context.Context, m cluster.Ref) error {
 	return p.withServer(ctx, m, func(c *services, s *server) error {
 		if !s.isUnfinished() {

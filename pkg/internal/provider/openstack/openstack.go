@@ -46,7 +46,7 @@ func New(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.C
 func (p *Provider) Platform() provider.Platform {
 	return provider.Platform{
 		Name:            "openstack",
-		MetadataService: true,
+		MetadataService: true, MetadataOpenToPods: true, KeepsUserData: true,
 		Extensions:      []string{"siderolabs/qemu-guest-agent"},
 		InstallDisk:     "/dev/vda",
 		Link:            "eth0",

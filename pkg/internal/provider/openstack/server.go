@@ -110,7 +110,7 @@ func (p *Provider) machine(s *server, volumes []*volume, at network.Attachment) 
 		Ref:  cluster.Ref{Name: mark.Name(), UUID: s.ID, ProviderID: "openstack:///" + s.ID},
 		Mark: mark, Host: s.Zone, Zone: s.Zone, Address: at.Fixed, Public: at.Floating, Unfinished: s.isUnfinished(),
 		Size:      cluster.Size{Flavor: s.Flavor.Name, Cores: s.Flavor.VCPUs, Memory: api.GiB(s.Flavor.RAM / 1024), Disk: api.GiB(s.Flavor.Disk)},
-		DataDisks: s.dataDisks(volumes),
+		DataDisks: s.dataDisks(volumes), KeysAtProvider: s.Metadata[tagset.Throwaway] == "",
 	}
 	m.Power, m.Problem = s.power()
 	// A plan from the snapshot can only compare spellings.

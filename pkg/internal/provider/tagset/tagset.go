@@ -31,6 +31,8 @@ const (
 const (
 	// Unfinished is on a machine until its node has joined.
 	Unfinished = Prefix + "unfinished"
+	// Throwaway is on a machine whose user data has none of the cluster's keys.
+	Throwaway = Prefix + "throwaway"
 	// Managed lists the keys that came from cloud_tags, so that other people's are left alone.
 	Managed = Prefix + "tags"
 )
