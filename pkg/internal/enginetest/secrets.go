@@ -21,8 +21,8 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
-// token is the provider's credential.
-const token = "3f9c1b52-secret-token"
+// The provider's credentials.
+const tokenID, token = "pools@pve!pools", "3f9c1b52-secret-token"
 
 // Main runs a package's tests with an age key of their own.
 func Main(m *testing.M) int {
@@ -59,7 +59,7 @@ func decrypt(text []byte) []byte {
 
 // Credentials are the same in every history.
 func (cachedSecrets) Credentials() (map[string]string, error) {
-	return map[string]string{"proxmox.token_secret": token}, nil
+	return map[string]string{"proxmox.token_secret": token, "proxmox.token_id": tokenID}, nil
 }
 
 func memo[T any](known *sync.Map, key any, compute func() T) T {
@@ -128,6 +128,7 @@ var secretFiles = sync.OnceValue(func() map[string][]byte {
 	}
 	save(nil)
 	save(map[string][]byte{secrets.CredentialsFile: must(s.SetCredential("proxmox.token_secret", token))})
+	save(map[string][]byte{secrets.CredentialsFile: must(s.SetCredential("proxmox.token_id", tokenID))})
 	save(must(s.AddRecipient(Leaver)).Files)
 	return files
 })

@@ -86,7 +86,7 @@ func TestAddingKeepsKeysOfOtherTypes(t *testing.T) {
 	if _, err := s.AddRecipient(newRecipient()); err == nil || !strings.Contains(err.Error(), "does not name: ABCD") {
 		t.Errorf("with a key that the rule lacks: %v", err)
 	}
-	write(t, s.path(ConfigFile), strings.Replace(string(must(os.ReadFile(s.path(ConfigFile)))), "    age:", "    pgp: ABCD\n    age:", 1))
+	write(t, s.path(ConfigFile), strings.Replace(string(must(os.ReadFile(s.path(ConfigFile)))), "- age:", "- pgp: [ABCD]\n        age:", 1))
 	if got := string(must(s.AddRecipient(newRecipient())).Files[TalosFile]); !strings.Contains(got, "enc: opaque") {
 		t.Errorf("the PGP key is gone:\n%s", got)
 	}

@@ -26,10 +26,11 @@ func made[T any](value T, err error) T {
 
 var sampleLabel = BackupLabel{Time: time.Date(2026, 3, 1, 2, 0, 0, 0, time.UTC), Kubernetes: "v1.34.3"}
 
-// sealedFor returns a backup of a cluster whose identity has those keys in its SOPS metadata.
-func sealedFor(t *testing.T, keys string) []byte {
+// sealedFor returns a backup of a cluster whose identity has those keys in its SOPS metadata, and whose rule has those that are named.
+func sealedFor(t *testing.T, keys string, named ...string) []byte {
 	t.Helper()
-	s := Store{Dir: t.TempDir()}
+	s := newStore(t)
+	write(t, s.path(ConfigFile), "creation_rules: [{age: ["+strings.Join(named, ", ")+"]}]")
 	text := "a: b\nsops: {version: 3.13.3, lastmodified: '2026-03-01T00:00:00Z', mac: x, " + keys + "}\n"
 	if err := errors.Join(os.Mkdir(filepath.Dir(s.path(TalosFile)), 0o700), os.WriteFile(s.path(TalosFile), []byte(text), 0o600)); err != nil {
 		t.Fatal(err)
@@ -57,7 +58,7 @@ func TestWhoOpensABackup(t *testing.T) {
 		"key groups":  {fmt.Sprintf("shamir_threshold: 2, key_groups: [{age: [%s]}, {age: [%s]}]", entry(plain.Recipient()), entry(sshRecipient)), false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			file := sealedFor(t, tt.keys)
+			file := sealedFor(t, tt.keys, plain.Recipient().String(), hybrid.Recipient().String(), sshRecipient)
 			opened, label, err := OpenBackup(bytes.NewReader(file), []byte("ours"))
 			if err != nil || label != sampleLabel || string(made(io.ReadAll(opened))) != "the snapshot" {
 				t.Fatalf("the cluster's identity gets %+v, %v", label, err)

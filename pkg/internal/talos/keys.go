@@ -118,7 +118,12 @@ func (r *Renderer) WithKeys(machineConfig []byte, phase cluster.Phase) ([]byte, 
 	if err != nil {
 		return nil, fmt.Errorf("read its machine config: %w", withoutExcerpt(err))
 	}
-	return encode(cfg)
+	text, err := encode(cfg)
+	// A plan compares configs faster if they have the same bytes.
+	if named := hostnameDocument(cfg.NetworkHostnameConfig().Hostname()); err == nil && bytes.HasSuffix(machineConfig, named) {
+		text = slices.Concat(text[:bytes.LastIndex(text, []byte("\n---\n"))+1], named)
+	}
+	return text, err
 }
 
 // setKeys leaves the CAs that a patch has had accepted where a patch puts them, which is last.
