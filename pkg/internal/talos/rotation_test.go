@@ -109,6 +109,7 @@ func TestAPatchWithSecretsIsCheckedWithoutThem(t *testing.T) {
 	f := newFixture("gpu")
 	f.node.Pool.ConfigPatches = patches("apiVersion: v1alpha1\nkind: WireguardConfig\nname: wg0\nprivateKey: ${secret:wg}")
 	f.text(t)
+	f = newFixture("gpu")
 	f.node.Pool.ConfigPatches = patches("machine: {env: {A: '${secret:a}'}, nonsense: 1}")
 	_, err := f.try()
 	expectError(t, err, "nonsense")
