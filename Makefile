@@ -51,7 +51,7 @@ test-lab-thorough: build ## Run the long scripts, and killed rolls
 	$(WITH_TOOLS) go test -count=1 -parallel 3 -timeout 60m -tags thorough ./test/e2e -run 'TestThorough|TestKilledRolls'
 
 test-random: ## Run HISTORIES random histories from a new seed, or from SEED
-	go test -count=1 -timeout 0 -v ./pkg/internal/engine -run '^TestHistories$$' -rapid.checks=$$(($(HISTORIES) / 2)) -rapid.seed=$(SEED)
+	go test -count=1 -timeout 0 -v ./pkg/internal/engine -run '^TestHistories$$|KilledAtEveryWrite' -rapid.checks=$$(($(HISTORIES) / 2)) -rapid.seed=$(SEED)
 
 test-race: ## Run the packages that have goroutines under the race detector, which needs a C compiler
 	CGO_ENABLED=1 go test -race -short -timeout 30m ./pkg/internal/engine -rapid.checks=100

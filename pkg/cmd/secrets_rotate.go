@@ -9,8 +9,6 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 )
 
-const staleConfigs = "Kubeconfigs and talosconfigs from before no longer work. kubectl pools kubeconfig and talosconfig make new ones."
-
 func rotateIdentityCommand(a *app) *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
@@ -24,11 +22,7 @@ a kill, run it again, or apply, to finish the job.`,
   kubectl pools secrets rotate-identity`,
 		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			err := a.run(cmd.Context(), &f, plan.Rotate{}, "secrets", "rotate-identity")
-			if err == nil && f.dryRun == "none" {
-				a.console.Note(staleConfigs)
-			}
-			return err
+			return a.run(cmd.Context(), &f, plan.Rotate{}, "secrets", "rotate-identity")
 		},
 	}
 	addRotationFlags(a, cmd, &f)
@@ -57,15 +51,7 @@ recipient may have been removed before.`,
 			if err != nil {
 				return usageError("%w", err)
 			}
-			if err := a.run(cmd.Context(), &f, plan.Rotate{Leaving: string(leaver)}, "secrets", "offboard", string(leaver)); err != nil || f.dryRun != "none" {
-				return err
-			}
-			a.console.Note(staleConfigs)
-			d, err := a.open(cmd.Context())
-			if err == nil {
-				a.console.Result("They could also read these, which only their issuers can replace:\n  " + strings.Join(d.Issued(), "\n  "))
-			}
-			return err
+			return a.run(cmd.Context(), &f, plan.Rotate{Leaving: string(leaver)}, "secrets", "offboard", string(leaver))
 		},
 	}
 	addRotationFlags(a, cmd, &f)

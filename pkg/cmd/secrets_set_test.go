@@ -26,7 +26,7 @@ func TestManualsKeysGetNoWarning(t *testing.T) {
 	set := regexp.MustCompile(`secrets set (\w+\.[\w.]+\w)`)
 	for _, page := range manualPages(t) {
 		for _, match := range set.FindAllStringSubmatch(readPage(t, page), -1) {
-			if warning := keyWarning(match[1]); warning != "" {
+			if warning := keyWarning(match[1]); warning != "" && !strings.Contains(readPage(t, page), "${secret:"+match[1]+"}") {
 				t.Errorf("%s: %s", page, warning)
 			}
 		}

@@ -32,6 +32,17 @@ func PrivateKeys(file string, content []byte) (leaks []Leak) {
 	return leaks
 }
 
+// AddedSecret names one in clear that a file has gained, be it cluster.yaml, a patch or a manifest.
+func AddedSecret(name string, before, after []byte) string {
+	old := embedded.InAnyFile(string(before))
+	for _, leak := range embedded.InAnyFile(string(after)) {
+		if !slices.ContainsFunc(old, func(other embedded.Leak) bool { return other.Value == leak.Value }) {
+			return fmt.Sprintf("%s:%d: %s", name, leak.Line, leak.What)
+		}
+	}
+	return ""
+}
+
 func (d *decoder) noteLeaks(file string, leaks ...[]embedded.Leak) {
 	for _, leak := range slices.Concat(leaks...) {
 		if found := (Leak{file, leak}); !d.leaked[found] {
@@ -77,7 +88,7 @@ func (f *File) Encrypted() (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-var publicSetting = regexp.MustCompile(`_id$|^etcd_backup\.region$|^proxies\..*\.no_proxy(\.\d+)?$`)
+var publicSetting = regexp.MustCompile(`^(proxmox|openstack(\.addons)?|aws|etcd_backup|credentials\.[^.]+)\.(token|application_credential|access_key)_id$|^etcd_backup\.region$|^proxies\..*\.no_proxy(\.\d+)?$`)
 
 // IsPublicSetting reports whether a key of the credentials file only names an account or a place. Errors are of little use without those.
 func IsPublicSetting(key string) bool { return publicSetting.MatchString(key) }

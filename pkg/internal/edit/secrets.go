@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
@@ -25,7 +26,13 @@ func Secrets(ctx context.Context, s store.Store, command string, change func(sec
 	if err != nil {
 		return err
 	}
+	if err := load.CheckNewest(ctx, s, lock.Repo); err != nil {
+		return err
+	}
 	c, err := change(secretsOf(s, lock.Repo))
+	if err == nil {
+		err = store.CheckOffboarded(ctx, lock.Repo, name, command, c.Files)
+	}
 	if err != nil {
 		return err
 	}

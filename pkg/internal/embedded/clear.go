@@ -41,8 +41,8 @@ var (
 		`SideroLinkConfig/uniqueToken`,
 	}, "|") + `)$`)
 	joinToken = regexp.MustCompile(`[?&]jointoken=([^&]+)`)
-	// secretName matches the entries of a Secret that stay secret beside encrypted ones, unlike a user name or a public key.
-	secretName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?|token|secret|key|identity|credentials?|dockerconfigjson)$`)
+	// publicName matches the entries that may stay in clear in a Secret whose others are kept secret.
+	publicName = regexp.MustCompile(`(?i)[._-](user(name)?|host(name)?|port|region|database|name|type|known_hosts|pub|crt|client.?id|key.?id)$`)
 )
 
 // PrivateKeys returns those in any text, comments included.
@@ -57,6 +57,17 @@ func PrivateKeys(text string) (leaks []Leak) {
 		// What was decoded before an error is enough, as where the text is wrapped.
 		if decoded, _ := base64.StdEncoding.DecodeString(text[at[0]:at[1]]); bytes.Contains(decoded, []byte("PRIVATE KEY")) {
 			add(at)
+		}
+	}
+	return leaks
+}
+
+// InAnyFile returns the leaks in a file whose kind is not known.
+func InAnyFile(text string) []Leak {
+	leaks := slices.Concat(PrivateKeys(text), InPatch(text), InManifest(text))
+	for below := parse(text); len(below) > 0; below = append(below[1:], below[0].Content...) {
+		for _, patch := range cmp.Or(valueOf(below[0], "config_patches"), &yaml.Node{}).Content {
+			leaks = slices.Concat(leaks, InInlinePatch(patch), Within(patch, InPatch(patch.Value)))
 		}
 	}
 	return leaks
@@ -123,7 +134,7 @@ func inObject(object *yaml.Node) (leaks []Leak) {
 	}
 	partly := slices.ContainsFunc(entries, func(v value) bool { return isSecret(v.Value) })
 	for _, v := range entries {
-		if v.Value != "" && v.Tag != "!!null" && !isSecret(v.Value) && (!partly || secretName.MatchString(v.path)) {
+		if v.Value != "" && v.Tag != "!!null" && !isSecret(v.Value) && (!partly || !publicName.MatchString(v.path)) {
 			leaks = append(leaks, Leak{v.Line, v.path + " of a Kubernetes Secret", v.Value})
 		}
 	}

@@ -90,6 +90,9 @@ func TestLeaks(t *testing.T) {
 		{InManifest, "kind: List\nitems:\n- {kind: Secret, data: {a: eA==}}", 3},
 		{InManifest, secret + "  user: x\n  password: ${secret:a}", 0},
 		{InManifest, secret + "  token: x\n  password: " + sealed, 3},
+		{InManifest, secret + "  DATABASE_URL: postgres://a:b@c\n  password: ${secret:a}", 3},
+		{InAnyFile, "workers:\n  a:\n    config_patches:\n    - machine: {token: x}", 4},
+		{InAnyFile, "talos:\n  config_patches:\n  - |\n    machine: {token: x}", 4},
 		{InManifest, "kind: ConfigMap\ndata: {password: x}", 0},
 	} {
 		leaks := tt.find(tt.text)

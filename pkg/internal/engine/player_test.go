@@ -86,7 +86,7 @@ func restoreCommand(file string) plan.Command {
 func rotateCommand() plan.Command { return command(plan.Rotate{}, "secrets", "rotate-identity") }
 
 func offboardCommand() plan.Command {
-	return command(plan.Rotate{Leaving: string(enginetest.Leaver)}, "secrets", "offboard", "KEY")
+	return command(plan.Rotate{Leaving: string(enginetest.Leaver)}, "secrets", "offboard", string(enginetest.Leaver))
 }
 
 var commands = map[string]func(*player, action) plan.Command{

@@ -47,7 +47,7 @@ func (r run) recordIntent(ctx context.Context, p Planned) (now progress, err err
 	}
 	// With the intent, so that apply can finish the job from the first commit on.
 	if advances(p.Plan) {
-		if err := addIdentity(&c, p); err != nil {
+		if err := r.addIdentity(ctx, &c, now); err != nil {
 			return now, err
 		}
 	}

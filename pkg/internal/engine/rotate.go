@@ -9,12 +9,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
@@ -45,16 +47,29 @@ func withReader(ctx context.Context, d load.Directory, request plan.Request) (pl
 
 func advances(p *plan.Plan) bool { return len(p.Waves) > 0 && p.Waves[0][0].Work == plan.Advance }
 
-// addIdentity puts the files of the next phase into a commit.
-func addIdentity(c *store.Commit, p Planned) error {
-	change, err := p.Directory.NextIdentity(p.Input.BeginsRotation, p.Input.Leaving)
+// addIdentity puts the files of the next phase into a commit. The snapshot goes along, since with a state branch
+// it is all that tells other clones of the new keys.
+func (r run) addIdentity(ctx context.Context, c *store.Commit, now progress) error {
+	d := now.Directory
+	change, keys, err := d.NextIdentity(now.Input.BeginsRotation, now.Input.Leaving)
+	if err == nil {
+		err = store.CheckOffboarded(ctx, r.lock.Repo, d.Cluster.Name, "", change.Files)
+	}
+	if err != nil {
+		return err
+	}
 	maps.Copy(c.Files, change.Files)
 	c.Include = slices.DeleteFunc(c.Include, func(name string) bool { return c.Files[name] != nil })
-	if p.Input.BeginsRotation {
+	if now.Input.BeginsRotation {
 		for _, warning := range change.Warnings {
-			p.Directory.Report.Warn(warning)
+			d.Report.Warn(warning)
 		}
 	}
+	if d.Snapshot.Format == 0 {
+		d.Snapshot = snapshot.Take(d, now.Plan, now.Outcome)
+	}
+	d.Snapshot.Keys = keys
+	c.Files[cluster.SnapshotFile], err = store.EncodeState(d.Snapshot)
 	return err
 }
 
@@ -121,7 +136,7 @@ func (r run) advance(ctx context.Context, now progress) (_ progress, err error) 
 		c := newCommit(now.Planned, "")
 		summary, _, _ := strings.Cut(step.Reason, ":")
 		c.Subject, c.Lines = "rotate the identity: "+summary, []string{plan.Line(step.Step)}
-		if err := addIdentity(&c, now.Planned); err != nil {
+		if err := r.addIdentity(ctx, &c, now); err != nil {
 			return now, err
 		}
 		if err := now.Directory.Record(ctx, r.lock.Repo, c); err != nil {
@@ -133,16 +148,31 @@ func (r run) advance(ctx context.Context, now progress) (_ progress, err error) 
 	if err != nil {
 		return now, err
 	}
-	now.Directory.Report.Result(step.Node + ": " + step.Reason)
+	d.Report.Result(step.Node + ": " + step.Reason)
+	if !d.Rotating {
+		reportEnd(d, now.Directory.Identity.Rotation())
+	}
+	next := now.Input.Continuing()
+	if d.File != now.Directory.File {
+		next.File, next.Cluster = d.File, d.Cluster
+	}
 	// Also after the last phase, since the user's context may be one that nobody has renewed.
 	d.Rotating = true
 	now.Directory, now.kube = d, ports.Connection{}
-	now, err = r.observeAgain(ctx, now.asking(now.Input.Continuing()))
+	now, err = r.observeAgain(ctx, now.asking(next))
 	if err == nil {
 		now.kube = now.View.Kube
 		now = r.saveContext(now.Planned, now)
 	}
 	return now, err
+}
+
+// reportEnd says what is left to people, whichever command has finished the rotation.
+func reportEnd(d load.Directory, ended cluster.Rotation) {
+	d.Report.Note("Kubeconfigs and talosconfigs from before no longer work. kubectl pools kubeconfig and talosconfig make new ones.")
+	if len(ended.Offboarded) > 0 {
+		d.Report.Result("Whoever was offboarded could also read these, which only their issuers can replace:\n  " + strings.Join(d.Issued(), "\n  "))
+	}
 }
 
 // reloaded reads the secrets anew. After a recipient has left, the encrypted patches and manifests have changed too.

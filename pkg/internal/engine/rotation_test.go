@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -14,9 +15,17 @@ import (
 
 var small = []string{"workers.web.count", "1", "workers.db", "", "workers.auto", ""}
 
+// stride keeps make test short. make test-random takes every write.
+func stride() int {
+	if testing.Short() {
+		return 5
+	}
+	return 1
+}
+
 func TestARotationIsKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
-	for at, struck := 1, true; struck; at++ {
+	for at, struck := 1, true; struck; at += stride() {
 		scenario(t, fmt.Sprint(at), func(p *player) {
 			struck = false
 			p.expect(applyCommand(), "")
@@ -48,6 +57,16 @@ func TestRotations(t *testing.T) {
 		p.repair()
 		p.set("workers.web.paused", "true")
 		p.expect(rotateCommand(), "!pool web is paused")
+	}, small...)
+	scenario(t, "a node that is in no pool refuses it", func(p *player) {
+		p.expect(applyCommand(), "")
+		p.Change(func() {
+			m := p.Machines("web")[0]
+			m.Mark, m.Name = cluster.Mark{}, "by-hand"
+			m.Boot()
+		})
+		p.pass(time.Minute)
+		p.expect(rotateCommand(), "!by-hand is in the cluster and has no machine in a pool")
 	}, small...)
 	scenario(t, "the identity from before is refused", func(p *player) {
 		p.expect(applyCommand(), "")
@@ -90,7 +109,7 @@ func TestRotations(t *testing.T) {
 
 func TestAFirstApplyOnACloudIsKilledAtEveryWrite(t *testing.T) {
 	t.Parallel()
-	for at, struck := 1, true; struck; at++ {
+	for at, struck := 1, true; struck; at += stride() {
 		scenario(t, fmt.Sprint(at), func(p *player) {
 			struck, p.Platform.KeepsUserData = false, true
 			process, _ := p.first.Run(applyCommand(), enginetest.Fault{Kind: enginetest.KillAfter, At: at})

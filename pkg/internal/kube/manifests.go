@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,7 +43,7 @@ func withDigests(content map[string]any, digests map[string]string) *unstructure
 func (c *Client) CreateObject(ctx context.Context, o cluster.Object) error {
 	return c.eachObject(ctx, []map[string]any{o.Content}, func(resource dynamic.ResourceInterface, _ *unstructured.Unstructured) error {
 		if _, err := resource.Create(ctx, withDigests(o.Content, o.Digests), metav1.CreateOptions{FieldManager: fieldManager}); !apierrors.IsAlreadyExists(err) {
-			return err
+			return discreet(err, len(o.Digests) > 0)
 		}
 		return nil
 	})
@@ -56,8 +57,23 @@ func (c *Client) UpdateSecrets(ctx context.Context, o cluster.Object) error {
 	}
 	return c.eachObject(ctx, []map[string]any{o.Content}, func(resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
 		_, err := resource.Patch(ctx, object.GetName(), types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-		return ignoreNotFound(err)
+		return discreet(ignoreNotFound(err), true)
 	})
+}
+
+// discreet leaves the server's own words out of a refusal, since they may quote the whole object.
+func discreet(err error, hasSecrets bool) error {
+	refusal, is := errors.AsType[*apierrors.StatusError](err)
+	if !is || !hasSecrets {
+		return err
+	}
+	status := refusal.ErrStatus
+	status.Message = fmt.Sprintf("the API refuses it (%s)", cmp.Or(string(status.Reason), http.StatusText(int(status.Code))))
+	if status.Details != nil && len(status.Details.Causes) > 0 && status.Details.Causes[0].Field != "patch" {
+		status.Message += " because of " + status.Details.Causes[0].Field
+	}
+	status.Message += "; what else it says may hold a secret"
+	return &apierrors.StatusError{ErrStatus: status}
 }
 
 // ChangedSecrets names, for each object, the secrets that it was last given other values of. One that does not exist has none.
@@ -114,7 +130,7 @@ func (c *Client) eachObject(ctx context.Context, objects []map[string]any, send 
 			} else if err != nil {
 				return err
 			}
-			return send(resource, object)
+			return discreet(send(resource, object), object.GetKind() == "Secret")
 		})
 		if err != nil {
 			return fmt.Errorf("%s %s: %w", object.GetKind(), object.GetName(), err)

@@ -112,7 +112,7 @@ func updateObject(ctx context.Context, l *Lifecycle, step plan.Step) error {
 		err = client.UpdateSecrets(ctx, step.Object)
 	}
 	if err != nil {
-		return kube.ExplainOr(err, kube.NeedsAdmin, "correct the value, or change that object with kubectl, and run the same command")
+		return kube.ExplainOr(err, kube.NeedsAdmin, "correct the value, which under a Secret's data must be base64, or change that object with kubectl; then run the same command")
 	}
 	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/repo"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 )
 
@@ -46,6 +47,9 @@ func rollBack(ctx context.Context, d Directory, revision, command string) (Direc
 		if wouldLose(ctx, d, name, text) {
 			return d, hint.With(fmt.Errorf("%s has edits that are not committed, which a rollback would lose", name), "commit or discard them first")
 		}
+	}
+	if err := (secrets.Store{Dir: d.Dir, Root: d.root()}).CheckNamed(files); err != nil {
+		return d, hint.With(fmt.Errorf("in revision %s, %w", d.RolledBackTo, err), "nothing was changed; make that edit by hand, with sops edit for the encrypted files")
 	}
 	d.Restored = files
 	return d.WithFile(file), nil

@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,12 +11,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
@@ -42,9 +45,8 @@ func (d Directory) Decrypt() (Directory, error) {
 	if len(d.Snapshot.Machines) > 0 && d.Snapshot.Identity != d.IdentityHash {
 		return d, hint.With(fmt.Errorf("%s is not the identity that the machines in %s were made with", secrets.TalosFile, cluster.SnapshotFile), "restore the right one from git history")
 	}
-	if have, recorded := d.Identity.Version(), d.Snapshot.Keys; have.Serial < recorded.Serial && d.Identity.KeysDigest() != recorded.Digest {
-		return d, hint.With(fmt.Errorf("%s is from before a rotation that the machines have had", secrets.TalosFile),
-			"restore the one of the last run: `git log --all -- %s` lists its commits, and `git checkout COMMIT -- %[1]s` brings it back", secrets.TalosFile)
+	if err := checkNewest(d.Identity, d.Snapshot); err != nil {
+		return d, err
 	}
 	d.Identity.Person = d.Ports.Person(d.Dir)
 	d.Rotating = d.Identity.Rotation().Phase != cluster.NotRotating
@@ -57,6 +59,29 @@ func (d Directory) Decrypt() (Directory, error) {
 	d.hideSecrets()
 	d.Talos, err = d.Ports.Talos(d.Identity)
 	return d.WithFile(d.File), err
+}
+
+func checkNewest(id *talos.Identity, recorded api.Snapshot) error {
+	if id.Version().Serial >= recorded.Keys.Serial || id.KeysDigest() == recorded.Keys.Digest {
+		return nil
+	}
+	return hint.With(fmt.Errorf("%s is from before a rotation that the machines have had", secrets.TalosFile),
+		"`git log --all -- %s` names its newest commit; take secrets/, %s and the encrypted patches from that one, as with `git checkout COMMIT -- secrets %[2]s`",
+		secrets.TalosFile, secrets.ConfigFile)
+}
+
+// CheckNewest refuses an identity that a rotation has replaced, for a command that does not load cluster.yaml.
+func CheckNewest(ctx context.Context, s store.Store, r ports.Repository) error {
+	// A damaged snapshot is the next run's to report, and a damaged identity the command's own.
+	state, _ := s.ReadState(ctx, r)
+	if state.Snapshot.Keys.Serial == 0 {
+		return nil
+	}
+	plain, _ := secrets.Store{Dir: s.Dir}.Decrypt(secrets.TalosFile)
+	if id, _ := talos.ParseIdentity(plain); id != nil {
+		return checkNewest(id, state.Snapshot)
+	}
+	return nil
 }
 
 func (d Directory) decryptFiles(store ports.Secrets) (map[string]string, error) {
@@ -89,7 +114,7 @@ func (d Directory) hideSecrets() {
 		}
 	}
 	isWord := func(value string) bool {
-		return !strings.ContainsFunc(value, func(c rune) bool { return c < 'a' || c > 'z' })
+		return len(value) < 12 && !strings.ContainsFunc(value, func(c rune) bool { return c < 'a' || c > 'z' })
 	}
 	for encrypted, plain := range d.Decrypted {
 		values = append(values, slices.DeleteFunc(embedded.Values(encrypted, plain), isWord)...)
@@ -99,7 +124,7 @@ func (d Directory) hideSecrets() {
 
 // NextIdentity returns the files in which a rotation has begun, or has reached its next phase. With a leaver, who may be
 // a recipient, that one can read none of them.
-func (d Directory) NextIdentity(begin bool, leaver string) (_ secrets.Change, err error) {
+func (d Directory) NextIdentity(begin bool, leaver string) (_ secrets.Change, _ api.Keys, err error) {
 	var plain []byte
 	if begin {
 		plain, err = d.Identity.Begin(d.Ports.NewIdentity, leaver)
@@ -108,7 +133,12 @@ func (d Directory) NextIdentity(begin bool, leaver string) (_ secrets.Change, er
 		leaver = ""
 	}
 	if err != nil {
-		return secrets.Change{}, err
+		return secrets.Change{}, api.Keys{}, err
 	}
-	return d.Secrets().SetIdentity(plain, secrets.Recipient(leaver))
+	next, err := talos.ParseIdentity(plain)
+	if err != nil {
+		return secrets.Change{}, api.Keys{}, err
+	}
+	change, err := d.Secrets().SetIdentity(plain, secrets.Recipient(leaver))
+	return change, next.Version(), err
 }

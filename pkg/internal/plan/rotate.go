@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -121,11 +122,17 @@ func (r *rotator) planPhase() {
 	if r.BeginsRotation {
 		r.warn("%s", keptKeys)
 	}
+	if r.BeginsRotation && r.Leaving != "" {
+		r.warn("until the rotation ends, the old keys let their holder read the new ones from a node; first take away their way to ports 50000, 6443 and 2379")
+	}
 	if r.BeginsRotation && phase != cluster.NotRotating {
 		r.wave(identityStep(Advance, "take "+r.Leaving+" off the secrets; they have seen the keys of the unfinished rotation, so another follows it"))
 		return
 	}
 	checkOwnership(r.builder)
+	if phase < cluster.Dropping {
+		r.checkStrangers()
+	}
 	if !r.checkReachable(phase) {
 		return
 	}
@@ -159,6 +166,28 @@ func advanceStep(to cluster.Phase) Step {
 
 func retireStep() Step {
 	return identityStep(Retire, "delete old bootstrap tokens and CAs from Kubernetes, issue long-lived service-account tokens anew, and restart the pod network's pods")
+}
+
+// checkStrangers refuses while the cluster has a node that is not ours to give the new keys.
+func (r *rotator) checkStrangers() {
+	strangers := map[string]bool{}
+	for name, node := range r.Observed.Kubernetes.Nodes {
+		// A silent one of a pool is what a deleted machine has left.
+		strangers[name] = node.Reporting || node.Metadata.Labels[cluster.PoolLabel] == ""
+	}
+	for _, member := range r.Observed.Etcd.Members {
+		strangers[member.Name] = member.Name != ""
+	}
+	for _, pool := range r.membership {
+		for _, node := range slices.Concat(pool.Members, pool.Leaving) {
+			delete(strangers, node.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(strangers)) {
+		if strangers[name] {
+			r.refuse("%s is in the cluster and has no machine in a pool, so a rotation would lock it out; run kubectl pools adopt %[1]s, or take it out of the cluster", name)
+		}
+	}
 }
 
 // checkReachable refuses while a machine would miss a phase, and so be locked out by a later one.

@@ -137,9 +137,26 @@ func (d delivery) withheld(ctx context.Context, o outgoing, newBranch bool) (map
 				}
 				break
 			}
+			if secret := d.addedSecret(ctx, commit, name); secret != "" {
+				reasons[commit] = withheldError{
+					fmt.Sprintf("your commit %.7s would go along, and has a secret in clear: %s", commit, oneLine(secret)),
+					fmt.Sprintf("take that commit back with `git reset %.7s^`, which keeps your files; then run the same command again", commit),
+				}
+				break
+			}
 		}
 	}
 	return reasons, nil
+}
+
+func (d delivery) addedSecret(ctx context.Context, commit, name string) string {
+	if name == "" || d.repo.settings.AddedSecret == nil {
+		return ""
+	}
+	// The commit may have made or deleted the file.
+	before, _ := d.repo.git.run(ctx, "cat-file", "blob", commit+"^:"+name)
+	after, _ := d.repo.git.run(ctx, "cat-file", "blob", commit+":"+name)
+	return d.repo.settings.AddedSecret(name, []byte(before), []byte(after))
 }
 
 // wasIncluded reports whether cluster.yaml named a file with @ around a commit, as it does one that the commit deletes or renames.

@@ -57,6 +57,8 @@ type Settings struct {
 	Offline bool
 	// Command is shown to those who wait for a lock.
 	Command string
+	// AddedSecret, if set, names a secret in clear that a file has gained.
+	AddedSecret func(name string, before, after []byte) string
 	// Warn, if set, is told of a problem that fails nothing.
 	Warn func(text string)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/getsops/sops/v3/config"
 	"github.com/getsops/sops/v3/keyservice"
 	"github.com/getsops/sops/v3/logging"
+	"github.com/getsops/sops/v3/stores/json"
 	"github.com/getsops/sops/v3/stores/yaml"
 	"github.com/getsops/sops/v3/version"
 
@@ -95,10 +97,13 @@ func decrypt(name string, content, dataKey []byte) (*document, error) {
 
 // seal encrypts the document in place. It returns the file, and what a reader of that file gets,
 // so that nobody is handed a file that they cannot open.
-func (d *document) seal(format *yaml.Store) (content []byte, reopened *document, err error) {
+func (d *document) seal(format sops.EncryptedFileEmitter) (content []byte, reopened *document, err error) {
 	want := outline(d.tree.Branches)
 	if err := common.EncryptTree(common.EncryptTreeOpts{Tree: &d.tree, Cipher: d.cipher, DataKey: d.dataKey}); err != nil {
 		return nil, nil, hint.With(fmt.Errorf("encrypt %s: it holds a value that SOPS cannot encrypt", d.name), "use text keys, and put unusual values in quotes")
+	}
+	if path.Ext(d.name) == ".json" {
+		format = json.NewStore(&config.NewStoresConfig().JSON)
 	}
 	if content, err = format.EmitEncryptedFile(d.tree); err != nil {
 		return nil, nil, fmt.Errorf("encrypt %s: %w", d.name, err)

@@ -76,3 +76,13 @@ func (s Store) FurtherFiles() []string {
 	names, _, _ := s.list() // whoever decrypts them reports a folder that cannot be read
 	return slices.DeleteFunc(names, func(name string) bool { return name == TalosFile || name == CredentialsFile })
 }
+
+// CheckNamed refuses the content of files that has a recipient whom the file's rule, if there is one, does not name.
+func (s Store) CheckNamed(files map[string][]byte) error {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if unnamed := except(RecipientsIn(files[name]), s.named(name)...); len(unnamed) > 0 && s.named(name) != nil {
+			return fmt.Errorf("%s has a recipient whom %s does not name: %s", name, ConfigFile, unnamed[0])
+		}
+	}
+	return nil
+}

@@ -70,7 +70,7 @@ func (s Store) home(root string) (h Home, err error) {
 }
 
 func (s Store) configure(r ports.Remote, git api.Git, command string) {
-	r.Configure(repo.Settings{Branch: git.Branch, StateBranch: git.StateBranch, Offline: s.Offline, Command: command, Warn: s.Report.Warn})
+	r.Configure(repo.Settings{Branch: git.Branch, StateBranch: git.StateBranch, Offline: s.Offline, Command: command, AddedSecret: config.AddedSecret, Warn: s.Report.Warn})
 }
 
 // Open opens the repository for reading.

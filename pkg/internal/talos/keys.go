@@ -5,7 +5,9 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/siderolabs/crypto/x509"
 	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
@@ -157,12 +159,27 @@ func (r *Renderer) setKeys(cfg *v1alpha1.Config, phase cluster.Phase) error {
 	}
 	accept := func(have []*x509.PEMEncodedCertificate, wanted ...*x509.PEMEncodedCertificate) []*x509.PEMEncodedCertificate {
 		others := slices.DeleteFunc(slices.Clone(have), func(ca *x509.PEMEncodedCertificate) bool {
-			return slices.ContainsFunc(ours, func(own []byte) bool { return bytes.Equal(own, ca.Crt) })
+			return slices.ContainsFunc(ours, func(own []byte) bool { return bytes.Equal(own, ca.Crt) }) || phase >= cluster.Dropping && !r.isPatchedIn(ca)
 		})
 		return slices.DeleteFunc(append(wanted, others...), func(ca *x509.PEMEncodedCertificate) bool { return ca == nil })
 	}
 	m.MachineAcceptedCAs, c.ClusterAcceptedCAs = accept(m.MachineAcceptedCAs, talosCAs...), accept(c.ClusterAcceptedCAs, k.kubernetesCA)
 	return nil
+}
+
+// isPatchedIn tells a CA that the files ask for from one that somebody, perhaps a leaver, has put on a node.
+func (r *Renderer) isPatchedIn(ca *x509.PEMEncodedCertificate) bool {
+	texts := slices.AppendSeq(slices.Collect(maps.Values(r.Credentials)), maps.Values(r.Decrypted))
+	for _, pool := range r.Cluster.Pools() {
+		patches := PatchesOf(r.Cluster, pool, nil)
+		for _, m := range pool.Machines {
+			patches = append(patches, m.ConfigPatches...)
+		}
+		for _, patch := range patches {
+			texts = append(texts, patch.Text)
+		}
+	}
+	return strings.Contains(strings.Join(texts, "\n"), base64.StdEncoding.EncodeToString(ca.Crt))
 }
 
 // sameCertificates reports whether two leaves hold the same ones, in whatever order.

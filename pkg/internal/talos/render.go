@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
 	"sync"
 
@@ -181,6 +183,8 @@ func (r *Renderer) renderWith(t template, patches []api.Patch) (rendering, error
 	return rendering{}, fmt.Errorf("the machine config of pool %s is invalid: %s", t.pool.Name, oneLine(err))
 }
 
+var indentedBlock = regexp.MustCompile(`(?m)[:-] \|(\d[+-]?$|[+-]?\n *\t)`)
+
 // encodeAndValidate checks the bytes, as a node would, and not the structure that they came from.
 func encodeAndValidate(cfg config.Provider, mode validationMode) (rendering, error) {
 	text, err := encode(cfg)
@@ -188,7 +192,9 @@ func encodeAndValidate(cfg config.Provider, mode validationMode) (rendering, err
 		return rendering{}, err
 	}
 	loaded, err := configloader.NewFromBytes(slices.Concat(text, hostnameDocument("node-01")))
-	if err != nil {
+	if err != nil && indentedBlock.Match(text) {
+		return rendering{}, errors.New("Talos cannot write a value of several lines that begins with white space there; begin it with another character") //nolint:staticcheck // a name
+	} else if err != nil {
 		return rendering{}, withoutExcerpt(err)
 	}
 	warnings, err := loaded.Validate(mode, validation.WithLocal())

@@ -35,6 +35,8 @@ func TestARotationEndsWithTheConfigOfItsNewKeys(t *testing.T) {
 		first, f := parse(append(text, "other: kept\n"...), err), newFixture(pool)
 		f.Identity, f.Platform.KeepsUserData = first, true
 		running := f.text(t)
+		// Somebody has put a CA of their own on the node.
+		running = bytes.Replace(running, []byte("\ncluster:\n"), []byte("\ncluster:\n    acceptedCAs: [{crt: c29tZWJvZHk=}]\n"), 1)
 		f.Identity = parse(first.Begin(quickIdentity, ""))
 		for phase := cluster.Accepting; phase <= cluster.Closing; phase++ {
 			running, err = f.WithKeys(running, phase)

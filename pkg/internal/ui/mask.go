@@ -3,6 +3,7 @@ package ui
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"io"
 	"slices"
@@ -30,7 +31,7 @@ func (m *Masker) Hide(values ...string) {
 			// Errors and JSON show it in quotes, with escapes.
 			quoted := strconv.Quote(value)
 			inJSON, _ := json.Marshal(value)
-			m.secrets = append(m.secrets, value, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]))
+			m.secrets = append(m.secrets, value, quoted[1:len(quoted)-1], string(inJSON[1:len(inJSON)-1]), base64.StdEncoding.EncodeToString([]byte(value)))
 		}
 	}
 	// The longest first, since one secret may be part of another.
