@@ -12,6 +12,15 @@ type Pool struct {
 	// Proxmox: virtual CPUs.
 	// Required on Proxmox.
 	Cores int `json:"cores,omitempty"`
+	// Proxmox: such as `host`, or `x86-64-v3` for AVX2.
+	// Default: `x86-64-v2-AES`, or `host` with `pci_devices`.
+	CPUType string `json:"cpu_type,omitempty"`
+	// Proxmox: turn NUMA on. A VM that is too large for one of its host's sockets gets as many as the host has.
+	// Default: `false`.
+	NUMA bool `json:"numa,omitempty"`
+	// Proxmox: `bios`, or `uefi`, which GPUs with much memory need.
+	// Default: `bios`.
+	Firmware Firmware `json:"firmware,omitempty"`
 	// Proxmox: each VM's memory.
 	// Required on Proxmox.
 	Memory GiB `json:"memory,omitempty"`

@@ -1,10 +1,15 @@
 package api
 
+import "fmt"
+
 // Proxmox says where on a Proxmox VE cluster the machines live.
 type Proxmox struct {
-	// The https URL of a host, with its port, and with or without `/api2/json`.
+	// The https URL of a host, with its port, and with or without `/api2/json`. Or a list of them: any host that answers serves.
 	// Required.
-	URL string `json:"url"`
+	//
+	// Of a list it is the first, and FurtherURLs are the rest.
+	URL         string   `json:"url"`
+	FurtherURLs []string `json:"-"`
 	// A PEM file, absolute or relative to the cluster directory.
 	// Default: the system's CAs.
 	CAFile string `json:"ca_file,omitempty"`
@@ -14,6 +19,11 @@ type Proxmox struct {
 	// The hosts that may get machines.
 	// Default: all.
 	Nodes []string `json:"nodes,omitempty"`
+	// The [resource pool](proxmox.md#the-token) that the VMs go into. The token then needs no rights on other VMs.
+	ResourcePool string `json:"resource_pool,omitempty"`
+	// The ids that new VMs may take, such as `5000-5999`.
+	// Default: Proxmox's next free id.
+	VMIDRange IDRange `json:"vmid_range,omitzero"`
 	// Storage for VM disks.
 	// Required.
 	Storage string `json:"storage"`
@@ -27,6 +37,21 @@ type Proxmox struct {
 	// Required.
 	Network ProxmoxNetwork `json:"network"`
 }
+
+// An IDRange is the VM ids from First to Last.
+type IDRange struct{ First, Last int64 }
+
+// String returns the range as cluster.yaml has it.
+func (r IDRange) String() string { return fmt.Sprintf("%d-%d", r.First, r.Last) }
+
+// Firmware is what a VM boots with.
+type Firmware string
+
+// The values of Firmware.
+const (
+	FirmwareBIOS Firmware = "bios"
+	FirmwareUEFI Firmware = "uefi"
+)
 
 // ProxmoxNetwork is what a VM's first NIC is plugged into.
 type ProxmoxNetwork struct {

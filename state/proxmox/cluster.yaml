@@ -12,10 +12,11 @@ network:
   kubeapi_vip: 192.0.2.5 # a free address in it, outside the DHCP range
 
 proxmox:
-  url: https://pve1.example:8006
+  url: https://pve1.example:8006 # or a list of hosts
   # ca_file: pve-root-ca.pem # a copy of /etc/pve/pve-root-ca.pem, if Proxmox signs its own certificate
+  resource_pool: kubectl-pools # the token has rights on its VMs only
   storage: local-lvm # for VM disks
-  iso_storage: local # for the Talos image
+  iso_storage: kubectl-pools # for the Talos image and the machines' configs
   network:
     bridge: vmbr0
 
@@ -39,5 +40,6 @@ workers:
     memory: 64
     disk: 200
     # pci_devices: [a100] # resource mappings in Proxmox
+    # firmware: uefi # for a card with much memory
     tags: # Node labels
       workload: gpu

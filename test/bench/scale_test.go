@@ -3,8 +3,14 @@
 package bench
 
 import (
+	"context"
+	"crypto/tls"
 	"fmt"
+	"net/http"
+	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/labtest"
 )
@@ -19,13 +25,50 @@ func BenchmarkScaleUp(b *testing.B) {
 	for b.Loop() {
 		one := pools(b, lab, "scale", "gpu=1")
 		expectRunning(b, lab, firstMachines+1)
-		fifty := pools(b, lab, "scale", "gpu=51")
+		var fifty cost
+		waits := othersWaits(b, lab, func() { fifty = pools(b, lab, "scale", "gpu=51") })
 		expectRunning(b, lab, firstMachines+51)
 		pools(b, lab, "scale", "gpu=0", "--yes")
 
 		reportRatio(b, "add-50/add-1", fifty, one, 1.3)
+		b.Logf("%d calls of someone else took at most %s", len(waits), waits[len(waits)-1])
+		reportGoal(b, waits[len(waits)*99/100].Seconds(), 0.5, "others-p99-s")
 		reportGoal(b, fifty.residentMB, 250, "peak-MB")
 	}
+}
+
+// othersWaits returns, sorted, how long each host took for a call that needs one of its workers, ten times a second during the work.
+func othersWaits(b *testing.B, lab *labtest.Lab, work func()) (waits []time.Duration) {
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	working, done := context.WithCancel(b.Context())
+	var (
+		mu    sync.Mutex
+		calls sync.WaitGroup
+	)
+	call := func(host string) {
+		request, _ := http.NewRequestWithContext(b.Context(), http.MethodGet, lab.ProxmoxURL+"/api2/json/nodes/"+host+"/storage", nil)
+		request.Header.Set("Authorization", "PVEAPIToken="+lab.TokenID+"="+lab.TokenSecret)
+		began := time.Now()
+		answer, err := client.Do(request)
+		if err != nil || answer.Body.Close() != nil || answer.StatusCode != http.StatusOK {
+			b.Errorf("someone else's call failed: %v", err)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		waits = append(waits, time.Since(began))
+	}
+	calls.Go(func() {
+		for tick := time.Tick(100 * time.Millisecond); working.Err() == nil; <-tick {
+			for _, host := range []string{"pve1", "pve2", "pve3"} {
+				calls.Go(func() { call(host) })
+			}
+		}
+	})
+	work()
+	done()
+	calls.Wait()
+	slices.Sort(waits)
+	return waits
 }
 
 // rareHeartbeats leaves the cores to the plugin. At the lab's own pace, 1,000 kubelets would keep them busy with their leases.

@@ -16,7 +16,7 @@ import (
 
 const controlTimeout = 2 * time.Minute
 
-// controlAPI is how inspect, fault and pveum reach the daemon.
+// controlAPI is how inspect, fault and the hosts' commands reach the daemon.
 func (l *lab) controlAPI() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /inspect", func(w http.ResponseWriter, _ *http.Request) {
@@ -31,11 +31,11 @@ func (l *lab) controlAPI() http.Handler {
 		_ = encoder.Encode(seen)
 	})
 	mux.HandleFunc("POST /fault", withWords(func(words []string) (string, error) { return "", l.fault(words) }))
-	mux.HandleFunc("POST /pveum", withWords(func(words []string) (string, error) {
+	mux.HandleFunc("POST /host", withWords(func(words []string) (string, error) {
 		if p, ok := l.hypervisor.(proxmox); ok {
-			return p.Pveum(words)
+			return p.RunAsRoot(words)
 		}
-		return "", errors.New("pveum is for --provider proxmox")
+		return "", errors.New(words[0] + " is for --provider proxmox")
 	}))
 	return mux
 }

@@ -59,6 +59,7 @@ var faults = []fault{
 	{"hang NODE", "leave it running but silent", onRack(rackMachine.hang, hypervisor.Hang)},
 	{"delete-vm NODE", "delete it and its disks", func(l *lab, a []string) error { return l.hypervisor.Delete(a[0]) }},
 	{"migrate NODE HOST", "move it while it runs", on(func(p proxmox, a []string) error { return p.Migrate(a[0], a[1]) })},
+	{"ha NODE", "put its VM under high availability", on(func(p proxmox, a []string) error { return p.AddToHA(a[0]) })},
 	{"never-boot NODE", "hang it at its next start; it need not exist yet", onRack(func(rackMachine) error { return errNoSuchFault }, func(h hypervisor, name string) error {
 		h.NeverBoot(name)
 		return nil

@@ -7,6 +7,7 @@ type machine struct {
 	Name     string            `json:"name"`
 	ID       string            `json:"id"`
 	Host     string            `json:"host"`
+	Pool     string            `json:"pool,omitempty"`
 	Running  bool              `json:"running"`
 	Config   map[string]string `json:"config"`
 	Firewall any               `json:"firewall"`

@@ -52,9 +52,13 @@ func newRootCommand() *cobra.Command {
 	flags.IntVar(&s.Metal, "metal", 0, "further bare machines that wait in maintenance mode, with any provider")
 	flags.IntVar(&s.Page, "page", 1000, "most items in a page of an OpenStack list")
 
-	pveumCommand := onDir("pveum DIR ARG...", "Manage Proxmox roles, users, tokens and ACLs", cobra.MinimumNArgs(2),
-		func(ctx context.Context, dir labDir, words []string) error { return control(ctx, dir, "/pveum", words) })
-	pveumCommand.Flags().SetInterspersed(false)
+	for name, help := range hostCommands {
+		command := onDir(name+" DIR ARG...", help, cobra.MinimumNArgs(2), func(ctx context.Context, dir labDir, words []string) error {
+			return control(ctx, dir, "/host", append([]string{name}, words...))
+		})
+		command.Flags().SetInterspersed(false)
+		root.AddCommand(command)
+	}
 
 	faultCommand := onDir("fault DIR KIND [ARG...]", "Break something in a lab", cobra.MinimumNArgs(2), injectFault)
 	faultCommand.Long = faultHelp()
@@ -66,7 +70,7 @@ func newRootCommand() *cobra.Command {
 	serveCommand := onDir("serve DIR SETTINGS", "Be the daemon that up starts", cobra.ExactArgs(2), serve)
 	serveCommand.Hidden = true
 
-	root.AddCommand(upCommand, execCommand, faultCommand, pveumCommand, serveCommand,
+	root.AddCommand(upCommand, execCommand, faultCommand, serveCommand,
 		onDir("down DIR", "End a lab's processes", cobra.ExactArgs(1), down),
 		onDir("inspect DIR", "Print machines, volumes, violations and request counts as JSON", cobra.ExactArgs(1), printInspection),
 	)

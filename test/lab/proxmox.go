@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -37,7 +38,7 @@ func startProxmox(_ context.Context, l *lab, about *description) (hypervisor, er
 			return nil, fmt.Errorf("%s names no usable schema: %w", schemaVariable, err)
 		}
 	}
-	if err := installPveum(l.dir); err != nil {
+	if err := installHostCommands(l.dir); err != nil {
 		return nil, err
 	}
 	server := pve.New(pve.Options{
@@ -48,22 +49,25 @@ func startProxmox(_ context.Context, l *lab, about *description) (hypervisor, er
 	return proxmox{server, l.SchemaDir != ""}, nil
 }
 
-// installPveum puts a pveum on the lab's PATH, so that commands meant for a host can be pasted.
-func installPveum(dir labDir) error {
+// hostCommands are put on the lab's PATH, so that commands meant for a host can be pasted.
+var hostCommands = map[string]string{"pveum": "Manage Proxmox roles, users, tokens, ACLs and pools", "pvesm": "Manage Proxmox storages"}
+
+func installHostCommands(dir labDir) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir.path(commandsDir), 0o755); err != nil {
-		return err
+	err = os.Mkdir(dir.path(commandsDir), 0o755)
+	for name := range hostCommands {
+		script := fmt.Appendf(nil, "#!/bin/sh\nexec %s %s %s \"$@\"\n", shellQuote(self), name, shellQuote(string(dir)))
+		err = errors.Join(err, os.WriteFile(dir.path(commandsDir+"/"+name), script, 0o755))
 	}
-	script := fmt.Appendf(nil, "#!/bin/sh\nexec %s pveum %s \"$@\"\n", shellQuote(self), shellQuote(string(dir)))
-	return os.WriteFile(dir.path(commandsDir+"/pveum"), script, 0o755)
+	return err
 }
 
 func (p proxmox) Inspect(seen *inspection) error {
 	for _, vm := range p.VMs() {
-		seen.Machines = append(seen.Machines, machine{Name: vm.Name, ID: strconv.Itoa(vm.ID), Host: vm.Host, Running: vm.Running, Config: vm.Config, Firewall: vm.Firewall})
+		seen.Machines = append(seen.Machines, machine{Name: vm.Name, ID: strconv.Itoa(vm.ID), Host: vm.Host, Running: vm.Running, Pool: vm.Pool, Config: vm.Config, Firewall: vm.Firewall})
 	}
 	seen.Volumes, seen.Disks, seen.Downloads = p.Files(), p.Disks(), p.Downloads()
 	seen.Requests.Reads, seen.Requests.Writes = p.Requests()

@@ -40,7 +40,7 @@ func FindKubernetes(ctx context.Context, d load.Directory) (kube.Target, error) 
 	if target, err := KubernetesTarget(d); err == nil {
 		return target, nil
 	}
-	inventory, _, err := observe.Inventory(ctx, d)
+	inventory, err := observe.Inventory(ctx, d)
 	if err != nil {
 		return kube.Target{}, err
 	}
@@ -87,7 +87,7 @@ func notStopped(machines []cluster.Machine) []cluster.Machine {
 // addressable returns the cluster's machines by name, and then the listed ones that do not show its mark. One of
 // those that is being installed, or fails to come up, is just what someone may want to look at.
 func addressable(ctx context.Context, d load.Directory) ([]cluster.Machine, error) {
-	inventory, _, err := observe.Inventory(ctx, d)
+	inventory, err := observe.Inventory(ctx, d)
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,11 @@ import (
 // strings, where any other character would change the meaning.
 var proxmoxName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
+var resourcePoolName = regexp.MustCompile(`^\w[\w.-]*(/\w[\w.-]*){0,2}$`)
+
+// cpuTooOld matches the types below x86-64-v2.
+var cpuTooOld = regexp.MustCompile(`^((kvm|qemu)(32|64)|486|pentium[23]?|athlon|phenom|core2?duo|Conroe|Penryn|Opteron_G[123])$`)
+
 var proxmoxTag = regexp.MustCompile(`^\w[\w+.-]*$`)
 
 // A VM has the slots hostpci0 to hostpci15, and net0 to net31.
@@ -41,7 +46,7 @@ var proxmoxRules = Provider{
 	example:        "{url: https://pve1.example:8006, storage: local-lvm, iso_storage: local, network: {bridge: vmbr0}}",
 	examplePool:    "{count: 3, cores: 4, memory: 8, disk: 40}",
 	networkKeys:    []string{"vlan"},
-	poolKeys:       []string{"cores", "memory", "node", "pci_devices", "addresses"},
+	poolKeys:       []string{"cores", "cpu_type", "numa", "firmware", "memory", "node", "pci_devices", "addresses"},
 	nicKeys:        []string{"bridge", "vnet", "vlan"},
 	managedNetwork: []string{"proxmox", "network", "sdn"},
 	switches:       []reflect.Type{reflect.TypeFor[*api.SDN]()},
@@ -61,12 +66,9 @@ func checkOnProxmox(r *report, c *api.Cluster, pools []placedPool, top *place) {
 }
 
 func checkProxmox(r *report, p *api.Proxmox, proxmox *place) {
-	const exampleURL = "https://pve1.example:8006"
-	if at := proxmox.at("url"); r.require(at, exampleURL) {
-		if u := checkURL(r, p.URL, at, exampleURL, "https"); u != nil {
-			u.Path = strings.TrimSuffix(u.Path, "/api2/json")
-			p.URL = u.String()
-		}
+	checkProxmoxURLs(r, p, proxmox.at("url"))
+	if at := proxmox.at("resource_pool"); at.usable() && !resourcePoolName.MatchString(p.ResourcePool) {
+		r.fail(at, "%s is not the name of a resource pool; use letters, digits, dots, hyphens and underscores, and a slash between up to three levels", quote(p.ResourcePool))
 	}
 	if p.Insecure && p.CAFile != "" {
 		r.warn(proxmox.at("insecure"), "the certificate is not checked, so ca_file has no effect; remove insecure")
@@ -86,6 +88,40 @@ func checkProxmox(r *report, p *api.Proxmox, proxmox *place) {
 		exactlyOne(r, network, "bridge", "vnet", "sdn")
 		checkProxmoxName(r, p.Network.Bridge, network.at("bridge"))
 		checkProxmoxName(r, p.Network.VNet, network.at("vnet"))
+	}
+}
+
+func checkProxmoxURLs(r *report, p *api.Proxmox, urls *place) {
+	const example = "https://pve1.example:8006"
+	check := func(text *string, at *place) {
+		if !at.usable() {
+			return
+		}
+		if u := checkURL(r, *text, at, example, "https"); u != nil {
+			u.Path = strings.TrimSuffix(u.Path, "/api2/json")
+			*text = u.String()
+		}
+	}
+	switch {
+	case !r.require(urls, example):
+	case urls.item(0).attempted():
+		check(&p.URL, urls.item(0))
+		for i := range p.FurtherURLs {
+			check(&p.FurtherURLs[i], urls.item(i+1))
+		}
+	default:
+		check(&p.URL, urls)
+	}
+}
+
+func checkVMHardware(r *report, pool placedPool) {
+	at := pool.at("cpu_type")
+	if checkProxmoxName(r, pool.CPUType, at); at.usable() && cpuTooOld.MatchString(pool.CPUType) {
+		r.fail(at, "Talos does not boot on %s; use x86-64-v2-AES or a newer type, or host", pool.CPUType)
+	}
+	pool.Firmware = api.Firmware(strings.ToLower(string(pool.Firmware)))
+	if at := pool.at("firmware"); at.usable() && pool.Firmware != api.FirmwareBIOS && pool.Firmware != api.FirmwareUEFI {
+		r.fail(at, "%s is not a firmware; use bios or uefi", quote(string(pool.Firmware)))
 	}
 }
 
@@ -125,6 +161,7 @@ func checkProxmoxPools(r *report, p *api.Proxmox, pools []placedPool, proxmox *p
 			r.fail(at, "a machine needs memory; use 1 GiB or more")
 		}
 		r.require(pool.at("disk"), "40")
+		checkVMHardware(r, pool)
 
 		r.atMost(pool.at("pci_devices"), len(pool.PCIDevices), mostPCIDevices)
 		for i, mapping := range pool.PCIDevices {

@@ -62,7 +62,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
 	case *api.SecurityRule:
 		*target = d.securityRule(n, at)
 		return
-	case *api.CountRange:
+	case *api.CountRange, *api.IDRange:
 		if n.Kind == yaml.SequenceNode { // which is what YAML makes of [3-5] and [3, 5]
 			var ends []string
 			for _, item := range n.Content {
@@ -129,13 +129,25 @@ func (d *decoder) structure(n *yaml.Node, into reflect.Value, at *place) {
 			continue
 		}
 		child, field := at.add(e.Name(), e.Key), into.FieldByIndex(keys[i].field)
-		if !yamledit.IsNull(yamledit.Resolve(e.Value)) || isSwitch(field.Type()) {
+		if p, is := into.Addr().Interface().(*api.Proxmox); is && e.Name() == "url" && yamledit.Resolve(e.Value).Kind == yaml.SequenceNode {
+			d.proxmoxURLs(e.Value, p, child)
+		} else if !yamledit.IsNull(yamledit.Resolve(e.Value)) || isSwitch(field.Type()) {
 			d.decode(e.Value, field, child)
 		}
 	}
 	for _, e := range unknown {
 		failUnknownKey(d.report, e, keys, at)
 	}
+}
+
+func (d *decoder) proxmoxURLs(n *yaml.Node, into *api.Proxmox, at *place) {
+	var urls []string
+	d.decode(n, reflect.ValueOf(&urls).Elem(), at)
+	if len(urls) == 0 {
+		d.fail(at, "the list is empty; add the URL of a host")
+		return
+	}
+	into.URL, into.FurtherURLs = urls[0], urls[1:]
 }
 
 func (d *decoder) list(n *yaml.Node, into reflect.Value, at *place) {

@@ -88,6 +88,7 @@ var valueNames = map[reflect.Type]string{
 	reflect.TypeFor[api.Amount]():       "number or percentage",
 	reflect.TypeFor[api.Condition]():    "condition",
 	reflect.TypeFor[api.CountRange]():   "range",
+	reflect.TypeFor[api.IDRange]():      "range",
 	reflect.TypeFor[api.GiB]():          "GiB",
 	reflect.TypeFor[api.LinkAddress]():  "address/length",
 	reflect.TypeFor[api.Manifest]():     "`\"@file\"`",

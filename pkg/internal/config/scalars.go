@@ -26,6 +26,7 @@ var readersByType = map[reflect.Type]reader{
 	reflect.TypeFor[api.Amount]():       trimmed(readAmount),
 	reflect.TypeFor[api.Condition]():    trimmed(readCondition),
 	reflect.TypeFor[api.CountRange]():   trimmed(readCountRange),
+	reflect.TypeFor[api.IDRange]():      trimmed(readIDRange),
 	reflect.TypeFor[api.WaitFor]():      trimmed(readWaitArguments),
 	reflect.TypeFor[api.GiB]():          trimmed(readSize),
 	reflect.TypeFor[api.LinkAddress]():  trimmed(readLinkAddress),
@@ -105,6 +106,25 @@ func readCountRange(text string) (api.CountRange, error) {
 		return api.CountRange{}, fmt.Errorf("the range ends before it starts; write [%d-%d]", high, low)
 	}
 	return api.CountRange{Min: low, Max: high}, nil
+}
+
+var idRangeSyntax = regexp.MustCompile(`^\[? *([0-9]+) *- *([0-9]+) *\]?$`)
+
+func readIDRange(text string) (api.IDRange, error) {
+	const lowest, highest = 100, 999_999_999
+	parts := idRangeSyntax.FindStringSubmatch(text)
+	if parts == nil {
+		return api.IDRange{}, fmt.Errorf("%s is not a range of ids; write two numbers, as in 5000-5999", quote(text))
+	}
+	first, _ := strconv.ParseInt(parts[1], 10, 64)
+	last, _ := strconv.ParseInt(parts[2], 10, 64)
+	switch {
+	case min(first, last) < lowest || max(first, last) > highest:
+		return api.IDRange{}, fmt.Errorf("%s has ids that Proxmox does not take; stay within %d-%d", quote(text), lowest, highest)
+	case last < first:
+		return api.IDRange{}, fmt.Errorf("the range ends before it starts; write %d-%d", last, first)
+	}
+	return api.IDRange{First: first, Last: last}, nil
 }
 
 var sizeSyntax = regexp.MustCompile(`^([0-9]{1,6}) *(?:[Gg][Ii]?[Bb]?)?$`)

@@ -39,6 +39,8 @@ func generateSchema(t *testing.T) *jsonschema.Schema {
 		root.Definitions[name].Extras["type"] = []string{"object", "string"}
 	}
 	root.Definitions["Taint"].Pattern = ":"
+	urls := root.Definitions["Proxmox"].Properties.Value("url")
+	urls.Extras, urls.Items = written("", "string", "array").Extras, written("", "string")
 	rule := root.Definitions["SecurityRule"]
 	root.Definitions["SecurityRule"] = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{rule, rule.Properties.Value("hosts")}}
 	return root
@@ -64,6 +66,8 @@ func spelling(t reflect.Type) *jsonschema.Schema {
 		return written(`^\s*`+strings.Trim(sizeSyntax.String(), "^$")+`\s*$`, "integer", "string")
 	case reflect.TypeFor[api.CountRange]():
 		return written(`^\s*`+strings.Trim(countRangeSyntax.String(), "^$")+`\s*$`, "string", "array")
+	case reflect.TypeFor[api.IDRange]():
+		return written(`^\s*`+strings.Trim(idRangeSyntax.String(), "^$")+`\s*$`, "string", "array")
 	case reflect.TypeFor[api.Amount]():
 		return written(`^\s*[+-]?[0-9]+\s*%?\s*$`, "integer", "string")
 	case reflect.TypeFor[api.Version]():

@@ -49,7 +49,7 @@ func Backup(ctx context.Context, d load.Directory, place string) (api.Backup, er
 	if err != nil {
 		return api.Backup{}, err
 	}
-	inventory, _, err := observe.Inventory(ctx, d)
+	inventory, err := observe.Inventory(ctx, d)
 	if err != nil {
 		return api.Backup{}, err
 	}

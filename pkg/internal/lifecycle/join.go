@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
 // shortestStartup leaves a provider the time to make a machine.
@@ -97,6 +98,12 @@ func (l *Lifecycle) ensure(ctx context.Context, step plan.Step) (cluster.Machine
 	if m, exists := l.Fleet.get(step.Node); exists {
 		want.Existing = &m
 	}
+	// The time that it waits for others is not the machine's.
+	ctx, leave, err := provider.AwaitTurn(ctx, l.Provider, want)
+	if err != nil {
+		return cluster.Machine{}, err
+	}
+	defer leave()
 	ctx, cancel := l.withReadyTimeout(ctx)
 	defer cancel()
 	m, err := l.Provider.Ensure(ctx, want, machineConfig)

@@ -3,8 +3,10 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
 )
 
@@ -53,8 +56,21 @@ func takeInventory(ctx context.Context, d load.Directory, known []cluster.Machin
 	}
 	inventory, err := d.Provider.Observe(ctx, refs)
 	fillIn(inventory.Machines, known)
+	// All else is reached through them.
+	locate(ctx, d, inventory.Machines, true)
 	inventory.Unheard = slices.DeleteFunc(inventory.Unheard, func(name string) bool { return isFenced(d, name) })
 	return inventory, err
+}
+
+// locate asks for the present addresses of the control planes, or else of the workers.
+func locate(ctx context.Context, d load.Directory, machines []cluster.Machine, controlPlanes bool) {
+	var group sync.WaitGroup
+	for i, m := range machines {
+		if (m.Mark.Pool == api.ControlPlanePool) == controlPlanes {
+			group.Go(func() { machines[i].Address = provider.Locate(ctx, d.Provider, m) })
+		}
+	}
+	group.Wait()
 }
 
 // fillIn completes what the provider cannot see at the moment. Talos confirms the UUID at an address before any use.
@@ -90,7 +106,8 @@ func observeGuests(ctx context.Context, d load.Directory, reuse ports.Connection
 	v.TalosAPI = d.Talos.Through(func() []cluster.Machine { return controlPlanes })
 	identify(ctx, v)
 	var group sync.WaitGroup
-	group.Go(func() { observeTalos(ctx, v) })
+	var moved map[string]netip.Addr
+	group.Go(func() { moved = observeTalos(ctx, d, v) })
 	group.Go(func() { v.Etcd = v.TalosAPI.Etcd(ctx, cluster.ControlPlanes(v.Machines)) })
 	var err error
 	if reuse.Kubernetes != nil {
@@ -107,6 +124,9 @@ func observeGuests(ctx context.Context, d load.Directory, reuse ports.Connection
 	if err != nil {
 		return nil, err
 	}
+	for i, m := range v.Machines {
+		v.Machines[i].Address = cmp.Or(moved[m.Name], m.Address)
+	}
 	v.Kubernetes.AwaitingNetwork = d.Cluster.Kubernetes.CNI.Name == api.CNINone && !d.Snapshot.NetworkSeen && !v.Kubernetes.AnyReady()
 	identifyByNodes(&v.Observed)
 	if d.Rotating {
@@ -121,7 +141,9 @@ func observeGuests(ctx context.Context, d load.Directory, reuse ports.Connection
 	return v, context.Cause(ctx)
 }
 
-func observeTalos(ctx context.Context, v *View) {
+// observeTalos returns the addresses of the workers that are not where they were.
+func observeTalos(ctx context.Context, d load.Directory, v *View) map[string]netip.Addr {
+	moved := map[string]netip.Addr{}
 	var mu sync.Mutex
 	var group errgroup.Group
 	group.SetLimit(nodeFanOut)
@@ -131,8 +153,17 @@ func observeTalos(ctx context.Context, v *View) {
 		}
 		group.Go(func() error {
 			running, err := v.TalosAPI.Node(m).Observe(ctx)
+			before := m.Address
+			if err != nil && m.Mark.Pool != api.ControlPlanePool {
+				if m.Address = provider.Locate(ctx, d.Provider, m); m.Address != before {
+					running, err = v.TalosAPI.Node(m).Observe(ctx)
+				}
+			}
 			mu.Lock()
 			defer mu.Unlock()
+			if m.Address != before {
+				moved[m.Name] = m.Address
+			}
 			if err != nil {
 				v.Silent[m.Name] = err.Error()
 			} else {
@@ -142,6 +173,7 @@ func observeTalos(ctx context.Context, v *View) {
 		})
 	}
 	_ = group.Wait()
+	return moved
 }
 
 func readPhases(d load.Directory, v *View) {

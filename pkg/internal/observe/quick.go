@@ -19,7 +19,17 @@ const (
 )
 
 // Inventory returns the provider's machines, or with a warning the snapshot's, all taken to run so that they are asked.
-func Inventory(ctx context.Context, d load.Directory) (inventory cluster.Inventory, live bool, err error) {
+func Inventory(ctx context.Context, d load.Directory) (cluster.Inventory, error) {
+	inventory, live, err := promptInventory(ctx, d)
+	if live {
+		brief, cancel := context.WithTimeout(ctx, providerTimeout)
+		defer cancel()
+		locate(brief, d, inventory.Machines, false)
+	}
+	return inventory, err
+}
+
+func promptInventory(ctx context.Context, d load.Directory) (inventory cluster.Inventory, live bool, err error) {
 	brief, cancel := context.WithTimeout(ctx, providerTimeout)
 	defer cancel()
 	if inventory, err = takeInventory(brief, d, nil); err == nil {
@@ -38,7 +48,7 @@ func Inventory(ctx context.Context, d load.Directory) (inventory cluster.Invento
 
 // Quickly is Cluster for commands that change nothing: it is prompt, and does without the provider.
 func Quickly(ctx context.Context, d load.Directory) (v *View, live bool, err error) {
-	inventory, live, err := Inventory(ctx, d)
+	inventory, live, err := promptInventory(ctx, d)
 	if err != nil {
 		return nil, false, err
 	}

@@ -9,10 +9,7 @@ import (
 )
 
 func adopter(p Provider, listed bool) (Adopter, error) {
-	if mixed, is := p.(Mixed); is {
-		p = mixed.of(listed)
-	}
-	if a, can := p.(Adopter); can {
+	if a, can := as[Adopter](p, listed); can {
 		return a, nil
 	}
 	return nil, hint.With(errors.New("machines of this provider cannot be adopted"),

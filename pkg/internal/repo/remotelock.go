@@ -66,6 +66,8 @@ func (l *RemoteLock) Take(ctx context.Context, giveUp time.Time, waiting func(ho
 	}
 	var h *Holder
 	var told string
+	// Each look has the remote list all of its refs.
+	pause := l.poll
 	for refusals := 0; ; {
 		if h, err = l.holder(ctx, h); err != nil {
 			return nil, err
@@ -79,9 +81,10 @@ func (l *RemoteLock) Take(ctx context.Context, giveUp time.Time, waiting func(ho
 				waiting(told)
 			}
 			refusals = 0
-			if err := wait.Sleep(ctx, min(l.poll, time.Until(giveUp))); err != nil {
+			if err := wait.Sleep(ctx, min(pause, time.Until(giveUp))); err != nil {
 				return nil, fmt.Errorf("wait for the lock: %w", err)
 			}
+			pause = min(pause*5/4, 10*l.poll)
 			continue
 		}
 		lease, err := l.seize(ctx, clone, h)

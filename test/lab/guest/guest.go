@@ -26,6 +26,8 @@ type Hardware struct {
 	NICs      []NIC
 	// Disks are a bare machine's. Without them there is one disk of DiskGiB, which holds Talos.
 	Disks []Disk
+	// UEFI means that a VM has that firmware, and no BIOS.
+	UEFI bool
 	// SecureBoot and Netboot are set in a bare machine's firmware. With Netboot the network takes the place of the ISO.
 	SecureBoot, Netboot bool
 	// CDs returns the images that are in the drives at the moment.

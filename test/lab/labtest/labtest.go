@@ -96,6 +96,8 @@ type Machine struct {
 	ID      string `json:"id"`
 	Host    string `json:"host"`
 	Running bool   `json:"running"`
+	// Pool is a VM's resource pool.
+	Pool string `json:"pool"`
 	// Config holds the options in effect, without those that are pending.
 	Config   map[string]string `json:"config"`
 	Firewall Firewall          `json:"firewall"`

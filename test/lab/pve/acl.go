@@ -13,6 +13,9 @@ type accounts struct {
 	tokens map[string]Token
 	// acl holds the roles given, and whether each propagates.
 	acl map[aclKey]map[string]bool
+	// pools are the resource pools, and poolOf has that of each member, by its path.
+	pools  map[string]bool
+	poolOf map[string]string
 }
 
 // An aclKey is a path and a user or token.
@@ -41,6 +44,7 @@ func newAccounts(version int, tokens []Token) accounts {
 		"PVEDatastoreAdmin": matching(`Datastore\..*`), "PVEDatastoreUser": matching(`Datastore\.(AllocateSpace|Audit)`),
 		"PVESDNAdmin": matching(`SDN\..*`), "PVESDNUser": matching(`SDN\.(Use|Audit)`), "PVEMappingUser": matching(`Mapping\.(Use|Audit)`),
 	}}
+	a.pools, a.poolOf = map[string]bool{}, map[string]string{}
 	for _, token := range tokens {
 		a.users[token.user()], a.tokens[token.ID] = true, token
 		for at, granted := range token.Grants {
@@ -79,7 +83,13 @@ func (a accounts) rolesOn(at, subject string) map[string]bool {
 
 // holds reports whether a user or token has a privilege on a path. A token never has more than its user.
 func (a accounts) holds(subject, at, privilege string) (held, propagates bool) {
-	roles := a.rolesOn(at, subject)
+	roles := map[string]bool{}
+	if pool := a.poolOf[at]; pool != "" {
+		for role := range a.rolesOn("/pool/"+pool, subject) {
+			roles[role] = false
+		}
+	}
+	maps.Copy(roles, a.rolesOn(at, subject))
 	if _, denied := roles["NoAccess"]; !denied {
 		for role, flag := range roles {
 			if slices.Contains(a.roles[role], privilege) {

@@ -1,6 +1,10 @@
 package pve
 
-import "github.com/kubectl-pools/kubectl-pools/test/lab/guest"
+import (
+	"time"
+
+	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
+)
 
 func (s *Server) agentRoutes() []route {
 	privileges := []string{"VM.GuestAgent.Audit", "VM.GuestAgent.Unrestricted"}
@@ -21,11 +25,7 @@ func (s *Server) agentInterfaces(_ *call, v *vm) (any, error) {
 	if !s.running(v) {
 		return nil, die("VM %d is not running", v.id)
 	}
-	var links []guest.Interface
-	var answered bool
-	if machine := v.guest; machine != nil {
-		s.unlocked(func() { links, answered = machine.Interfaces() })
-	}
+	links, answered := s.awaitAgent(v)
 	if !answered {
 		return nil, die("QEMU guest agent is not running")
 	}
@@ -46,4 +46,19 @@ func (s *Server) agentInterfaces(_ *call, v *vm) (any, error) {
 		rows = append(rows, row)
 	}
 	return object{"result": rows}, nil
+}
+
+// agentPatience is how long the ping before each command waits.
+const agentPatience = 3 * time.Second
+
+// awaitAgent also gets its answer from an agent that starts meanwhile, since the ping waits in QEMU's socket.
+func (s *Server) awaitAgent(v *vm) (links []guest.Interface, answered bool) {
+	for asked := time.Now(); time.Since(asked) < agentPatience && s.life.Err() == nil; s.sleep(25 * time.Millisecond) {
+		if machine := v.guest; machine != nil {
+			if s.unlocked(func() { links, answered = machine.Interfaces() }); answered {
+				break
+			}
+		}
+	}
+	return links, answered
 }

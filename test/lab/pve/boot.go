@@ -68,7 +68,7 @@ func (s *Server) checkHardware(v *vm) error {
 	if v.config.cpus() > hostCPUs {
 		return die("MAX %d vcpus allowed per VM on this node", hostCPUs)
 	}
-	if s.memoryUsed(v.host)+v.config.memory() > hostMemory {
+	if s.memoryUsed(v.host)+v.config.memory() > hostMemory || cpuFormat.read(v.config["cpu"])["cputype"] == "x86-64-v4" {
 		return die("start failed: QEMU exited with code 1")
 	}
 	for _, key := range v.config.keys() {
@@ -123,6 +123,7 @@ func (s *Server) powerOn(v *vm) error {
 		MemoryMiB: int(v.config.memory() >> 20),
 		DiskGiB:   int(disk.size >> 30),
 		NICs:      s.nicsOf(v),
+		UEFI:      v.config["bios"] == "ovmf",
 		CDs:       func() [][]byte { return *v.cds.Load() },
 	}
 	hung := v.hung || s.faults.neverBoot[v.name()]

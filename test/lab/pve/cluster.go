@@ -66,7 +66,11 @@ func (s *Server) listResources(c *call) (any, error) {
 	var rows []object
 	for _, v := range s.vms {
 		if wants("vm") && s.can(c, v.path(), "VM.Audit") {
-			rows = append(rows, v.resourceRow())
+			row := v.resourceRow()
+			if pool := s.accounts.poolOf[v.path()]; pool != "" && s.can(c, "/pool/"+pool, "Pool.Audit") {
+				row["pool"] = pool
+			}
+			rows = append(rows, row)
 		}
 	}
 	for _, h := range s.hosts {

@@ -194,7 +194,7 @@ func (s *Server) stage(v *vm, key, value string, extendBoot bool) (err error) {
 			return err
 		}
 		order := bootOrder(v.wanted()["boot"])
-		if extendBoot && isCD(value) && v.config[key] == "" && len(order) > 0 && !slices.Contains(order, key) {
+		if extendBoot && isCD(value) && len(order) > 0 && !slices.Contains(order, key) {
 			v.pending["boot"] = bootOption(append(order, key))
 		}
 	}

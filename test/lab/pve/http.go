@@ -59,7 +59,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil || s.StaySilent(r.Context()) {
 		hangUp()
 	}
-	pause(r.Context(), s.opts.Latency)
 
 	token, err := s.authenticate(r)
 	if err != nil {

@@ -15,6 +15,7 @@ type VM struct {
 	// Config holds the options in effect, without those that are pending.
 	Config   map[string]string
 	Firewall Firewall
+	Pool     string
 }
 
 // VMs lists all VMs by id, foreign ones too.
@@ -24,7 +25,7 @@ func (s *Server) VMs() []VM {
 	var list []VM
 	for _, id := range slices.Sorted(maps.Keys(s.vms)) {
 		if v := s.vms[id]; v != nil {
-			seen := VM{ID: id, Name: v.config["name"], Host: v.host.name, Running: s.running(v), Firewall: Firewall{config{}, []map[string]string{}}}
+			seen := VM{ID: id, Name: v.config["name"], Host: v.host.name, Pool: s.accounts.poolOf[v.path()], Running: s.running(v), Firewall: Firewall{config{}, []map[string]string{}}}
 			seen.Config = maps.Clone(v.config)
 			if f := s.firewalls[id]; f != nil {
 				seen.Firewall = Firewall{f.Options, append(seen.Firewall.Rules, f.Rules...)}

@@ -3,6 +3,7 @@ package pve
 import (
 	"cmp"
 	"net/netip"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,16 @@ func (s *Server) bridgePath(name string) string {
 
 func (s *Server) seesBridge(c *call, name string, anyOf ...string) bool {
 	return s.can(c, s.bridgePath(name), anyOf...)
+}
+
+// listsBridge also counts a right to one of its VLANs.
+func (s *Server) listsBridge(c *call, name string) bool {
+	for key := range s.accounts.acl {
+		if path.Dir(key.path) == s.bridgePath(name) && s.can(c, key.path, "SDN.Audit", "SDN.Use") {
+			return true
+		}
+	}
+	return s.seesBridge(c, name, "SDN.Audit", "SDN.Use")
 }
 
 func (s *Server) networkRoutes() []route {
@@ -48,13 +59,13 @@ func (s *Server) listNetwork(c *call) (any, error) {
 		if bits := s.opts.Net.Bits(); name == dhcpBridge {
 			row["method"], row["address"], row["netmask"], row["cidr"] = "static", c.host.address, strconv.Itoa(bits), netip.PrefixFrom(c.host.address, bits)
 		}
-		if (all || strings.HasSuffix(kind, "bridge")) && s.seesBridge(c, name, "SDN.Audit", "SDN.Use") {
+		if (all || strings.HasSuffix(kind, "bridge")) && s.listsBridge(c, name) {
 			rows = append(rows, row)
 		}
 	}
 	for _, name := range s.sdn.applied.ids("vnet") {
 		zone, vnet := s.sdn.applied.zoneOn(c.host, name), s.sdn.applied.get("vnet", name)
-		if zone != nil && slices.Contains([]string{"any_bridge", "vnet", "include_sdn"}, kind) && s.seesBridge(c, name, "SDN.Audit", "SDN.Use") {
+		if zone != nil && slices.Contains([]string{"any_bridge", "vnet", "include_sdn"}, kind) && s.listsBridge(c, name) {
 			row := object{"iface": name, "type": "vnet", "active": "1", "ipam": bit(zone["ipam"] != ""), "vlanaware": bit(vnet["vlanaware"] == "1"), "comments": nil}
 			if vnet["alias"] != "" {
 				row["comments"] = vnet["alias"]

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -24,6 +25,8 @@ type host struct {
 	cards int
 	// sdn is what it last loaded.
 	sdn sdnConfig
+	// workers holds a token for each of pvedaemon's that is busy.
+	workers chan struct{}
 }
 
 func newHosts(network netip.Prefix, loaded sdnConfig) []*host {
@@ -33,6 +36,7 @@ func newHosts(network netip.Prefix, loaded sdnConfig) []*host {
 		address = address.Next()
 		hosts = append(hosts, &host{
 			name: "pve" + strconv.Itoa(i+1), address: address, booted: time.Now().Add(-24 * time.Hour), cards: 2 * bit(i > 0), sdn: loaded,
+			workers: make(chan struct{}, daemonWorkers),
 		})
 	}
 	return hosts
@@ -75,6 +79,7 @@ func (s *Server) nodeRoutes() []route {
 	return []route{
 		{pattern: "GET /nodes", handle: s.listNodes},
 		{pattern: "GET /nodes/{node}/status", allow: s.on("/nodes/{node}", "Sys.Audit"), handle: s.nodeStatus},
+		{pattern: "GET /nodes/{node}/capabilities/qemu/cpu", handle: listCPUModels},
 	}
 }
 
@@ -117,7 +122,7 @@ func (s *Server) nodeStatus(c *call) (any, error) {
 	used := s.memoryUsed(c.host)
 	return object{
 		"cpu":        0.01,
-		"cpuinfo":    object{"cpus": hostCPUs, "cores": hostCPUs / 4, "sockets": 2, "model": "Simulated x86-64-v4", "mhz": "3000.000", "hvm": "1", "user_hz": 100},
+		"cpuinfo":    object{"cpus": hostCPUs, "cores": hostCPUs / 4, "sockets": 2, "model": "Simulated x86-64-v3", "flags": hostFlags, "mhz": "3000.000", "hvm": "1", "user_hz": 100},
 		"loadavg":    []string{"0.10", "0.10", "0.10"},
 		"memory":     object{"total": hostMemory, "used": used, "free": hostMemory - used, "available": hostMemory - used},
 		"rootfs":     object{"total": hostDisk, "used": hostDisk / 10, "free": hostDisk / 10 * 9, "avail": hostDisk / 10 * 9},
@@ -125,4 +130,15 @@ func (s *Server) nodeStatus(c *call) (any, error) {
 		"pveversion": "pve-manager/" + s.version() + "/" + repoID,
 		"uptime":     secondsSince(c.host.booted),
 	}, nil
+}
+
+// hostFlags are some of those of a processor without AVX-512.
+const hostFlags = "fpu sse2 ssse3 sse4_1 sse4_2 popcnt aes avx avx2 bmi1 bmi2 fma"
+
+func listCPUModels(*call) (any, error) {
+	var rows []object
+	for name := range strings.FieldsSeq("host max kvm64 qemu64 x86-64-v2 x86-64-v2-AES x86-64-v3 x86-64-v4 EPYC EPYC-Milan Haswell Broadwell Skylake-Client") {
+		rows = append(rows, object{"name": name, "custom": 0, "vendor": "default"})
+	}
+	return shuffled(rows), nil
 }

@@ -253,5 +253,5 @@ func (s *Server) mayConfigure(c *call, key, value string) error {
 	case isDrive(key) && isCD(value):
 		privilege = "VM.Config.CDROM"
 	}
-	return s.need(c, "/vms/"+c.params["vmid"], privilege)
+	return s.needOnVM(c, privilege)
 }

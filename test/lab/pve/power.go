@@ -15,9 +15,9 @@ func (s *Server) powerRoutes() []route {
 	wait := params{"timeout": natural}
 	return []route{
 		{pattern: "GET " + at + "/current", allow: s.on("/vms/{vmid}", "VM.Audit"), handle: s.reading(s.currentStatus)},
-		{pattern: "POST " + at + "/start", allow: power, params: wait.with("skiplock", boolean), handle: s.changing(s.start)},
-		{pattern: "POST " + at + "/stop", allow: power, params: wait.with("skiplock keepActive overrule-shutdown", boolean), handle: s.changing(s.stop)},
-		{pattern: "POST " + at + "/shutdown", allow: power, params: wait.with("skiplock keepActive forceStop", boolean), handle: s.changing(s.shutdown)},
+		{pattern: "POST " + at + "/start", allow: power, params: wait.with("skiplock", boolean), handle: s.changing(s.viaHA("hastart", s.start))},
+		{pattern: "POST " + at + "/stop", allow: power, params: wait.with("skiplock keepActive overrule-shutdown", boolean), handle: s.changing(s.viaHA("hastop", s.stop))},
+		{pattern: "POST " + at + "/shutdown", allow: power, params: wait.with("skiplock keepActive forceStop", boolean), handle: s.changing(s.viaHA("hastop", s.shutdown))},
 		{pattern: "POST " + at + "/reboot", allow: power, params: wait, handle: s.changing(s.reboot)},
 	}
 }
@@ -43,7 +43,7 @@ func (s *Server) statusRow(v *vm) object {
 
 func (s *Server) currentStatus(_ *call, v *vm) (any, error) {
 	row := s.statusRow(v)
-	row["qmpstatus"], row["ha"] = row["status"], object{"managed": 0}
+	row["qmpstatus"], row["ha"] = row["status"], object{"managed": bit(v.ha)}
 	if v.config.hasAgent() {
 		row["agent"] = 1
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/google/uuid"
 )
 
-// A userCommand is one command of pveum.
+// A userCommand is one command of pveum or pvesm.
 type userCommand struct {
 	words, args string
 	options     params
@@ -20,7 +20,7 @@ type userCommand struct {
 
 var (
 	userID  = format(`[^\s:/!]+@[A-Za-z][\w.-]+`, "value does not look like a valid user name")
-	aclPath = whole(`/|/(access|nodes|pool|storage)(/[\w.-]+)?|/vms(/[1-9]\d{2,})?|/mapping(/[\w.-]+){0,2}|` +
+	aclPath = whole(`/|/(access|nodes|storage)(/[\w.-]+)?|/pool(/[\w.-]+){0,3}|/vms(/[1-9]\d{2,})?|/mapping(/[\w.-]+){0,2}|` +
 		`/sdn(/(controllers|dns|ipams|fabrics)(/[\w.-]+)?|/zones(/[\w.-]+(/[\w.-]+(/[1-9]\d{0,3})?)?)?)?`)
 )
 
@@ -33,19 +33,23 @@ func (s *Server) userCommands() []userCommand {
 	}})}
 	acl := params{"path": text, "roles": text.required(), "users": listOf(userID), "tokens": text, "propagate": toggle}
 	return []userCommand{
-		{"role add", "roleid", role, s.addRole},
-		{"role modify", "roleid", role.with("append", toggle.requires("privs")), s.modifyRole},
-		{"user add", "userid", params{"userid": userID}.with("comment email firstname lastname", text), s.addUser},
-		{"user token add", "userid tokenid", params{
+		{"pveum role add", "roleid", role, s.addRole},
+		{"pveum role modify", "roleid", role.with("append", toggle.requires("privs")), s.modifyRole},
+		{"pveum user add", "userid", params{"userid": userID}.with("comment email firstname lastname", text), s.addUser},
+		{"pveum user token add", "userid tokenid", params{
 			"userid": userID, "tokenid": pattern(`[A-Za-z][\w.-]+`), "privsep": toggle, "comment": text, "expire": enum("0"), "output-format": enum("text json json-pretty"),
 		}, s.addToken},
-		{"acl modify", "path", acl, func(v config) (string, error) { return "", s.changeACL(v, false) }},
-		{"acl delete", "path", acl, func(v config) (string, error) { return "", s.changeACL(v, true) }},
+		{"pveum acl modify", "path", acl, func(v config) (string, error) { return "", s.changeACL(v, false) }},
+		{"pveum acl delete", "path", acl, func(v config) (string, error) { return "", s.changeACL(v, true) }},
+		{"pveum pool add", "poolid", params{"poolid": poolID, "comment": text}, s.addPool},
+		{"pveum pool modify", "poolid", params{"poolid": poolID, "vms": listOf(vmID)}.with("delete allow-move", boolean), s.modifyPool},
+		{"pvesm add", "type storage", params{"type": enum("dir"), "storage": storageID, "path": text.required(), "content": listOf(enum(contentTypes))}, s.addStorage},
+		{"pvesm set", "storage", params{"storage": storageID, "content": listOf(enum(contentTypes)).required()}, s.setContent},
 	}
 }
 
-// Pveum runs a pveum command as root on a host, and returns what it prints.
-func (s *Server) Pveum(words []string) (string, error) {
+// RunAsRoot runs pveum or pvesm on a host, and returns what it prints.
+func (s *Server) RunAsRoot(words []string) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var known []string
@@ -59,7 +63,7 @@ func (s *Server) Pveum(words []string) (string, error) {
 			return command.run(values)
 		}
 	}
-	return "", fmt.Errorf("unknown command 'pveum %s'\nhint: the lab has %s", strings.Join(words, " "), strings.Join(known, ", "))
+	return "", fmt.Errorf("unknown command '%s'\nhint: the lab has %s", strings.Join(words, " "), strings.Join(known, ", "))
 }
 
 // parse reads options as Perl's Getopt::Long does: with one dash or two, and cut to any unambiguous prefix.
@@ -84,7 +88,7 @@ func (u userCommand) parse(words []string) (config, error) {
 		case i+1 < len(words) && !strings.HasPrefix(words[i+1], "-"):
 			i++
 			value = words[i]
-		case slices.Contains([]string{"privsep", "propagate", "append"}, names[0]):
+		case slices.Contains([]string{"privsep", "propagate", "append", "delete", "allow-move"}, names[0]):
 			value = "1"
 		default:
 			return nil, die("Option %s requires an argument", given)

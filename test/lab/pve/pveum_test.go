@@ -11,7 +11,7 @@ func (r *rig) pveum(commands ...string) (output string) {
 	r.t.Helper()
 	for _, command := range commands {
 		var err error
-		output, err = r.Pveum(strings.Fields(command))
+		output, err = r.RunAsRoot(strings.Fields("pveum " + command))
 		r.must(err)
 	}
 	return output
@@ -65,7 +65,7 @@ func TestPveumRefusals(t *testing.T) {
 		{9, "acl modify / --users new@pve --roles None", "role 'None' does not exist"},
 		{9, "group add g", "unknown command"},
 	} {
-		_, err := rigs[tc.major].Pveum(strings.Fields(tc.command))
+		_, err := rigs[tc.major].RunAsRoot(strings.Fields("pveum " + tc.command))
 		rigs[tc.major].check(tc.command, fmt.Sprint(err), tc.want)
 	}
 }

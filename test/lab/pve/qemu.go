@@ -42,10 +42,10 @@ func (s *Server) createVM(c *call) (any, error) {
 	if err := s.needQuorum(); err != nil {
 		return nil, err
 	}
-	if c.has("pool") {
+	if c.has("pool") && !s.accounts.pools[c.params["pool"]] {
 		return nil, forbidden("pool '%s' does not exist", c.params["pool"])
 	}
-	if err := s.need(c, "/vms/"+c.params["vmid"], "VM.Allocate"); err != nil {
+	if err := s.needOnVM(c, "VM.Allocate"); err != nil {
 		return nil, err
 	}
 	if err := s.checkOptions(c, options); err != nil {
@@ -58,9 +58,17 @@ func (s *Server) createVM(c *call) (any, error) {
 	s.vms[id] = v
 
 	return s.fork(c, c.host, "qmcreate", strconv.Itoa(id), func(*task) error {
-		if err := s.build(v, options); err != nil {
+		err := s.build(v, options)
+		// Unlike the other options, tags are checked on the VM alone, which is not in its pool yet.
+		if err == nil && c.has("tags") && s.opts.Version >= 9 {
+			err = s.need(c, v.path(), "VM.Config.Options")
+		}
+		if err != nil {
 			s.destroy(v, guest.Client, true)
 			return die("unable to create VM %d - %v", id, err)
+		}
+		if c.has("pool") {
+			s.accounts.poolOf[v.path()] = c.params["pool"]
 		}
 		if c.flag("start") {
 			_, _ = s.forkOn(c, v, "qmstart", func(*task) error { return s.powerOn(v) }) // its failure is its own
@@ -122,6 +130,8 @@ func (s *Server) deleteVM(c *call, v *vm) (any, error) {
 		switch {
 		case v.config["protection"] == "1":
 			return die("can't remove VM %d - protection mode enabled", v.id)
+		case v.ha && !c.flag("purge"):
+			return die("unable to remove VM %d - used in HA resources and purge parameter not set.", v.id)
 		case s.running(v):
 			return die("VM %d is running - destroy failed", v.id)
 		}
@@ -149,6 +159,7 @@ func (s *Server) destroy(v *vm, by guest.Actor, unreferencedToo bool) {
 	}
 	delete(s.vms, v.id)
 	delete(s.firewalls, v.id)
+	delete(s.accounts.poolOf, v.path())
 }
 
 func (c config) refersTo(disk volumeKey) bool {

@@ -43,6 +43,7 @@ func (s *Server) routeTable() []route {
 		s.sdnObjectRoutes(),
 		s.firewallRoutes(),
 		s.pciRoutes(),
+		s.poolRoutes(),
 	)
 	var table []route
 	for i := range routes {
@@ -129,6 +130,7 @@ func (s *Server) follow(r *route, c *call, inPath map[string]string) (any, error
 			return nil, unreachable()
 		}
 	}
+	defer s.occupy(r, c)()
 	problems := r.params.verify(c.params)
 	if r.published != nil {
 		maps.Copy(problems, r.published.verify(c.params))

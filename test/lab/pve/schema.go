@@ -134,8 +134,10 @@ func propertyFormatOf(described json.RawMessage) (f propertyFormat, err error) {
 }
 
 // describe returns a route's published parameters, or false if it has no such route.
-// The published files leave the SDN controllers out, so those have the lab's own checks alone.
+// The published files leave some out, which have the lab's own checks alone.
 func (schema Schema) describe(r *route) (params, bool) {
 	ps, ok := schema[strings.Replace(r.pattern, "...}", "}", 1)]
-	return ps, ok || schema == nil || strings.Contains(r.pattern, " /cluster/sdn/controllers")
+	return ps, ok || schema == nil || unpublished.MatchString(r.pattern)
 }
+
+var unpublished = regexp.MustCompile(` /cluster/sdn/controllers|/capabilities/|/migrate$`)

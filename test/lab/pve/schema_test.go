@@ -71,7 +71,7 @@ func TestSchemaIsEnforced(t *testing.T) {
 }
 
 func TestRoutesNeedWhatTheSchemaSays(t *testing.T) {
-	fill := strings.NewReplacer("{node}", "pve1", "{vmid}", "100", "{storage}", "local", "{zone}", "office", "{pos}", "0").Replace
+	fill := strings.NewReplacer("{node}", "pve1", "{vmid}", "100", "{storage}", "local", "{zone}", "office", "{pos}", "0", "{poolid}", "k8s").Replace
 	eachSchema(t, func(t *testing.T, dir string, major int) {
 		data, err := os.ReadFile(filepath.Join(dir, map[int]string{8: "pve-api-subset-8.json", 9: "pve-api-subset.json"}[major]))
 		r := newRig(t, version(major), schemaIn(t, dir))
@@ -85,7 +85,7 @@ func TestRoutesNeedWhatTheSchemaSays(t *testing.T) {
 				continue
 			}
 			// The unknown parameter stops a permitted request before it has any effect.
-			request, at := fill(endpoint)+"?zone=office&unknown=1", fill(fmt.Sprint(check[1]))
+			request, at := fill(endpoint)+"?zone=office&poolid=k8s&unknown=1", fill(fmt.Sprint(check[1]))
 			r.token = "new@pve!none=n"
 			refusal := r.do(request).status
 			if strings.HasPrefix(refusal, "501") {

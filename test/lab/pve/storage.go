@@ -164,3 +164,19 @@ func (s *Server) spaceUsed(st *storage, h *host) (used int64) {
 	}
 	return min(used, storageSize)
 }
+
+func (s *Server) addStorage(v config) (string, error) {
+	if _, err := s.storageNamed(v["storage"]); err == nil {
+		return "", die("create storage failed: storage ID '%s' already defined", v["storage"])
+	}
+	s.storages = append(s.storages, &storage{id: v["storage"], kind: v["type"], dir: v["path"], content: splitList(cmp.Or(v["content"], "images"))})
+	return "", nil
+}
+
+func (s *Server) setContent(v config) (string, error) {
+	st, err := s.storageNamed(v["storage"])
+	if err == nil {
+		st.content = splitList(v["content"])
+	}
+	return "", err
+}

@@ -49,6 +49,8 @@ type vm struct {
 	id      int
 	host    *host
 	foreign bool
+	// ha means that it is a resource of the HA manager.
+	ha      bool
 	config  config
 	pending config
 	// doomed lists the options whose removal is pending, and whether it is forced.

@@ -26,7 +26,7 @@ func Install(ctx context.Context, checkout string) (kit string, err error) {
 	return strings.TrimSpace(string(output)), nil
 }
 
-// imageFile returns the "disk" or the "installer" layer of an image. What the kit lacks is made once for this lab.
+// imageFile returns the "disk", the "uefi-disk" or the "installer" layer of an image. What the kit lacks is made once for this lab.
 func (h *Host) imageFile(kind string, image guest.Image) (string, error) {
 	name := filepath.Join("made", fmt.Sprintf("%s-%s.%s", image.Platform, image.Schematic, kind))
 	h.making.Lock()

@@ -22,6 +22,8 @@ import (
 
 const (
 	cdFile = "cd.iso"
+	// firmwareFile is a machine's own copy of OVMF, which keeps its variables in it.
+	firmwareFile = "uefi.fd"
 	// followInterval is how soon a machine notices a pause or another CD.
 	followInterval = 200 * time.Millisecond
 	// Talos 1.12 reads its config ISO from two goroutines. If one begins while the other closes the volume, it waits for ever.
@@ -49,6 +51,9 @@ func (p *process) run(ctx context.Context) error {
 		"-chardev", "file,id=console,path=/dev/fd/3", "-serial", "chardev:console", "-monitor", "stdio", "-device", "virtio-rng-pci",
 		"-drive", "if=none,id=disk,format=raw,cache=unsafe,discard=unmap,file=" + diskFile,
 		"-device", "virtio-scsi-pci", "-device", "scsi-hd,drive=disk,bootindex=1",
+	}
+	if p.hardware.UEFI {
+		args = append(args, "-drive", "if=pflash,format=raw,file="+firmwareFile)
 	}
 	cd := p.cd()
 	if cd != nil {
@@ -79,7 +84,14 @@ func (p *process) prepareDisk(ctx context.Context) error {
 	}
 	disk := filepath.Join(p.m.dir, diskFile)
 	if _, err := os.Stat(disk); err != nil && p.m.image != nil {
-		image, err := p.m.h.imageFile("disk", *p.m.image)
+		kind := "disk"
+		if p.hardware.UEFI {
+			kind = "uefi-disk"
+			if err := run(p.m.h.ctx, "cp", filepath.Join(p.m.h.opts.Kit, firmwareFile), p.m.dir); err != nil {
+				return err
+			}
+		}
+		image, err := p.m.h.imageFile(kind, *p.m.image)
 		if err != nil {
 			return err
 		}

@@ -28,8 +28,8 @@ func (p *Provider) Find(ctx context.Context, spec cluster.Spec) (cluster.Machine
 	}
 	m := v.machine()
 	if m.Power == cluster.Running {
-		if m.Address, err = p.currentAddress(ctx, v); err == nil && !m.Address.IsValid() {
-			err = hint.With(fmt.Errorf("its guest agent reports no address in %s", p.network.CIDR), "check network.cidr, or give the pool addresses")
+		if m.Address = p.Locate(ctx, m); !m.Address.IsValid() {
+			err = hint.With(fmt.Errorf("its guest agent reports no address in %s", p.network.CIDR), "check network.cidr and that the token may ask the agent, or give the pool addresses")
 		}
 	}
 	return m, err

@@ -1,6 +1,7 @@
 package proxmox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,18 +19,21 @@ func steady[N ~int](n N) quantity { return quantity{float64(n), float64(n)} }
 // changes prices the differences between a machine and its pool. v is nil when only a snapshot is at hand.
 func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.Change {
 	var changes findings.Changes
-	resize := func(key string, have quantity, want float64) {
+	restart := func(key string, now, next, want any) {
 		switch {
-		case have.now == 0: // not known
-		case have.now != want && m.Power == cluster.Stopped:
-			changes.Add(cluster.InPlace, "%s %g -> %g", key, have.now, want)
-		case have.now != want:
-			changes = append(changes, cluster.Change{Text: fmt.Sprintf("%s %g -> %g", key, have.now, want), Cost: cluster.Restart, Staged: have.next == want})
-		case have.next != want:
-			changes.Add(cluster.InPlace, "pending %s %g -> %g", key, have.next, want)
+		case now != want && m.Power == cluster.Stopped:
+			changes.Add(cluster.InPlace, "%s %v -> %v", key, now, want)
+		case now != want:
+			changes = append(changes, cluster.Change{Text: fmt.Sprintf("%s %v -> %v", key, now, want), Cost: cluster.Restart, Staged: next == want})
+		case next != want:
+			changes.Add(cluster.InPlace, "pending %s %v -> %v", key, next, want)
 		}
 	}
-
+	resize := func(key string, have quantity, want float64) {
+		if known := have.now != 0; known {
+			restart(key, have.now, have.next, want)
+		}
+	}
 	cores, memory, disk := steady(m.Size.Cores), steady(m.Size.Memory), steady(m.Size.Disk)
 	if v != nil {
 		_, size := v.current.disk()
@@ -46,6 +50,19 @@ func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.
 	}
 
 	if v != nil {
+		if v.follows("cpu_type", pool.CPUType != "") {
+			restart("cpu_type", v.current.cpuType(), v.next.cpuType(), cpuTypeOf(pool))
+		}
+		if v.follows("numa", pool.NUMA) {
+			restart("numa", v.current.numa(), v.next.numa(), pool.NUMA)
+		}
+		// Talos keeps only the boot loader that it has used.
+		if v.follows("firmware", pool.Firmware != "") {
+			changes.Replace("firmware", v.next.firmware(), string(cmp.Or(pool.Firmware, api.FirmwareBIOS)))
+		}
+		if p.isOutsidePool(v) {
+			changes.Add(cluster.InPlace, "%s", findings.Transition("proxmox.resource_pool", v.resourcePool, p.settings.ResourcePool))
+		}
 		storage, _ := v.current.disk()
 		boot := p.disksOf(pool)[0]
 		changes.Replace(boot.storageKey, storage, boot.storage)

@@ -3,6 +3,7 @@ package proxmox
 import (
 	"bytes"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
 const apiPath = "/api2/json"
@@ -35,6 +37,9 @@ type client struct {
 	pools       []*api.Pool
 	// answered is set once the server has proven to be there.
 	answered atomic.Bool
+	// entry is the one of several servers that takes the requests, and nil until one is chosen or after it has failed.
+	entry    atomic.Pointer[string]
+	choosing wait.Turns
 }
 
 // send makes one request, with a deadline.
@@ -43,14 +48,29 @@ func (c *client) send(ctx context.Context, method, path string, request func(con
 	if err != nil {
 		return err
 	}
-	proven, timeout := c.answered.Load(), firstAnswerTimeout
+	if len(conn.servers) == 1 {
+		return c.sendTo(ctx, conn, c.answered.Load(), method, path, request)
+	}
+	entry, err := c.chooseEntry(ctx, conn)
+	if err != nil {
+		return err
+	}
+	err = c.sendTo(ctx, conn.via(*entry), true, method, path, request)
+	if f, ok := errors.AsType[*fault](err); ok && (f.status == 0 || f.status == http.StatusBadGateway || f.status == http.StatusServiceUnavailable || says(f, "no quorum")) {
+		c.entry.CompareAndSwap(entry, nil)
+	}
+	return err
+}
+
+func (c *client) sendTo(ctx context.Context, conn *connection, proven bool, method, path string, request func(context.Context, *pve.Client) error) error {
+	timeout := firstAnswerTimeout
 	if proven {
 		timeout = requestTimeout
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
-	err = request(limited, pve.NewClient(conn.server+apiPath,
+	err := request(limited, pve.NewClient(conn.server+apiPath,
 		pve.WithHTTPClient(conn.http),
 		pve.WithAPIToken(conn.token.id, conn.token.secret),
 		pve.WithUserAgent("kubectl-pools"),
@@ -103,17 +123,13 @@ func (c *client) run(ctx context.Context, method, path string, body params) erro
 	return c.await(ctx, task)
 }
 
-// uploadISO stores an image once, over any of that name, and waits until it is in place.
-func (c *client) uploadISO(ctx context.Context, host, storage, name string, image []byte) error {
-	var task upid
+// uploadISO sends an image once, to be stored over any of that name, and returns the task that puts it in place.
+func (c *client) uploadISO(ctx context.Context, host, storage, name string, image []byte) (task upid, err error) {
 	path := storagePath(host, storage) + "/upload"
-	err := c.send(ctx, http.MethodPost, path, func(_ context.Context, api *pve.Client) error {
+	err = c.send(ctx, http.MethodPost, path, func(_ context.Context, api *pve.Client) error {
 		return api.UploadReader(path, map[string]string{"content": "iso"}, name, bytes.NewReader(image), int64(len(image)), &task)
 	})
-	if err != nil {
-		return err
-	}
-	return c.await(ctx, task)
+	return task, err
 }
 
 // volumes returns the ids of a storage's volumes of one content type.

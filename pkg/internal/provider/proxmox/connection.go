@@ -26,20 +26,28 @@ const (
 
 // A connection is all that a request needs to reach the API.
 type connection struct {
-	// server is the URL without the API's path.
-	server string
-	token  token
-	http   *http.Client
+	// servers are the URLs without the API's path, and server is the one in use.
+	servers []string
+	server  string
+	token   token
+	http    *http.Client
+}
+
+func (c connection) via(server string) *connection {
+	c.server = server
+	return &c
 }
 
 func newConnection(settings api.Proxmox, dir string, credentials provider.Credentials) (*connection, error) {
-	server, err := url.Parse(settings.URL)
-	if err != nil || server.Scheme != "https" || server.Host == "" {
-		return nil, errors.New("proxmox.url is not an https URL\n" + urlHint)
+	var servers []string
+	for _, text := range append([]string{settings.URL}, settings.FurtherURLs...) {
+		server, err := url.Parse(text)
+		if err != nil || server.Scheme != "https" || server.Host == "" {
+			return nil, errors.New("proxmox.url is not an https URL\n" + urlHint)
+		}
+		// People paste the URL from a browser or from another tool's settings.
+		servers = append(servers, "https://"+server.Host+strings.TrimSuffix(strings.TrimRight(server.EscapedPath(), "/"), apiPath))
 	}
-	// People paste the URL from a browser or from another tool's settings.
-	prefix := strings.TrimSuffix(strings.TrimRight(server.EscapedPath(), "/"), apiPath)
-
 	token, err := findToken(credentials)
 	if err != nil {
 		return nil, err
@@ -51,13 +59,14 @@ func newConnection(settings api.Proxmox, dir string, credentials provider.Creden
 		}
 	}
 	return &connection{
-		server: "https://" + server.Host + prefix,
-		token:  token,
+		servers: servers,
+		server:  servers[0],
+		token:   token,
 		http: &http.Client{
 			Transport: &http.Transport{
 				Proxy:               http.ProxyFromEnvironment,
 				TLSClientConfig:     config,
-				MaxIdleConnsPerHost: parallelAgents,
+				MaxIdleConnsPerHost: 2 * parallelReads,
 				// Each pass of watch has a provider of its own, whose connections must not pile up.
 				IdleConnTimeout: 2 * time.Second,
 			},

@@ -127,7 +127,7 @@ func TestUploadFollowsTheContext(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	}, nil)
-	if err := p.api.uploadISO(ctx, "pve1", "local", "a.iso", []byte("image")); !errors.Is(err, context.Canceled) {
+	if _, err := p.api.uploadISO(ctx, "pve1", "local", "a.iso", []byte("image")); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v; want the context's error", err)
 	}
 }

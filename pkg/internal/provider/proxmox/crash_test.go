@@ -33,7 +33,10 @@ func (s *site) killAt(t *testing.T, c *providertest.Cluster, n int32, operation 
 	return ctx.Err() != nil
 }
 
-func (s *site) checkKills(t *testing.T, c *providertest.Cluster) {
+// checkKills kills at upload, create, resize and start.
+func (s *site) checkKills(t *testing.T, c *providertest.Cluster) { s.killEachWrite(t, c, 4) }
+
+func (s *site) killEachWrite(t *testing.T, c *providertest.Cluster, writes int) {
 	ctx, kills := t.Context(), 0
 	for _, observeAgain := range []bool{false, true} {
 		for n, killed := int32(1), true; killed; n++ {
@@ -69,8 +72,8 @@ func (s *site) checkKills(t *testing.T, c *providertest.Cluster) {
 			}
 		}
 	}
-	if kills != 8 {
-		t.Errorf("killed %d times; want twice each at upload, create, resize and start", kills)
+	if kills != 2*writes {
+		t.Errorf("killed %d times; want twice at each of %d writes", kills, writes)
 	}
 }
 

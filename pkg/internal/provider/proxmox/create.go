@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/google/uuid"
 
@@ -12,27 +13,31 @@ import (
 )
 
 func (p *Provider) createParams(m cluster.Resolved, s stamp) params {
-	return params{
-		"vmid":        s.id,
-		"name":        m.Name,
-		"tags":        s.tags(),
-		"description": s.description(),
-		"smbios1":     "uuid=" + s.uuid,
-		"ostype":      "l26",
-		"machine":     "q35",
-		// Talos halts on the API's default CPU. This one, unlike "host", migrates between any two hosts.
-		"cpu":     "x86-64-v2-AES",
-		"cores":   m.Pool.Cores,
+	options := params{
+		"vmid":    s.id,
+		"name":    m.Name,
+		"smbios1": "uuid=" + s.uuid,
+		"ostype":  "l26",
+		"machine": "q35",
 		"memory":  memoryOption(m.Pool),
 		"balloon": 0,
 		"agent":   "1",
 		"onboot":  1,
 		"serial0": "socket",
 		"scsihw":  "virtio-scsi-pci",
-		"boot":    "order=" + bootDisk,
+		// Proxmox would add the drive when the seed is ejected, and show that as pending.
+		"boot":    "order=" + bootDisk + ";" + seedDrive,
 		bootDisk:  fmt.Sprintf("%s:0,import-from=%s,discard=on", p.disksOf(m.Pool)[0].storage, p.imageVolume(m.Image)),
 		seedDrive: seedVolume(p.settings.CIDataStorage, s) + ",media=cdrom",
 	}
+	tags := p.addHardware(p.withNICs(m, options), parseTags(s.tags()), m)
+	options["description"] = s.description(tags)
+	if p.settings.ResourcePool == "" {
+		options["tags"] = tags.String()
+	} else {
+		options["pool"] = p.settings.ResourcePool
+	}
+	return options
 }
 
 // create makes the VM, switched off and with its seed in the drive.
@@ -41,6 +46,12 @@ func (p *Provider) create(ctx context.Context, m cluster.Resolved, machineConfig
 		return cluster.Ref{}, errors.New("a new machine needs a host and a machine config")
 	}
 	c := creation{Provider: p, machine: m, stamp: stamp{Mark: m.Mark, uuid: uuid.NewString()}}
+	// The seed comes after the wait, so that keys do not lie on a storage for longer than they must.
+	ctx, leave, err := p.AwaitTurn(ctx, m)
+	if err != nil {
+		return cluster.Ref{}, err
+	}
+	defer leave()
 	p.seeding.RLock()
 	defer p.seeding.RUnlock()
 
@@ -48,11 +59,6 @@ func (p *Provider) create(ctx context.Context, m cluster.Resolved, machineConfig
 	if err := retryOperation(ctx, func() error { return p.uploadSeed(ctx, s, m.Name, machineConfig) }); err != nil {
 		return cluster.Ref{}, err
 	}
-	release, err := p.acquireStorages(ctx, m)
-	if err != nil {
-		return cluster.Ref{}, err
-	}
-	defer release()
 	defer p.creating.Delete(c.stamp.uuid)
 	if err := retryOperation(ctx, func() error { return c.attempt(ctx) }); err != nil {
 		_ = p.deleteSeed(ctx, s) // failing that, it is a leftover for Prune
@@ -73,18 +79,9 @@ type creation struct {
 
 func (c *creation) attempt(ctx context.Context) error {
 	if c.inDoubt {
-		l, err := c.list(ctx)
-		if err != nil {
+		if made, err := c.clearDoubt(ctx); made || err != nil {
 			return err
 		}
-		if l, err = c.settle(ctx, l, func(id int64) bool { return id == c.stamp.id }); err != nil {
-			return err
-		}
-		if _, made := l.withUUID(c.stamp.uuid); made {
-			return nil
-		}
-		_, taken := l.withID(c.stamp.id)
-		c.inDoubt = !taken
 	}
 	task, err := c.claim(ctx)
 	if err != nil {
@@ -92,6 +89,30 @@ func (c *creation) attempt(ctx context.Context) error {
 		return err
 	}
 	return c.api.await(ctx, task)
+}
+
+// clearDoubt reports whether an earlier attempt has made the VM.
+func (c *creation) clearDoubt(ctx context.Context) (made bool, err error) {
+	// If the id is taken by now, whoever took it shows in the tasks or in the listing that follow.
+	taken, err := c.isTaken(ctx, c.stamp.id)
+	if err != nil || !taken {
+		return false, err
+	}
+	if err := c.api.awaitStrays(ctx, c.machine.Host, strconv.FormatInt(c.stamp.id, 10), "qmcreate"); err != nil {
+		return false, err
+	}
+	l, err := c.list(ctx)
+	if err != nil {
+		return false, err
+	}
+	if _, made = l.withUUID(c.stamp.uuid); made {
+		return true, nil
+	}
+	// A create that has failed frees the id again.
+	if taken, err = c.isTaken(ctx, c.stamp.id); err == nil {
+		c.inDoubt = !taken
+	}
+	return false, err
 }
 
 // claim sends the creating call. Asking for a free id reserves nothing, so our own creates take turns.
@@ -102,12 +123,10 @@ func (c *creation) claim(ctx context.Context) (upid, error) {
 	}
 	defer release()
 	if !c.inDoubt {
-		var id scalar
-		if err := c.api.get(ctx, "/cluster/nextid", &id); err != nil {
+		if c.stamp.id, err = c.freeID(ctx); err != nil {
 			return "", err
 		}
-		c.stamp.id = id.int()
 	}
 	c.creating.Store(c.stamp.uuid, c.stamp.id)
-	return c.api.write(ctx, http.MethodPost, hostPath(c.machine.Host)+"/qemu", c.withNICs(c.machine, c.withHardware(c.createParams(c.machine, c.stamp), c.machine)))
+	return c.api.write(ctx, http.MethodPost, hostPath(c.machine.Host)+"/qemu", c.createParams(c.machine, c.stamp))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -51,6 +52,21 @@ func (v *vm) smbiosAfterGrowth() string {
 		smbios["sku"] = base64.StdEncoding.EncodeToString([]byte(smbios["sku"]))
 	}
 	return smbios.String()
+}
+
+type turnKey struct{}
+
+// AwaitTurn implements provider.Queue.
+func (p *Provider) AwaitTurn(ctx context.Context, m cluster.Resolved) (context.Context, func(), error) {
+	if leave, queued := ctx.Value(turnKey{}).(func()); queued {
+		return ctx, leave, nil
+	}
+	release, err := p.acquireStorages(ctx, m)
+	if err != nil {
+		return nil, nil, err
+	}
+	leave := sync.OnceFunc(release)
+	return context.WithValue(ctx, turnKey{}, leave), leave, nil
 }
 
 // acquireStorages takes a slot of each storage that a new machine has a disk on, always in the same order.

@@ -22,13 +22,17 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	if err == nil && !found {
 		ref, err = p.create(withAccount(ctx, m.Pool.Credentials), m, machineConfig)
 	}
+	if leave, queued := ctx.Value(turnKey{}).(func()); queued {
+		leave()
+	}
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-
 	var machine cluster.Machine
 	err = p.change(ctx, ref,
-		func(ctx context.Context, v *vm) error { return p.setResources(ctx, v, m.Pool) },
+		p.putTags,
+		p.joinPool,
+		func(ctx context.Context, v *vm) error { return p.setResources(ctx, v, m) },
 		func(ctx context.Context, v *vm) error { return p.growDisk(ctx, v, m) },
 		func(ctx context.Context, v *vm) error { return p.setDataDisks(ctx, v, m) },
 		func(ctx context.Context, v *vm) error { return p.setTags(ctx, v, m.Pool) },
@@ -83,14 +87,8 @@ func (p *Provider) find(ctx context.Context, spec cluster.Spec) (ref cluster.Ref
 func memoryOption(pool *api.Pool) string { return strconv.Itoa(int(pool.Memory) * (gib / mib)) }
 
 // setResources takes effect at once on a VM that is off. On one that runs, Proxmox keeps it pending.
-func (p *Provider) setResources(ctx context.Context, v *vm, pool *api.Pool) error {
-	options := params{}
-	if v.next.cores() != pool.Cores {
-		options["cores"] = pool.Cores
-		if scalar(v.next["sockets"]).int() > 1 {
-			options["sockets"] = 1
-		}
-	}
+func (p *Provider) setResources(ctx context.Context, v *vm, m cluster.Resolved) error {
+	options, pool := cpuOptions(v, m), m.Pool
 	if v.next.memory() != int64(pool.Memory)*gib {
 		options["memory"] = memoryOption(pool)
 	}

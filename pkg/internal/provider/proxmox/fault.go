@@ -36,7 +36,9 @@ func (f *fault) Error() string {
 
 // Proxmox answers most failures with status 500, or in a task's exit status, so only its words tell them apart.
 const (
-	msgNoConfig       = ".conf' does not exist"
+	msgNoConfig = ".conf' does not exist"
+	// msgHidden is what a token with rights on a resource pool hears of a VM that has just gone.
+	msgHidden         = ", VM.Audit)"
 	msgIDTaken        = "already exists"
 	msgLocked         = "VM is locked"
 	msgStaleDigest    = "checksum mismatch"

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 // A host is what a Proxmox node offers.
@@ -15,18 +17,20 @@ type host struct {
 	// cores and memory are 0 if the token may not see them.
 	cores  int
 	memory int64
-	// foreignMemory is what other people's guests use now. Their limits are often overcommitted.
+	// foreignMemory is what the host and other people's guests use now. Their limits are often overcommitted.
 	foreignMemory int64
 	storages      map[string]storage
 	bridges       []string
 	// untagged are the VNets that take no VLAN tag.
 	untagged []string
+	// cpu is read only if a pool has cpu_type or numa.
+	cpu processor
 	// names are the VMs' names by id, which unlike those of the cluster's listing are current.
 	names map[int64]string
 	// isos are the volumes in the storages that may hold seeds.
 	isos []string
-	// running holds the ids of the VMs that are on.
-	running map[int64]bool
+	// powers are the VMs', by id.
+	powers map[int64]cluster.Power
 	// devices are the host's in the PCI mappings that pools name, and foreignCards how many others use.
 	devices      map[string][]device
 	foreignCards map[string]int
@@ -49,9 +53,10 @@ func (p *Provider) readHost(ctx context.Context, l *listing, name string) (*host
 		return &host{problem: "host " + name + " is offline"}, nil
 	}
 	row := l.hosts[name]
-	h := &host{cores: int(row.MaxCPU.int()), memory: row.MaxMem.int(), storages: map[string]storage{}, names: map[int64]string{}, running: map[int64]bool{}}
+	h := &host{cores: int(row.MaxCPU.int()), memory: row.MaxMem.int(), storages: map[string]storage{}, names: map[int64]string{}, powers: map[int64]cluster.Power{}}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() error { return p.readStorages(ctx, name, h) })
+	reads.Go(func() error { return p.readProcessor(ctx, name, &h.cpu) })
 	reads.Go(func() error {
 		var bridges []struct {
 			Iface     string
@@ -72,7 +77,7 @@ func (p *Provider) readHost(ctx context.Context, l *listing, name string) (*host
 		err := p.api.get(ctx, hostPath(name)+"/qemu", &vms)
 		for _, v := range vms {
 			h.names[v.VMID.int()] = string(v.Name)
-			h.running[v.VMID.int()] = v.Status == "running"
+			h.powers[v.VMID.int()] = powers[string(v.Status)]
 		}
 		return err
 	})

@@ -13,6 +13,9 @@ import (
 
 const sectorSize = 2048
 
+// smallestImage is the least in which Talos 1.12.0 looks for a file system.
+const smallestImage = 64 << 10
+
 // The sectors of an image, after the system area.
 const (
 	descriptorSector = 16 + iota
@@ -49,6 +52,7 @@ func buildISO(label string, files []isoFile) []byte {
 		image = append(image, file.content...)
 		image = append(image, make([]byte, -len(image)&(sectorSize-1))...)
 	}
+	image = append(image, make([]byte, max(0, smallestImage-len(image)))...)
 	copy(image[descriptorSector*sectorSize:], volumeDescriptor(label, len(image)/sectorSize))
 	copy(image[terminatorSector*sectorSize:], "\xffCD001\x01")
 	copy(image[littlePathTableSector*sectorSize:], pathTable(binary.LittleEndian))

@@ -16,6 +16,9 @@ func TestSeedReadsBack(t *testing.T) {
 	for _, size := range []int{1, sectorSize - 1, sectorSize, sectorSize + 1, 1 << 20} {
 		machineConfig := bytes.Repeat([]byte("0123456"), size)[:size]
 		image := seedImage("010", testStamp.uuid, machineConfig)
+		if len(image) < 65536 {
+			t.Errorf("Talos 1.12.0 passes over an image of %d bytes", len(image))
+		}
 		path := filepath.Join(t.TempDir(), "seed.iso")
 		if err := os.WriteFile(path, image, 0o600); err != nil {
 			t.Fatal(err)

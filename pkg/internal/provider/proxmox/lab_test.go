@@ -79,6 +79,7 @@ func expectError(t *testing.T, err error, want string) {
 func isWrite(r *http.Request) bool { return r.Method != http.MethodGet }
 
 func TestInLab(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	t.Run("contract", func(t *testing.T) { providertest.Run(t, s.direct) })
 	for _, tt := range []struct {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -17,10 +18,10 @@ import (
 // A resource is a row of cluster/resources. Type, VMID, Node, Tags and Lock are current. A guest's other
 // fields are statistics, which lag and may be those of the last guest with its id.
 type resource struct {
-	Type, Node, Lock, Status string
-	VMID, Tags, Name         scalar
-	Template                 scalar
-	MaxCPU, MaxMem, Mem      scalar
+	Type, Node, Lock, Status     string
+	VMID, Tags, Name, Pool       scalar
+	Template                     scalar
+	MaxCPU, MaxMem, Mem, MemHost scalar
 
 	// mark is that in a VM's tags, if it is marked.
 	mark   stamp
@@ -53,8 +54,7 @@ func (l *listing) find(match func(resource) bool) (resource, bool) {
 	return resource{}, false
 }
 
-var errBlind = hint.With(errors.New("list the Proxmox VMs: the API token lacks VM.Audit on /vms and below, so it would not see them all"),
-	"grant it to the token and to its user (`pveum acl modify`); a new token has no privileges of its own")
+var errBlind = errors.New("it would not see them all")
 
 // list returns a listing that was begun after the call. Callers share it, or a wave's work would grow with its square.
 func (p *Provider) list(ctx context.Context) (*listing, error) {
@@ -68,14 +68,17 @@ func (p *Provider) readListing(ctx context.Context) (*listing, error) {
 		rights map[string]map[string]scalar
 		rows   []resource
 	)
-	reads, ctx := errgroup.WithContext(ctx)
-	reads.Go(func() error { return p.api.get(ctx, "/access/permissions?path=/vms", &rights) })
-	reads.Go(func() error { return p.api.get(ctx, "/cluster/resources", &rows) })
+	reads, reading := errgroup.WithContext(ctx)
+	reads.Go(func() error {
+		return p.api.get(reading, "/access/permissions?path="+url.QueryEscape(p.vmsPath()), &rights)
+	})
+	reads.Go(func() error { return p.api.get(reading, "/cluster/resources", &rows) })
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	if propagates := rights["/vms"]["VM.Audit"]; !propagates.bool() {
-		return nil, errBlind
+	if lacking := (&account{held: rights}).lacks(p.vmsPath(), p.sightPrivileges()); len(lacking) > 0 {
+		return nil, hint.With(fmt.Errorf("list the Proxmox VMs: the API token lacks %s on %s and below, so %w", listOf(lacking), p.vmsPath(), errBlind),
+			"grant that to the token and to its user (`pveum acl modify`); a new token has no privileges of its own")
 	}
 	l := &listing{hosts: map[string]resource{}}
 	for _, row := range rows {
@@ -96,12 +99,15 @@ func (p *Provider) readListing(ctx context.Context) (*listing, error) {
 		return nil, errors.New("list the Proxmox VMs: the answer names no host, so it cannot be complete\n" + urlHint)
 	}
 	slices.SortFunc(l.guests, func(a, b resource) int { return cmp.Compare(a.id(), b.id()) })
-	return l, nil
+	return l, p.readUntagged(ctx, l)
 }
 
 // listSettled first lets the creates end that this token began and nobody awaits. Until then such a VM
 // has neither name nor tags, and would be made a second time.
 func (p *Provider) listSettled(ctx context.Context) (*listing, error) {
+	if err := p.awaitHiddenCreates(ctx); err != nil {
+		return nil, err
+	}
 	l, err := p.list(ctx)
 	if err != nil {
 		return nil, err
@@ -130,11 +136,18 @@ func (p *Provider) settle(ctx context.Context, l *listing, concerns func(id int6
 	return l, nil
 }
 
-// confirmUnlisted makes sure that no VM hides behind an id that the listing lacks. A rule on a single VM
-// can hide it from the token, but not from the allocator of ids.
+// isTaken asks the allocator of ids, from which no rule hides a guest.
+func (p *Provider) isTaken(ctx context.Context, id int64) (bool, error) {
+	err := p.api.get(ctx, "/cluster/nextid?vmid="+strconv.FormatInt(id, 10), nil)
+	if says(err, msgIDTaken) {
+		return true, nil
+	}
+	return false, err
+}
+
+// confirmUnlisted makes sure that no VM of ours hides behind an id that the listing lacks.
 func (p *Provider) confirmUnlisted(ctx context.Context, name string, id int64) error {
-	path := "/cluster/nextid?vmid=" + strconv.FormatInt(id, 10)
-	if err := p.api.get(ctx, path, nil); !says(err, msgIDTaken) {
+	if taken, err := p.isTaken(ctx, id); !taken {
 		return err
 	}
 	// Freed ids are reused at once, so the guest may just have come, or come and gone.
@@ -145,8 +158,15 @@ func (p *Provider) confirmUnlisted(ctx context.Context, name string, id int64) e
 	if _, listed := l.withID(id); listed {
 		return errChanged
 	}
-	if err := p.api.get(ctx, path, nil); !says(err, msgIDTaken) {
+	if taken, err := p.isTaken(ctx, id); !taken {
 		return err
 	}
-	return hint.With(fmt.Errorf("look for %s: VM %d exists, but the API token may not see it", name, id), "grant the token VM.Audit on /vms/%d", id)
+	if gone, err := p.wasDestroyed(ctx, l, id); gone || err != nil {
+		return err
+	}
+	remedy := fmt.Sprintf("grant the token VM.Audit on /vms/%d", id)
+	if pool := p.settings.ResourcePool; pool != "" {
+		remedy = fmt.Sprintf("if it is that machine, run `pveum pool modify %s --vms %d --allow-move 1`; otherwise %s", pool, id, remedy)
+	}
+	return hint.With(fmt.Errorf("look for %s: VM %d exists, but the API token may not see it", name, id), "%s", remedy)
 }

@@ -49,11 +49,17 @@ func (s stamp) tags() string {
 	return tagPrefix + strings.Join(fields, ";"+tagPrefix)
 }
 
-// description repeats the mark for people, who are free to edit it.
-func (s stamp) description() string {
+// description repeats the VM's first tags. Once it has booted, people are free to edit it.
+func (s stamp) description(tags tagList) string {
 	return fmt.Sprintf("Node %d of pool %s in the Talos cluster %s, managed by `kubectl pools`.\n\n"+
 		"These tags mark the VM as the cluster's. Put them back if they get lost:\n\n`%s`",
-		s.Number, s.Pool, s.Cluster, s.tags())
+		s.Number, s.Pool, s.Cluster, tags)
+}
+
+func tagsInNotes(description string) string {
+	_, rest, _ := strings.Cut(description, "\n`")
+	tags, _, _ := strings.Cut(rest, "`")
+	return tags
 }
 
 // markFields returns the values of the mark's tags by key. A key with two values has none.

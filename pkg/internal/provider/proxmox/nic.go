@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -158,33 +159,48 @@ func inZone(sdn *api.SDN, host string) bool {
 	return len(sdn.Nodes) == 0 || slices.Contains(sdn.Nodes, host)
 }
 
-// networkGrants returns the privileges that NICs, the SDN and the firewall need, by ACL path.
-func (p *Provider) networkGrants(pools []*api.Pool) grants {
-	g := grants{}
-	g.add("/vms", "VM.Config.Network")
-	nics := []nic{clusterNIC(p.settings.Network)}
+// allNICs returns those that the pools' machines have between them.
+func (p *Provider) allNICs(pools []*api.Pool) []nic {
+	nics := p.nics(&api.Pool{})
 	for _, pool := range pools {
 		nics = append(nics, furtherNICs(pool)...)
 	}
-	for _, n := range nics {
-		switch {
-		case n.managed:
-			g.add("/sdn/zones/"+n.bridge, "SDN.Use")
-			// Applying is cluster-wide, and so is the search for other people's staged edits.
-			g.add("/sdn", "SDN.Allocate", "SDN.Audit")
-			g.add("/", "Sys.Audit") // the hosts' addresses, for the controller
-		case n.vnet:
-			path := "/sdn/zones" // cluster.yaml does not name the VNet's zone
-			if zone, known := p.zones.Load(n.bridge); known {
-				path = fmt.Sprintf("/sdn/zones/%s/%s", zone, n.bridge)
-			}
-			g.add(path, "SDN.Use")
-		default:
-			g.add("/sdn/zones/localnetwork/"+n.bridge, "SDN.Use")
-		}
+	return nics
+}
+
+// pathOf returns where a token needs the right to plug a NIC in, or "" if it has that in a zone which it cannot see.
+func (p *Provider) pathOf(n nic) string {
+	zone := any("localnetwork")
+	if n.managed {
+		return "/sdn/zones/" + n.bridge
+	} else if n.vnet {
+		zone, _ = p.zones.Load(n.bridge)
 	}
+	switch zone {
+	case nil:
+		return "/sdn/zones" // cluster.yaml does not name the VNet's zone
+	case "":
+		return ""
+	}
+	return path.Join("/sdn/zones", fmt.Sprint(zone), n.bridge, findings.Number(n.vlan))
+}
+
+// addNetworkGrants adds what the cluster's token needs for the SDN and the firewall.
+func (p *Provider) addNetworkGrants(g grants) {
 	if len(p.security) > 0 {
 		g.add("/", "Sys.Audit") // whether the datacenter's firewall is on
 	}
-	return g
+	if p.settings.Network.SDN == nil {
+		return
+	}
+	g.add("/", "Sys.Audit")   // the hosts' addresses, for the controller
+	g.add("/vms", "VM.Audit") // whether someone else is plugged into a VNet that is to go
+	// Applying is cluster-wide, and so is the search for other people's staged edits. An ACL entry hides the
+	// inherited ones, so each path below repeats these.
+	g.add("/sdn")
+	for path := range g {
+		if strings.HasPrefix(path, "/sdn") && !strings.HasPrefix(path, "/sdn/zones/localnetwork/") {
+			g.add(path, "SDN.Allocate", "SDN.Audit")
+		}
+	}
 }

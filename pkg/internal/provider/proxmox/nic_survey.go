@@ -20,6 +20,12 @@ type networkSurvey struct {
 // readNetwork also reads the firewall of each VM that has one of ours, or should. It passes over what the
 // token may not read, so that the check of its privileges can name all that it lacks.
 func (p *Provider) readNetwork(ctx context.Context, s *survey) error {
+	// A host lists a VNet to a token that may use it. One that may not audit it is not told its zone.
+	for _, h := range s.hosts {
+		for _, bridge := range h.bridges {
+			p.zones.LoadOrStore(bridge, "")
+		}
+	}
 	var firewallOff bool
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(parallelReads)

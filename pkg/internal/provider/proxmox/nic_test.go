@@ -61,13 +61,3 @@ func TestNICObstacles(t *testing.T) {
 		t.Errorf("the obstacles are %s", got)
 	}
 }
-
-func TestVNetGrants(t *testing.T) {
-	p := &Provider{settings: api.Proxmox{Network: api.ProxmoxNetwork{VNet: "web"}}}
-	p.zones.Store("web", "dmz")
-	got := fmt.Sprint(p.networkGrants([]*api.Pool{{Networks: []api.PoolNetwork{{Bridge: "vmbr1"}, {VNet: "unseen"}}}}))
-	want := "map[/sdn/zones:[SDN.Use] /sdn/zones/dmz/web:[SDN.Use] /sdn/zones/localnetwork/vmbr1:[SDN.Use] /vms:[VM.Config.Network]]"
-	if got != want {
-		t.Errorf("the grants are %s; want %s", got, want)
-	}
-}

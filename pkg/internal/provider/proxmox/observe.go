@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -14,11 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
-const (
-	parallelReads = 32
-	// parallelAgents is wider, because a dead agent holds its slot until the deadline.
-	parallelAgents = 128
-)
+const parallelReads = 32
 
 // A survey is all that Observe learns. It is the Detail of the inventory.
 type survey struct {
@@ -30,8 +26,12 @@ type survey struct {
 	others []resource
 	// mappings are the names of the PCI mappings.
 	mappings []string
-	rights   rights
-	network  networkSurvey
+	// noResourcePool means that the one in cluster.yaml does not exist.
+	noResourcePool bool
+	// neighbours names the machines of other clusters, by their addresses.
+	neighbours map[netip.Addr]string
+	rights     rights
+	network    networkSurvey
 }
 
 // Observe implements provider.Provider.
@@ -64,30 +64,18 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 	if err != nil {
 		return cluster.Inventory{}, err
 	}
-	if err := errors.Join(p.readDevices(ctx, s), p.readProvisioning(ctx, s)); err != nil {
+	if err := errors.Join(p.readDevices(ctx, s), p.readProvisioning(ctx, s), p.readResourcePool(ctx, s), p.readNeighbours(ctx, s)); err != nil {
 		return cluster.Inventory{}, err
 	}
-	inventory := cluster.Inventory{Machines: make([]cluster.Machine, len(s.vms)), Zones: map[string]string{}, Detail: s}
+	inventory := cluster.Inventory{Zones: map[string]string{}, Detail: s}
 	for _, pool := range p.pools {
 		inventory.Zones[pool.Name] = pool.Node
 		if len(p.settings.Nodes) == 1 {
 			inventory.Zones[pool.Name] = p.settings.Nodes[0]
 		}
 	}
-	agents, ctx := errgroup.WithContext(ctx)
-	agents.SetLimit(parallelAgents)
-	for i, v := range slices.Collect(maps.Values(s.vms)) {
-		m := &inventory.Machines[i]
-		*m = v.machine()
-		if m.Power == cluster.Running {
-			agents.Go(func() (err error) {
-				m.Address, err = p.currentAddress(ctx, v)
-				return err
-			})
-		}
-	}
-	if err := agents.Wait(); err != nil {
-		return cluster.Inventory{}, err
+	for _, v := range s.vms {
+		inventory.Machines = append(inventory.Machines, v.machine())
 	}
 	inventory.Machines = append(inventory.Machines, s.unread...)
 	slices.SortFunc(inventory.Machines, func(a, b cluster.Machine) int {
@@ -168,7 +156,7 @@ func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Re
 			continue
 		}
 		reads.Go(func() error {
-			v, ours, err := p.read(ctx, guest.Node, guest.id())
+			v, ours, err := p.readListed(ctx, guest, s.hosts[guest.Node])
 			if isUnreachable(err) {
 				readings[i].problem = silentHost(guest.Node)
 				return nil
@@ -200,8 +188,26 @@ func (p *Provider) readGuests(ctx context.Context, s *survey, known []cluster.Re
 			})
 		default:
 			s.others = append(s.others, guest)
-			s.hosts[guest.Node].foreignMemory += guest.Mem.int()
 		}
 	}
+	s.countForeignMemory()
 	return nil
+}
+
+// hostReserve is the least memory that a host is taken to need for itself.
+const hostReserve = 1 * gib
+
+// countForeignMemory goes by what a host uses beside our VMs, which takes in its caches and the guests that the token does not see.
+func (s *survey) countForeignMemory() {
+	ours, others := map[string]int64{}, map[string]int64{}
+	for _, guest := range s.listing.guests {
+		if v := s.vms[guest.mark.uuid]; v != nil && v.id == guest.id() {
+			ours[guest.Node] += max(guest.Mem.int(), guest.MemHost.int())
+		} else {
+			others[guest.Node] += guest.Mem.int()
+		}
+	}
+	for name, h := range s.hosts {
+		h.foreignMemory = max(s.listing.hosts[name].Mem.int()-ours[name], others[name]+hostReserve)
+	}
 }

@@ -6,13 +6,13 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 // A device is one entry of a resource mapping: the PCI addresses that are passed through together.
@@ -113,12 +113,12 @@ func (p *Provider) readForeignCards(ctx context.Context, s *survey) error {
 	reads.SetLimit(parallelReads)
 	for _, guest := range s.others {
 		h := s.hosts[guest.Node]
-		if guest.Type != "qemu" || h.devices == nil || !h.running[guest.id()] {
+		if guest.Type != "qemu" || h.devices == nil || h.powers[guest.id()] != cluster.Running {
 			continue
 		}
 		reads.Go(func() error {
 			var options map[string]any
-			err := p.api.get(ctx, hostPath(guest.Node)+"/qemu/"+strconv.FormatInt(guest.id(), 10)+"/config?current=1", &options)
+			err := p.api.get(ctx, vmPath(guest.Node, guest.id())+"/config?current=1", &options)
 			if says(err, msgNoConfig) || isUnreachable(err) || hasStatus(err, http.StatusForbidden) {
 				return nil
 			}

@@ -188,7 +188,8 @@ func (pl *placer) obstacles(name string, pool *api.Pool, freed load) []obstacle 
 		pl.checkSpace(name, pl.demands(pool, nil), freed),
 		pl.checkStorage(name, "proxmox.iso_storage", pl.settings.ISOStorage, "import"),
 		pl.checkStorage(name, "proxmox.cidata_storage", pl.settings.CIDataStorage, "iso"),
-		pl.checkDevices(name, pool, freed))
+		pl.checkDevices(name, pool, freed),
+		h.cpu.check(name, pool))
 	add := func(cause, hint string) { obstacles = append(obstacles, obstacle{name + " " + cause, hint}) }
 	obstacles = append(obstacles, pl.nicObstacles(name, h, pool)...)
 	if h.cores > 0 && pool.Cores > h.cores {

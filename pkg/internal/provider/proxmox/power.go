@@ -38,20 +38,32 @@ func (p *Provider) setPower(ctx context.Context, v *vm, want cluster.Power, call
 
 // Stop implements provider.Provider.
 func (p *Provider) Stop(ctx context.Context, m cluster.Ref) error {
-	return p.switchOff(ctx, m, "shutdown", params{"timeout": shutdownSeconds, "forceStop": 1})
+	return p.switchOff(ctx, m, p.shutDown)
 }
 
 // CutPower implements provider.Provider.
 func (p *Provider) CutPower(ctx context.Context, m cluster.Ref) error {
-	return p.switchOff(ctx, m, "stop", params{"overrule-shutdown": 1})
+	return p.switchOff(ctx, m, p.pullPlug)
 }
 
-func (p *Provider) switchOff(ctx context.Context, m cluster.Ref, call string, body params) error {
-	err := p.change(ctx, m, func(ctx context.Context, v *vm) error { return p.setPower(ctx, v, cluster.Stopped, call, body) })
-	if errors.Is(err, errGone) {
-		return nil
+func (p *Provider) shutDown(ctx context.Context, v *vm) error {
+	return p.setPower(ctx, v, cluster.Stopped, "shutdown", params{"timeout": shutdownSeconds, "forceStop": 1})
+}
+
+func (p *Provider) pullPlug(ctx context.Context, v *vm) error {
+	body := params{}
+	// Proxmox refuses this for a VM under high availability.
+	if !v.ha {
+		body["overrule-shutdown"] = 1
 	}
-	return err
+	return p.setPower(ctx, v, cluster.Stopped, "stop", body)
+}
+
+func (p *Provider) switchOff(ctx context.Context, m cluster.Ref, how step) error {
+	if err := p.change(ctx, m, how); !errors.Is(err, errGone) {
+		return err
+	}
+	return nil
 }
 
 // Delete implements provider.Provider.
@@ -60,7 +72,7 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 		if err := v.undeletable(); err != nil {
 			return err
 		}
-		if err := p.setPower(ctx, v, cluster.Stopped, "stop", params{"overrule-shutdown": 1}); err != nil {
+		if err := p.pullPlug(ctx, v); err != nil {
 			return err
 		}
 		// A disk may have been attached while the VM stopped.

@@ -41,8 +41,11 @@ type Provider struct {
 	listings sync.Map
 	// creating holds the VM id of each create in flight, by the new VM's UUID.
 	creating sync.Map
-	// zones holds the zone of each VNet that the token may see, by the VNet's name.
+	// zones holds the zone of each VNet that the token may see, by the VNet's name. It is "" if the token is not told.
 	zones sync.Map
+	// noHiddenCreates is guarded by the turn "hidden creates", and lastID by "next id".
+	noHiddenCreates bool
+	lastID          int64
 	// seeding keeps Prune out while a seed is uploaded but no VM shows yet that it is needed.
 	seeding sync.RWMutex
 }

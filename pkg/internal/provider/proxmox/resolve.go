@@ -9,13 +9,16 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 )
 
-// A placement is the Detail of a Resolved: the storages of its host.
+// hostOf returns the Detail of a Resolved.
+func hostOf(m cluster.Resolved) *host {
+	h, _ := m.Detail.(*host)
+	return cmp.Or(h, &host{})
+}
+
+// A placement is the storages of a machine's host.
 type placement map[string]storage
 
-func placementOf(m cluster.Resolved) placement {
-	p, _ := m.Detail.(placement)
-	return p
-}
+func placementOf(m cluster.Resolved) placement { return hostOf(m).storages }
 
 // location names the place behind a storage's name, which is one per host unless it is shared.
 func (p placement) location(host, storage string) string {
@@ -41,6 +44,8 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 	}
 
 	refusals.Add(p.preflight(s, want, have.Machines)...)
+	refusals.Add(p.checkNeighbours(s, want)...)
+	refusals.OfPool("", slices.Concat(p.checkResourcePool(s, want), p.checkIDs(s, want))...)
 
 	resolved := make([]cluster.Resolved, len(want))
 	for _, i := range placingOrder(want) {
@@ -63,6 +68,9 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 			if reason := hosts.grow(s.vms[m.UUID], pool); reason != "" {
 				refusals.OfPool(pool.Name, reason)
 			}
+			if unfit := s.hosts[m.Host].cpu.check(m.Host, pool); len(unfit) > 0 && s.vms[m.UUID].current.cpuType() != pool.CPUType {
+				refusals.OfPool(pool.Name, "pool "+pool.Name+": "+explainObstacles(unfit))
+			}
 		case m == nil && live:
 			var reason string
 			r.Host, reason = hosts.place(spec)
@@ -71,7 +79,7 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 			}
 		}
 		if h := s.hosts[r.Host]; h != nil {
-			r.Detail = placement(h.storages)
+			r.Detail = h
 		}
 		r.Summary = summary(*r) + macSummary(spec)
 	}

@@ -27,7 +27,7 @@ func retryRead(ctx context.Context, read func() error) error {
 func retryOperation(ctx context.Context, operation func() error) error {
 	return wait.Retry(ctx, operation, func(err error) bool {
 		return isPassing(err) || errors.Is(err, errChanged) ||
-			says(err, msgFileLock, msgClusterLock, msgLocked, msgStaleDigest, msgNoConfig, msgIDTaken,
+			says(err, msgFileLock, msgClusterLock, msgLocked, msgStaleDigest, msgNoConfig, msgHidden, msgIDTaken,
 				msgAlreadyRunning, msgStillRunning, msgFileExists)
 	}, &backoff.ExponentialBackOff{
 		InitialInterval: 25 * time.Millisecond, MaxInterval: 3 * time.Second, Multiplier: 1.7, RandomizationFactor: 0.5,

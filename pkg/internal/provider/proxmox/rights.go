@@ -38,8 +38,13 @@ func (g grants) add(path string, privileges ...string) {
 func (p *Provider) grantsFor(account string, pools []*api.Pool, major int) grants {
 	pools = slices.DeleteFunc(slices.Clone(pools), func(pool *api.Pool) bool { return account != "" && pool.Credentials != account })
 	g := grants{}
-	g.add("/vms", "VM.Allocate", "VM.Audit", "VM.PowerMgmt", agentPrivilege(major),
-		"VM.Config.CDROM", "VM.Config.CPU", "VM.Config.Disk", "VM.Config.HWType", "VM.Config.Memory", "VM.Config.Options")
+	g.add(p.vmsPath(), p.sightPrivileges()...)
+	g.add(p.vmsPath(), "VM.Allocate", "VM.PowerMgmt",
+		"VM.Config.CDROM", "VM.Config.CPU", "VM.Config.Disk", "VM.Config.HWType", "VM.Config.Memory", "VM.Config.Network", "VM.Config.Options")
+	// On version 8 this privilege is root in every guest with an agent.
+	if p.settings.Network.SDN == nil && slices.ContainsFunc(pools, usesDHCP) {
+		g.add(p.vmsPath(), agentPrivilege(major))
+	}
 	g.add("/storage/"+p.settings.ISOStorage, "Datastore.Audit")
 	g.add("/storage/"+p.settings.CIDataStorage, "Datastore.Audit", "Datastore.AllocateTemplate", "Datastore.Allocate")
 	for _, pool := range pools {
@@ -55,15 +60,16 @@ func (p *Provider) grantsFor(account string, pools []*api.Pool, major int) grant
 			g.add("/mapping/pci/"+mapping, devices)
 		}
 	}
-	for path, privileges := range p.networkGrants(pools) {
-		if account == "" || path == "/vms" || slices.Contains(privileges, "SDN.Use") {
-			g.add(path, privileges...)
+	for _, n := range p.allNICs(pools) {
+		if path := p.pathOf(n); path != "" {
+			g.add(path, "SDN.Use")
 		}
 	}
 	if account != "" {
 		return g
 	}
 	g.add("/storage/"+p.settings.ISOStorage, "Datastore.AllocateTemplate", "Datastore.Allocate")
+	p.addNetworkGrants(g)
 	if len(p.settings.Nodes) == 0 {
 		g.add("/nodes", "Sys.Audit", "Sys.AccessNetwork")
 	}
@@ -71,6 +77,10 @@ func (p *Provider) grantsFor(account string, pools []*api.Pool, major int) grant
 		g.add("/nodes/"+host, "Sys.Audit", "Sys.AccessNetwork")
 	}
 	return g
+}
+
+func usesDHCP(pool *api.Pool) bool {
+	return !pool.Addresses.IsValid() && !pool.IsListed() && !pool.External
 }
 
 // An account is a token and what it may do.
@@ -94,9 +104,8 @@ func (p *Provider) majorVersion(ctx context.Context) (int, error) {
 	if err := p.api.get(ctx, "/version", &server); err != nil {
 		return 0, err
 	}
-	text, _, _ := strings.Cut(server.Version, ".")
-	major := int(scalar(text).int())
-	if major < 8 {
+	var major, minor int
+	if _, _ = fmt.Sscanf(server.Version, "%d.%d", &major, &minor); major < 8 || major == 8 && minor < 4 {
 		return 0, hint.With(fmt.Errorf("version %q of Proxmox VE is not supported", server.Version), "upgrade it to 8.4 or later")
 	}
 	return major, nil
@@ -164,13 +173,27 @@ func (a *account) shortfalls(needed grants) (reasons []string) {
 		}
 		// An ACL entry hides the inherited ones, so the role has all that the path needs. It is named after
 		// its privileges, so if it exists already it is the right one.
-		privileges := strings.Join(needed[path], ",")
-		role := "Pools-" + shortDigest(privileges)
+		privileges := strings.Join(a.roleFor(path, needed), ",")
+		role, first := "Pools-"+shortDigest(privileges), ""
+		if pool, is := strings.CutPrefix(path, "/pool/"); is {
+			first = "pveum pool add " + pool + "; "
+		}
 		reasons = append(reasons, fmt.Sprintf("the API token %s lacks %s on %s\n"+
-			"hint: run `pveum role add %s --privs %s; pveum acl modify %s --roles %s --users %s --tokens %s`",
-			a.tokenID, strings.Join(missing, ", "), path, role, privileges, path, role, shellWord(user), shellWord(a.tokenID)))
+			"hint: run `%spveum role add %s --privs %s; pveum acl modify %s --roles %s --users %s --tokens %s`",
+			a.tokenID, strings.Join(missing, ", "), path, first, role, privileges, path, role, shellWord(user), shellWord(a.tokenID)))
 	}
 	return reasons
+}
+
+// roleFor adds to what a path needs what the paths below it have so far inherited through it.
+func (a *account) roleFor(path string, needed grants) []string {
+	role := grants{path: needed[path]}
+	for below, privileges := range needed {
+		if strings.HasPrefix(below, strings.TrimSuffix(path, "/")+"/") {
+			role.add(path, slices.DeleteFunc(slices.Clone(privileges), func(privilege string) bool { return !a.held[path][privilege].bool() })...)
+		}
+	}
+	return role[path]
 }
 
 func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -3,6 +3,7 @@ package proxmox
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -14,12 +15,12 @@ import (
 // The commands that init prints must grant just what the check asks of the starter's configuration.
 func TestInitPrintsTheTable(t *testing.T) {
 	c := &api.Cluster{
-		Proxmox:      &api.Proxmox{Storage: "local-lvm", ISOStorage: "local", Network: api.ProxmoxNetwork{Bridge: "vmbr0"}},
+		Proxmox:      &api.Proxmox{Storage: "local-lvm", ISOStorage: "kubectl-pools", ResourcePool: "kubectl-pools", Network: api.ProxmoxNetwork{Bridge: "vmbr0"}},
 		ControlPlane: &api.Pool{Name: api.ControlPlanePool},
 	}
 	needed := New(c, "", testOwner, nil).grantsFor("", c.Pools(), 9)
 	roles := map[string]string{
-		"/vms": "PoolsVM", "/nodes": "PoolsHosts", "/storage/local": "PoolsImages", "/storage/local-lvm": "PoolsDisks",
+		"/pool/kubectl-pools": "PoolsVM", "/nodes": "PoolsHosts", "/storage/kubectl-pools": "PoolsImages", "/storage/local-lvm": "PoolsDisks",
 		"/sdn/zones/localnetwork/vmbr0": "PoolsBridge",
 	}
 	var adds, acls string
@@ -27,12 +28,12 @@ func TestInitPrintsTheTable(t *testing.T) {
 		role := roles[path]
 		privileges := slices.DeleteFunc(needed[path], func(privilege string) bool { return privilege == agentPrivilege(9) })
 		adds += fmt.Sprintf("  pveum role add %s --privs %s\n", role, strings.Join(privileges, ","))
-		if path == "/vms" {
+		if role == "PoolsVM" {
 			role += ",PoolsAgent"
 		}
 		acls += fmt.Sprintf("  pveum acl modify %s --users kubectl-pools@pve --roles %s\n", path, role)
 	}
-	want := adds +
+	want := "  pveum pool add kubectl-pools\n" + adds +
 		fmt.Sprintf("  pveum role add PoolsAgent --privs %s || pveum role add PoolsAgent --privs %s\n", agentPrivilege(9), agentPrivilege(8)) +
 		"  pveum user add kubectl-pools@pve\n" + acls + "  pveum user token add kubectl-pools@pve pools --privsep 0\n"
 	var got string
@@ -56,5 +57,25 @@ func TestShortfalls(t *testing.T) {
 	if len(got) != 1 || !strings.Contains(got[0], "lacks VM.Audit on /vms\n") ||
 		!strings.Contains(got[0], "--privs VM.Allocate,VM.Audit;") || !strings.Contains(got[0], `--tokens 'o'\''neil@pve!x'`) {
 		t.Errorf("the shortfalls are %q", got)
+	}
+}
+
+func TestGrants(t *testing.T) {
+	static := api.AddressRange{First: netip.MustParseAddr("192.0.2.10"), Last: netip.MustParseAddr("192.0.2.19")}
+	c := &api.Cluster{
+		Proxmox:      &api.Proxmox{Network: api.ProxmoxNetwork{Bridge: "vmbr0"}},
+		Network:      api.Network{VLAN: 7},
+		ControlPlane: &api.Pool{Addresses: static, Networks: []api.PoolNetwork{{VNet: "known", VLAN: 8}, {VNet: "usable"}, {VNet: "unseen"}}},
+	}
+	p := New(c, "", testOwner, nil)
+	p.zones.Store("known", "office")
+	p.zones.Store("usable", "")
+	needed := p.grantsFor("", c.Pools(), 8)
+	if slices.Contains(needed["/vms"], "VM.Monitor") {
+		t.Error("the agent is asked for although all addresses are static")
+	}
+	paths := slices.DeleteFunc(slices.Sorted(maps.Keys(needed)), func(path string) bool { return !strings.HasPrefix(path, "/sdn") })
+	if want := []string{"/sdn/zones", "/sdn/zones/localnetwork/vmbr0/7", "/sdn/zones/office/known/8"}; !slices.Equal(paths, want) {
+		t.Errorf("rights are asked for on %q; want %q", paths, want)
 	}
 }

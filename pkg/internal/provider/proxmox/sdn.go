@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -112,7 +111,7 @@ func (p *Provider) checkUnplugged(ctx context.Context, l *listing, vnets []strin
 		}
 		reads.Go(func() error {
 			var options map[string]scalar
-			if err := p.api.get(ctx, hostPath(guest.Node)+"/qemu/"+strconv.FormatInt(guest.id(), 10)+"/config", &options); err != nil {
+			if err := p.api.get(ctx, vmPath(guest.Node, guest.id())+"/config", &options); err != nil {
 				return err
 			}
 			for i := range maxNICs {

@@ -45,13 +45,17 @@ func seedImage(name, uuid string, machineConfig []byte) []byte {
 }
 
 func (p *Provider) uploadSeed(ctx context.Context, s seed, name string, machineConfig []byte) error {
-	// Uploads to another host go over SSH, whose server drops connections when many open at once.
-	release, err := p.turns.Share(ctx, "upload "+s.host, 8)
+	// The host that takes an upload spends one of its three workers on SSH calls to the one that it is for.
+	release, err := p.turns.Take(ctx, "upload")
 	if err != nil {
 		return err
 	}
-	defer release()
-	return p.api.uploadISO(ctx, s.host, storageOf(s.volume), path.Base(s.volume), seedImage(name, s.uuid, machineConfig))
+	task, err := p.api.uploadISO(ctx, s.host, storageOf(s.volume), path.Base(s.volume), seedImage(name, s.uuid, machineConfig))
+	release()
+	if err != nil {
+		return err
+	}
+	return p.api.await(ctx, task)
 }
 
 func (p *Provider) deleteSeed(ctx context.Context, s seed) error {

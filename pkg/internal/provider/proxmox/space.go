@@ -48,9 +48,13 @@ func (pl *placer) checkStorage(name, key, storage, content string) []obstacle {
 	h := pl.hosts[name]
 	switch s, exists := h.storages[storage]; {
 	case !exists:
+		add := fmt.Sprintf("`pvesm add dir %s --path /root/%[1]s --content %s`", storage, strings.Join(pl.contents[storage], ","))
+		if content == "images" {
+			add = "pvesm add"
+		}
 		return []obstacle{{
 			fmt.Sprintf("%s has no storage %s (it has %s)", name, storage, listOf(slices.Sorted(maps.Keys(h.storages)))),
-			fmt.Sprintf("correct %s, let the token see %s, or add the storage with `pvesm add TYPE %s --content %s`", key, storage, storage, content),
+			fmt.Sprintf("correct %s, let the token see %s, or add the storage with %s", key, storage, add),
 		}}
 	case !s.Active.bool():
 		return []obstacle{{name + " cannot activate storage " + storage, "see `pvesm status` on the host"}}

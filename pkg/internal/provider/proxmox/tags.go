@@ -20,6 +20,8 @@ const (
 	// diskTag names a data disk that we attached, and etcdTag says that the etcd slot is ours.
 	diskTag = tagPrefix + "disk."
 	etcdTag = tagPrefix + "etcd"
+	// setTag names a key that has set one of its options. Without the key, that goes back to the default and is not left as it is.
+	setTag = tagPrefix + "set."
 	// ledgerTag lists digests of the cloud tags that we set, so that nobody else's are removed.
 	ledgerTag = tagPrefix + "tags."
 )
@@ -37,6 +39,13 @@ func (t tagList) String() string { return strings.Join(t, ";") }
 
 func (t tagList) has(tag string) bool {
 	return slices.ContainsFunc(t, func(other string) bool { return strings.EqualFold(tag, other) })
+}
+
+func (t tagList) add(tag string) tagList {
+	if t.has(tag) {
+		return t
+	}
+	return append(slices.Clone(t), tag)
 }
 
 // value returns, in lower case, the rest of the first tag with that prefix.
@@ -111,6 +120,10 @@ func (p *Provider) retag(v *vm, pool *api.Pool) (tagList, []cluster.Change) {
 	if home := tags.value(homeTag); home != "" && pool.Node == v.host && !strings.EqualFold(home, v.host) {
 		tags = tags.with(homeTag, v.host)
 		changes = append(changes, cluster.Change{Text: fmt.Sprintf("node %s -> %s, where it is already", home, v.host)})
+	}
+	if vip := tags.vip(); vip.IsValid() && vip != p.network.KubeAPIVIP {
+		tags = tags.with(vipTag, p.vipTagValue())
+		changes = append(changes, cluster.Change{Text: "its tag for network.kubeapi_vip"})
 	}
 	return tags, changes
 }

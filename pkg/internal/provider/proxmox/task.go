@@ -38,13 +38,15 @@ func (c *client) await(ctx context.Context, task upid) error {
 		return nil
 	}
 	exit, err := c.exitStatus(ctx, task)
-	if err != nil || exit == "OK" || strings.HasPrefix(exit, "WARNINGS") {
+	if err != nil || succeeded(exit) {
 		return err
 	}
 	f := &fault{what: fmt.Sprintf("Proxmox task %s on %s failed", task.kind(), task.host()), message: exit}
 	f.hint = cmp.Or(hintFor(f), "hint: its log is in the host's task history; remove the cause, then run the same command")
 	return f
 }
+
+func succeeded(exit string) bool { return exit == "OK" || strings.HasPrefix(exit, "WARNINGS") }
 
 func (c *client) exitStatus(ctx context.Context, task upid) (string, error) {
 	timeout := taskTimeout
@@ -61,6 +63,8 @@ func (c *client) exitStatus(ctx context.Context, task upid) (string, error) {
 	return state.ExitStatus, err
 }
 
+const anySubject = "*"
+
 // awaitStrays waits for tasks that one of our tokens started and nobody awaits, because the run was killed or
 // the answer was lost. How they end is for the caller to read from what they leave.
 func (c *client) awaitStrays(ctx context.Context, host, subject string, kinds ...string) error {
@@ -75,7 +79,7 @@ func (c *client) awaitStrays(ctx context.Context, host, subject string, kinds ..
 		return err
 	}
 	for _, row := range active {
-		if task := row.UPID; task.subject() == subject && slices.Contains(kinds, task.kind()) && c.isOurs(conn, task.user()) {
+		if task := row.UPID; (subject == anySubject || task.subject() == subject) && slices.Contains(kinds, task.kind()) && c.isOurs(conn, task.user()) {
 			if _, err := c.exitStatus(ctx, task); err != nil {
 				return err
 			}

@@ -47,11 +47,21 @@ type vm struct {
 	// current is what the VM runs with, and next what it will start with.
 	current, next config
 	power         cluster.Power
+	// ha means that the HA manager starts and stops it. A survey does not read it.
+	ha bool
+	// resourcePool is the one that the listing showed it in.
+	resourcePool string
+	// untagged means that its tags are as yet only in its notes.
+	untagged bool
 	// firewall is read by a survey only, and only if it concerns us.
 	firewall *firewall
 }
 
-func (v *vm) path() string { return hostPath(v.host) + "/qemu/" + strconv.FormatInt(v.id, 10) }
+func vmPath(host string, id int64) string {
+	return hostPath(host) + "/qemu/" + strconv.FormatInt(id, 10)
+}
+
+func (v *vm) path() string { return vmPath(v.host, v.id) }
 
 // seed returns the volume id of the seed in the VM's drive, or "".
 func (v *vm) seed() string {
@@ -72,37 +82,72 @@ func (v *vm) machine() cluster.Machine {
 
 // read returns the VM with that id, and whether it is ours by both mark and UUID.
 func (p *Provider) read(ctx context.Context, host string, id int64) (v *vm, ours bool, err error) {
-	v = &vm{stamp: stamp{id: id}, host: host, current: config{}, next: config{}}
-	var (
-		options []struct {
-			Key                    string
-			Value, Pending, Delete scalar
-		}
-		state struct{ Status string }
-	)
+	var state struct {
+		Status string
+		HA     struct{ Managed scalar }
+	}
 	reads, ctx := errgroup.WithContext(ctx)
-	// The plain config would show pending values as though they were in effect.
-	reads.Go(func() error { return p.api.get(ctx, v.path()+"/pending", &options) })
-	reads.Go(func() error { return p.api.get(ctx, v.path()+"/status/current", &state) })
+	reads.Go(func() (err error) { v, err = p.readConfig(ctx, host, id); return err })
+	reads.Go(func() error { return p.api.get(ctx, vmPath(host, id)+"/status/current", &state) })
 	if err := reads.Wait(); err != nil {
 		return nil, false, err
 	}
+	v.power, v.ha = powers[state.Status], state.HA.Managed.bool()
+	if v.power == cluster.PowerUnknown {
+		return nil, false, fmt.Errorf("read VM %d on %s: Proxmox reports the unknown status %q", id, host, state.Status)
+	}
+	return v, v.recognize(p.owner), nil
+}
+
+var powers = map[string]cluster.Power{"running": cluster.Running, "stopped": cluster.Stopped}
+
+// readListed takes the power from the host's list, which spares its few workers a call for each VM.
+func (p *Provider) readListed(ctx context.Context, guest resource, h *host) (v *vm, ours bool, err error) {
+	if power := h.powers[guest.id()]; power == cluster.PowerUnknown {
+		v, ours, err = p.read(ctx, guest.Node, guest.id())
+	} else if v, err = p.readConfig(ctx, guest.Node, guest.id()); err == nil {
+		v.power = power
+		ours = v.recognize(p.owner)
+	}
+	if err == nil {
+		v.resourcePool = string(guest.Pool)
+	}
+	return v, ours, err
+}
+
+func (p *Provider) readConfig(ctx context.Context, host string, id int64) (*vm, error) {
+	var options []struct {
+		Key                    string
+		Value, Pending, Delete scalar
+	}
+	// The plain config would show pending values as though they were in effect.
+	err := p.api.get(ctx, vmPath(host, id)+"/pending", &options)
+	v := &vm{stamp: stamp{id: id}, host: host, current: config{}, next: config{}}
 	for _, option := range options {
 		v.current[option.Key] = string(option.Value)
 		if option.Delete.int() == 0 {
 			v.next[option.Key] = string(cmp.Or(option.Pending, option.Value))
 		}
 	}
-	v.power = map[string]cluster.Power{"running": cluster.Running, "stopped": cluster.Stopped}[state.Status]
-	if v.power == cluster.PowerUnknown {
-		return nil, false, fmt.Errorf("read VM %d on %s: Proxmox reports the unknown status %q", id, host, state.Status)
+	return v, err
+}
+
+// recognize gives the VM its stamp, if it is the owner's.
+func (v *vm) recognize(owner cluster.Owner) bool {
+	tags, untagged := v.current["tags"], len(markFields(v.current["tags"])) == 0
+	if untagged {
+		tags = append(v.allTags(), parseTags(tagsInNotes(v.current["description"]))...).String()
 	}
-	s, marked := parseStamp(v.current["tags"], id)
-	if !marked || s.Identity != p.owner.Identity || s.uuid != v.current.uuid() || scalar(v.current["template"]).bool() {
-		return v, false, nil
+	s, marked := parseStamp(tags, v.id)
+	if !marked || s.Identity != owner.Identity || s.uuid != v.current.uuid() || scalar(v.current["template"]).bool() {
+		return false
 	}
-	v.stamp = s
-	return v, true, nil
+	// Only a VM that has yet to boot counts by its notes. From any other, someone has taken the tags.
+	if uuid, seeded := seedUUID(parseProperties(v.current[seedDrive], "file")["file"], s.Identity); untagged && (!seeded || uuid != s.uuid || v.power == cluster.Running) {
+		return false
+	}
+	v.stamp, v.current["tags"], v.untagged = s, tags, untagged
+	return true
 }
 
 // refresh reads the VM again after a change, so that the next one is made to a VM just seen to be ours.
@@ -114,6 +159,7 @@ func (p *Provider) refresh(ctx context.Context, v *vm) error {
 	if !ours || fresh.uuid != v.uuid {
 		return errChanged
 	}
+	fresh.resourcePool = v.resourcePool
 	*v = *fresh
 	return nil
 }
@@ -155,6 +201,7 @@ func (p *Provider) locate(ctx context.Context, ref cluster.Ref) (*vm, error) {
 	case !ours:
 		return nil, hint.With(fmt.Errorf("VM %d on %s was left alone: %w", v.id, v.host, provider.ErrNotOwned), "if that is a mistake, put back the tags that its notes list")
 	}
+	v.resourcePool = string(guest.Pool)
 	return v, nil
 }
 

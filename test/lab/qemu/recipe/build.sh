@@ -27,9 +27,9 @@ deb=$dir/debian
 libs=$deb/usr/lib/x86_64-linux-gnu
 
 debian_packages=(busybox-static containernetworking-plugins cryptsetup-bin dmsetup dosfstools e2fsprogs grub-pc-bin grub2-common iptables
-	kmod libseccomp2 mount qemu-system-x86 systemd-boot-efi udev xfsprogs)
+	kmod libseccomp2 mount ovmf qemu-system-x86 systemd-boot-efi udev xfsprogs)
 # Talos's own kernel has these built in, or it needs them before udev runs.
-early_modules=(loop squashfs overlay configfs xfs vfat nls_cp437 nls_ascii nls_utf8 isofs
+early_modules=(loop squashfs overlay configfs efivarfs xfs vfat nls_cp437 nls_ascii nls_utf8 isofs
 	virtio_net virtio_scsi virtio_rng sd_mod sr_mod ahci br_netfilter nf_tables nf_conntrack button evdev dm_crypt xts aesni_intel algif_skcipher)
 
 programs() (
@@ -72,6 +72,8 @@ packages() {
 	depmod -b "$deb" "$kernel"
 	cp "$deb/boot/vmlinuz-$kernel" "$dir/vmlinuz"
 	cp "$deb/usr/lib/systemd/boot/efi/linuxx64.efi.stub" "$dir/uki.stub"
+	cp "$deb/usr/lib/systemd/boot/efi/systemd-bootx64.efi" "$dir/systemd-boot.efi"
+	cat "$deb"/usr/share/OVMF/OVMF_{VARS,CODE}_4M.fd >"$dir/uefi.fd"
 	rm -rf "$dir/conda"
 	local create=("$conda" create --quiet --yes --no-deps --override-channels --channel conda-forge)
 	"${create[@]}" --prefix "$dir/conda/runc" "runc=$runc"

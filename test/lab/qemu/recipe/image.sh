@@ -3,7 +3,7 @@
 #
 #   image.sh KIND FILE PLATFORM SCHEMATIC EXTENSIONS KERNEL_ARGS
 #
-# KIND is initramfs, installer (the top layer of that image) or disk (with Talos installed, and no config).
+# KIND is initramfs, installer (the top layer of that image), or disk or uefi-disk (with Talos installed, and no config).
 # An extension has its name and nothing in it.
 set -euo pipefail
 kit=$(cd "$(dirname "$0")" && pwd)
@@ -38,8 +38,11 @@ uki() {
 	printf %s "$args${extra_args:+ $extra_args}" >"$work/cmdline"
 	initramfs "$work/initrd"
 	mkdir -p "$1/usr/install/amd64"
+	printf 'ID=talos\nVERSION_ID=%s\nPRETTY_NAME="Talos (%s)"\n' "$talos" "$talos" >"$work/osrel"
+	cp "$kit/systemd-boot.efi" "$1/usr/install/amd64"
 	base=0x$(objdump -p "$kit/uki.stub" | awk '$1 == "ImageBase" { print $2 }')
-	objcopy --add-section .cmdline="$work/cmdline" --change-section-vma .cmdline=$((base + 0x100000)) \
+	objcopy --add-section .osrel="$work/osrel" --change-section-vma .osrel=$((base + 0x80000)) \
+		--add-section .cmdline="$work/cmdline" --change-section-vma .cmdline=$((base + 0x100000)) \
 		--add-section .linux="$kit/vmlinuz" --change-section-vma .linux=$((base + 0x200000)) \
 		--add-section .initrd="$work/initrd" --change-section-vma .initrd=$((base + 0x2000000)) \
 		"$kit/uki.stub" "$1/usr/install/amd64/vmlinuz.efi"
@@ -50,7 +53,7 @@ installer() {
 	tar -c --owner 0 --group 0 -C "$work/layer" -f "$1" .
 }
 
-# Talos's installer runs in a machine of its own, which has no network.
+# disk FILE [QEMU_ARG...]. Talos's installer runs in a machine of its own, which has no network, and picks the boot loader by its firmware.
 disk() {
 	mkdir "$work/root"
 	tar -x -C "$work/root" -f "$kit/installer.tar"
@@ -58,7 +61,7 @@ disk() {
 	uki "$work/root"
 	archive "$work/root" >"$work/root.cpio"
 	truncate -s 5G "$1"
-	timeout 600 "$kit/qemu" -no-reboot -m 2048 -serial "file:$work/console" \
+	timeout 600 "$kit/qemu" "${@:2}" -no-reboot -m 2048 -serial "file:$work/console" \
 		-kernel "$kit/vmlinuz" -initrd "$work/root.cpio" -append "platform=$platform talos.platform=$platform console=ttyS0 panic=-1 quiet mitigations=off" \
 		-drive "if=none,id=disk,file=${1//,/,,},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap" -device virtio-scsi-pci -device scsi-hd,drive=disk
 	grep -aq "installation of $talos complete" "$work/console" || { tail -n 20 "$work/console" >&2 && exit 1; }
@@ -66,6 +69,10 @@ disk() {
 
 case $kind in
 initramfs | installer | disk) "$kind" "$work/result" ;;
-*) echo "error: $kind is not initramfs, installer or disk" >&2 && exit 1 ;;
+uefi-disk)
+	cp "$kit/uefi.fd" "$work"
+	disk "$work/result" -drive "if=pflash,format=raw,file=${work//,/,,}/uefi.fd"
+	;;
+*) echo "error: $kind is not initramfs, installer, disk or uefi-disk" >&2 && exit 1 ;;
 esac
 mv "$work/result" "$file"

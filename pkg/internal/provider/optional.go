@@ -1,0 +1,46 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+)
+
+// A Locator is a Provider that has to ask a guest for its address, which is too slow to do for all in Observe.
+type Locator interface {
+	// Locate returns the address of a running machine, or none if the guest does not tell.
+	Locate(ctx context.Context, m cluster.Machine) netip.Addr
+}
+
+// A Queue is a Provider that makes only a few machines at a time.
+type Queue interface {
+	// AwaitTurn returns once Ensure, given the returned context, can begin to make the machine. Call leave after it.
+	AwaitTurn(ctx context.Context, m cluster.Resolved) (turn context.Context, leave func(), err error)
+}
+
+// as returns the provider of one kind of machine, if it is a T.
+func as[T any](p Provider, listed bool) (T, bool) {
+	if mixed, is := p.(Mixed); is {
+		p = mixed.of(listed)
+	}
+	t, is := p.(T)
+	return t, is
+}
+
+// Locate is Locator.Locate for any provider. If it learns nothing, it returns the address that the machine has.
+func Locate(ctx context.Context, p Provider, m cluster.Machine) netip.Addr {
+	if l, is := as[Locator](p, m.IsListed()); is && m.Power == cluster.Running {
+		return cmp.Or(l.Locate(ctx, m), m.Address)
+	}
+	return m.Address
+}
+
+// AwaitTurn is Queue.AwaitTurn for any provider and any machine.
+func AwaitTurn(ctx context.Context, p Provider, m cluster.Resolved) (context.Context, func(), error) {
+	if q, is := as[Queue](p, m.Listed != nil); is && m.Existing == nil {
+		return q.AwaitTurn(ctx, m)
+	}
+	return ctx, func() {}, nil
+}
