@@ -8,7 +8,7 @@ type AWS struct {
 	// An entry of the shared config and credentials files.
 	// Default: from `AWS_PROFILE`.
 	Profile string `json:"profile,omitempty"`
-	// The id of an image of your own.
+	// The id of an image of your own. All instance types must then have its architecture.
 	// Default: the official Talos image.
 	AMI string `json:"ami,omitempty"`
 }

@@ -9,7 +9,7 @@ type Volume struct {
 	// 1,000. Not with `gp2`.
 	// Required with `io1` and `io2`.
 	IOPS int `json:"iops,omitempty"`
-	// AWS: the id, alias or ARN of a KMS key in `aws.region` that encrypts it.
+	// AWS: the id, alias or ARN of a KMS key in `aws.region` that encrypts it, and `etcd_volume` and `data_disks` too.
 	KMSKey string `json:"kms_key,omitempty"`
 }
 
@@ -18,7 +18,7 @@ type EtcdVolume struct {
 	// At least 1 GiB.
 	// Required.
 	Size GiB `json:"size"`
-	// Its storage on Proxmox, or volume type on OpenStack.
+	// Its storage on Proxmox, or volume type on OpenStack. On AWS, `gp3` or `gp2`.
 	Type string `json:"type,omitempty"`
 }
 
@@ -30,7 +30,7 @@ type DataDisk struct {
 	// At least 1 GiB.
 	// Required.
 	Size GiB `json:"size"`
-	// Its storage on Proxmox, or volume type on OpenStack.
+	// Its storage on Proxmox, or volume type on OpenStack. On AWS, `gp3`, `gp2`, `st1` or `sc1`.
 	Type string `json:"type,omitempty"`
 }
 

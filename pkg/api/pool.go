@@ -103,8 +103,12 @@ type Pool struct {
 	// Required on AWS.
 	InstanceType string `json:"instance_type,omitempty"`
 	// AWS: a subnet in `aws.region` and inside `network.cidr`.
-	// Required on AWS.
+	// Required on AWS, or `subnet_ids`.
 	SubnetID string `json:"subnet_id,omitempty"`
+	// AWS: in place of `subnet_id`, one subnet in each zone that the pool is [spread over](aws.md#zones).
+	SubnetIDs []string `json:"subnet_ids,omitempty"`
+	// AWS: a [target group](aws.md#load-balancers) in which the pool's instances are registered while they are in service.
+	TargetGroupARN string `json:"target_group_arn,omitempty"`
 	// AWS: further security groups.
 	SecurityGroupIDs []string `json:"security_group_ids,omitempty"`
 	// AWS: the name of a key pair. Talos has no SSH, but a policy may ask for one.
@@ -127,9 +131,9 @@ type Pool struct {
 
 	// What the boot disk is made of.
 	Volume Volume `json:"volume,omitzero"`
-	// Control plane only: a [disk for etcd](configuration.md#a-disk-for-etcd). Not on AWS.
+	// Control plane only: a [disk for etcd](configuration.md#a-disk-for-etcd).
 	EtcdVolume *EtcdVolume `json:"etcd_volume,omitempty"`
-	// Up to 20 raw disks, as for Ceph. Not on AWS.
+	// Up to 20 raw disks, as for Ceph.
 	DataDisks []DataDisk `json:"data_disks,omitempty"`
 	// The room for images, logs and pods' files (Talos's EPHEMERAL volume); at least 2 GiB.
 	// Default: all of `disk`.
@@ -143,6 +147,9 @@ func (p *Pool) IsControlPlane() bool { return p.Name == ControlPlanePool }
 
 // IsListed reports whether the pool's machines exist already, and are listed in place of a count.
 func (p *Pool) IsListed() bool { return p.Machines != nil }
+
+// SpansZones reports whether the pool names several zones, which are to stay even as it shrinks.
+func (p *Pool) SpansZones() bool { return len(p.SubnetIDs) > 1 }
 
 // Drain says how a node is emptied before it is taken out of service.
 type Drain struct {

@@ -48,6 +48,7 @@ func startAWS(ctx context.Context, l *lab, about *description) (hypervisor, erro
 		"AWS_CONFIG_FILE": empty, "AWS_SHARED_CREDENTIALS_FILE": empty,
 		// The user's own values of these would lead out of the lab.
 		"AWS_ENDPOINT_URL_EC2": about.AWS.URL, "AWS_ENDPOINT_URL_S3": about.AWS.URL, "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS": "false", "AWS_SESSION_TOKEN": "",
+		"AWS_ENDPOINT_URL_ELASTIC_LOAD_BALANCING_V2": about.AWS.URL,
 	})
 	return amazon{cloud}, os.WriteFile(empty, nil, 0o600)
 }

@@ -28,7 +28,7 @@ const (
 func templateNode(g plan.Group) *corev1.Node {
 	name := g.Cluster.Name + "-" + g.Pool.Name + "-template"
 	wanted := cluster.WantedMetadata(g.Cluster, g.Pool, g.Zone)
-	labels := map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
+	labels := map[string]string{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: cmp.Or(g.Size.Arch, "amd64")}
 	disk := int64(cmp.Or(g.Pool.SystemDiskSize, g.Size.Disk)) << 30
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU:              *resource.NewQuantity(int64(g.Size.Cores), resource.DecimalSI),

@@ -66,8 +66,9 @@ type Size struct {
 	Cores  int
 	Memory api.GiB
 	Disk   api.GiB
-	// GPUs is known only of the inventory's Flavors.
+	// GPUs and Arch are known only of the inventory's Flavors. Arch is spelt as in Kubernetes, and empty stands for amd64.
 	GPUs int
+	Arch string
 }
 
 // SizeOf returns the size that a pool states.
@@ -95,6 +96,10 @@ type Machine struct {
 	// DataDisks names the disks that the provider's Delete would destroy, such as "osd0 (50 GiB)". The boot disk
 	// and etcd's are not among them. While Power is unknown, a name may lack the size.
 	DataDisks []string
+	// EtcdDisk is the device of its etcd_volume, where that differs from one machine to the next.
+	EtcdDisk string
+	// Balanced means that the provider has put it behind a load balancer, or is to once it serves.
+	Balanced bool
 	// Unfinished holds from creation until the provider is told that the node has joined.
 	Unfinished bool
 	// KeysAtProvider means that its user data may hold a config with the cluster's keys.

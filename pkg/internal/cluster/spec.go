@@ -26,6 +26,8 @@ type Spec struct {
 	// Existing is the machine that is to meet the spec, or nil if one must be made. A machine of the
 	// same name that is in the inventory all the same is deleted first.
 	Existing *Machine
+	// Temporary means that it only stands in during a replacement.
+	Temporary bool
 	// Phase is that of the keys in its config.
 	Phase Phase
 }

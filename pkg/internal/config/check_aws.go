@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -18,6 +19,8 @@ const (
 	mostEC2Tags = 36
 	// includedIOPS come with a gp3 volume of any size.
 	includedIOPS = 3000
+	// disksPerEC2Tag is how many of a pool's further disks one tag of an instance can name.
+	disksPerEC2Tag = 11
 )
 
 var (
@@ -27,18 +30,21 @@ var (
 	keyPairName     = lazyRegexp(`^[ -~]{1,255}$`)
 	instanceProfile = lazyRegexp(`^(arn:[a-z-]+:iam::[0-9]{12}:instance-profile/([!-~]+/)?)?[\w+=,.@-]{1,128}$`)
 	kmsKey          = regexp.MustCompile(`^(?:arn:[a-z-]+:kms:([a-z0-9-]+):[0-9]{12}:(?:key|alias)/[\w/-]+|alias/[\w/-]+|[0-9a-f-]{36}|mrk-[0-9a-f]{32})$`)
+	targetGroupARN  = lazyRegexp(`^arn:[a-z-]+:elasticloadbalancing:([a-z0-9-]+):[0-9]{12}:targetgroup/[A-Za-z0-9-]{1,32}/[0-9a-f]+$`)
 	ec2ID           = regexp.MustCompile(`^([a-z]+)-([0-9a-f]{8}|[0-9a-f]{17})$`)
 )
 
 // ebsLimits are EC2's, by volume type.
 var ebsLimits = map[string]struct {
-	largest                         api.GiB
+	smallest, largest               api.GiB
 	leastIOPS, mostIOPS, iopsPerGiB int
 }{
-	"gp3": {64 << 10, includedIOPS, 80_000, 500},
-	"gp2": {largest: 16 << 10},
-	"io1": {16 << 10, 100, 64_000, 50},
-	"io2": {64 << 10, 100, 256_000, 1000},
+	"gp3": {1, 64 << 10, includedIOPS, 80_000, 500},
+	"gp2": {smallest: 1, largest: 16 << 10},
+	"io1": {4, 16 << 10, 100, 64_000, 50},
+	"io2": {4, 64 << 10, 100, 256_000, 1000},
+	"st1": {smallest: 125, largest: 16 << 10},
+	"sc1": {smallest: 125, largest: 16 << 10},
 }
 
 var awsRules = Provider{
@@ -47,7 +53,7 @@ var awsRules = Provider{
 	SectionNeeds: []Need{{Key: "region", What: "such as eu-west-1"}},
 	PoolNeeds: []Need{
 		{Key: "instance_type", What: "such as m6i.large"},
-		{Key: "subnet_id", What: "such as subnet-0123456789abcdef0"},
+		{Key: "subnet_id", What: "such as subnet-0123456789abcdef0", Unless: "subnet_ids"},
 		{Key: "disk", What: "GiB, such as 40"},
 	},
 	NeedsBalancer: true,
@@ -55,7 +61,7 @@ var awsRules = Provider{
 	title:       "AWS",
 	example:     "{region: eu-west-1}",
 	examplePool: "{count: 1, instance_type: m6i.large, subnet_id: subnet-0123456789abcdef0, disk: 40}",
-	poolKeys:    []string{"instance_type", "subnet_id", "security_group_ids", "key_name", "iam_instance_profile"},
+	poolKeys:    []string{"instance_type", "subnet_id", "subnet_ids", "target_group_arn", "security_group_ids", "key_name", "iam_instance_profile"},
 	volumeKeys:  []string{"iops", "kms_key"},
 	switches:    []reflect.Type{reflect.TypeFor[*api.AWS]()},
 	checkTag:    checkEC2Tag,
@@ -72,8 +78,8 @@ func checkOnAWS(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	for _, pool := range pools {
 		r.require(pool.at("instance_type"), "m6i.large")
 		checkSpelling(r, pool.InstanceType, pool.at("instance_type"), instanceType, "an instance type", "m6i.large")
-		r.require(pool.at("subnet_id"), "subnet-0123456789abcdef0")
-		checkEC2ID(r, pool.SubnetID, pool.at("subnet_id"), "subnet", "a subnet")
+		checkSubnetIDs(r, pool)
+		checkTargetGroup(r, pool, c.AWS.Region, section.at("region"))
 		for i, id := range pool.SecurityGroupIDs {
 			checkEC2ID(r, id, pool.at("security_group_ids").item(i), "sg", "a security group")
 		}
@@ -83,8 +89,11 @@ func checkOnAWS(r *report, c *api.Cluster, pools []placedPool, top *place) {
 		checkRootVolume(r, pool)
 		checkKMSKey(r, pool.Volume.KMSKey, pool.at("volume", "kms_key"), c.AWS.Region, section.at("region"))
 		r.forbid(pool.at("networks"), "an instance has one NIC, in subnet_id; remove the key")
-		for _, key := range []string{"etcd_volume", "data_disks"} {
-			r.forbid(pool.at(key), "EC2 gives further volumes no name that is known beforehand, and their order may change; remove the key, and raise disk")
+		if v := pool.EtcdVolume; v != nil {
+			v.Type = checkFurtherVolume(r, v.Type, v.Size, pool.at("etcd_volume"), "gp3", "gp2")
+		}
+		for i, disk := range pool.DataDisks {
+			pool.DataDisks[i].Type = checkFurtherVolume(r, disk.Type, disk.Size, pool.at("data_disks").item(i), "gp3", "gp2", "st1", "sc1")
 		}
 		checkTagCount(r, c.CloudTags, pool, top)
 	}
@@ -100,6 +109,42 @@ func checkEC2ID(r *report, id string, at *place, prefix, what string) {
 	if parts := ec2ID.FindStringSubmatch(id); at.usable() && (parts == nil || parts[1] != prefix) {
 		r.fail(at, "%s is not the id of %s; write it as in %s-0123456789abcdef0", quote(id), what, prefix)
 	}
+}
+
+func checkSubnetIDs(r *report, pool placedPool) {
+	one, list := pool.at("subnet_id"), pool.at("subnet_ids")
+	checkEC2ID(r, pool.SubnetID, one, "subnet", "a subnet")
+	switch {
+	case !list.attempted():
+		r.require(one, "subnet-0123456789abcdef0")
+	case one.present:
+		r.fail(list, "subnet_id is set too; keep one of the two")
+	case list.usable() && len(pool.SubnetIDs) == 0:
+		r.fail(list, "the pool needs a subnet; list one for each zone")
+	}
+	for i, id := range pool.SubnetIDs {
+		checkEC2ID(r, id, list.item(i), "subnet", "a subnet")
+		if list.item(i).usable() && slices.Index(pool.SubnetIDs, id) < i {
+			r.fail(list.item(i), "%s is listed twice; list one subnet for each zone", quote(id))
+		}
+	}
+}
+
+func checkTargetGroup(r *report, pool placedPool, region string, regionAt *place) {
+	at := pool.at("target_group_arn")
+	checkSpelling(r, pool.TargetGroupARN, at, targetGroupARN(), "the ARN of a target group", "arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/api/0123456789abcdef")
+	if parts := targetGroupARN().FindStringSubmatch(pool.TargetGroupARN); parts != nil && regionAt.usable() && parts[1] != region {
+		r.fail(at, "the target group is in %s, and the instances are in %s; use one of their region", parts[1], region)
+	}
+}
+
+// checkFurtherVolume returns its type. Those that need IOPS are not among the choices, since only the root volume has that key.
+func checkFurtherVolume(r *report, kind string, size api.GiB, at *place, choices ...string) string {
+	kind = choice(r, at.at("type"), kind, choices...)
+	if limits := ebsLimits[kind]; slices.Contains(choices, kind) && at.at("size").usable() && size > 0 && (size < limits.smallest || size > limits.largest) {
+		r.fail(at.at("size"), "a %s volume cannot have %d GiB; use %d to %d", kind, size, limits.smallest, limits.largest)
+	}
+	return kind
 }
 
 func checkRootVolume(r *report, pool placedPool) {
@@ -132,15 +177,24 @@ func checkKMSKey(r *report, key string, at *place, region string, regionAt *plac
 }
 
 func checkTagCount(r *report, clusterTags map[string]string, pool placedPool, top *place) {
+	// An instance notes its further disks and its target group in tags.
+	disks := len(pool.DataDisks)
+	if pool.EtcdVolume != nil {
+		disks++
+	}
+	most := mostEC2Tags - (disks+disksPerEC2Tag-1)/disksPerEC2Tag
+	if pool.TargetGroupARN != "" {
+		most--
+	}
 	tags, at := map[string]string{}, pool.at("cloud_tags")
 	maps.Copy(tags, clusterTags)
-	if len(tags) > mostEC2Tags {
+	if len(tags) > most {
 		at = top.at("cloud_tags")
 	} else {
 		maps.Copy(tags, pool.CloudTags)
 	}
-	if len(tags) > mostEC2Tags {
-		r.fail(at, "an instance would have %d tags beside the plugin's own; keep at most %d", len(tags), mostEC2Tags)
+	if len(tags) > most {
+		r.fail(at, "an instance would have %d tags beside the plugin's own; keep at most %d", len(tags), most)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
 // shortestStartup leaves a provider the time to make a machine.
@@ -324,8 +325,14 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 	return l.open(ctx, client, step, m)
 }
 
-// open gives a Node its labels and taints before it lifts our cordon.
+// open gives a Node its traffic, labels and taints before it lifts our cordon.
 func (l *Lifecycle) open(ctx context.Context, client ports.Kubernetes, step plan.Step, m cluster.Machine) error {
+	// A node with the startup taint is about to reboot.
+	if !step.StartupTaint {
+		if err := provider.Register(ctx, l.Provider, m); err != nil {
+			return err
+		}
+	}
 	if step.Phase != cluster.NotRotating {
 		return client.Uncordon(ctx, m.Ref)
 	}

@@ -83,6 +83,11 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 		if err != nil {
 			return err
 		}
+		if m, exists := l.Fleet.get(step.Node); exists {
+			if err := provider.Register(ctx, l.Provider, m); err != nil {
+				return err
+			}
+		}
 		return client.Uncordon(ctx, cluster.Ref{Name: step.Node, UUID: step.UUID})
 	case plan.Restart:
 		return l.restart(ctx, step)
@@ -121,6 +126,10 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 func (l *Lifecycle) render(step plan.Step) ([]byte, error) {
 	if step.Phase != cluster.NotRotating {
 		return l.Renderer.WithKeys(l.Observed.Talos[step.Node].Config, step.Phase)
+	}
+	// The plan could not name the devices of a machine that was yet to be made.
+	if m, exists := l.Fleet.get(step.Node); exists {
+		step.Want.Existing = &m
 	}
 	if step.StartupTaint {
 		return l.Renderer.RenderWithStartupTaint(step.Want, step.Kubernetes, l.Fleet.Endpoint(l.Cluster))

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 )
 
 // takeOutOfService empties a running node. If that fails, the node is back in service.
@@ -42,6 +43,10 @@ func (l *Lifecycle) takeOutOfService(ctx context.Context, client ports.Kubernete
 	if err := client.Cordon(ctx, m.Ref); err != nil {
 		return l.putBack(ctx, client, m, fmt.Errorf("cordon: %w", err))
 	}
+	// The cordon comes first, since it tells the next run that this one has begun.
+	if err := provider.Deregister(ctx, l.Provider, m, func(text string) { l.Progress(m.Name, text) }); err != nil {
+		return l.putBack(ctx, client, m, err)
+	}
 	settings := step.Settings.Drain
 	if !settings.Enabled {
 		return nil
@@ -69,7 +74,11 @@ func (l *Lifecycle) putBack(ctx context.Context, client ports.Kubernetes, m clus
 	lifting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(1500*time.Millisecond, cancel) })()
-	if err := client.Uncordon(lifting, m.Ref); err != nil {
+	err := client.Uncordon(lifting, m.Ref)
+	if err := provider.Register(lifting, l.Provider, m); err != nil {
+		l.Warn(fmt.Sprintf("%s may be left out of its load balancer (%v); the next apply sees to that", m.Name, err))
+	}
+	if err != nil {
 		return fmt.Errorf("%w\n%s was not deleted, but may still be cordoned (%v); the next apply sees to that", cause, m.Name, err) //nolint:errorlint // the cause is what callers test for
 	}
 	return fmt.Errorf("%w\n%s was not deleted, and our cordon is lifted", cause, m.Name)

@@ -23,7 +23,7 @@ func (d Directory) Image(pool *api.Pool) cluster.Image {
 // Spec returns the machine that a node should have.
 func (d Directory) Spec(node plan.DesiredNode, image cluster.Image, contract string) cluster.Spec {
 	spec := cluster.Spec{
-		Name: node.Name, Pool: node.Pool, Image: image, Listed: node.Listed, Existing: node.Kept(),
+		Name: node.Name, Pool: node.Pool, Image: image, Listed: node.Listed, Existing: node.Kept(), Temporary: node.Surge,
 		Mark: cluster.Mark{Owner: d.Owner(), Pool: node.Pool.Name, Number: node.Number, Contract: talos.Contract(contract, image.Version)},
 	}
 	spec.Mark.Address = node.Address

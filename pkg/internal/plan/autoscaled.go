@@ -89,6 +89,7 @@ func (p *Plan) sizeOf(r PoolMembership) cluster.Size {
 	size := cluster.SizeOf(r.Pool)
 	if named, known := p.Input.Observed.Flavors[size.Flavor]; known {
 		size.Cores, size.Memory, size.Disk, size.GPUs = named.Cores, named.Memory, cmp.Or(size.Disk, named.Disk), named.GPUs
+		size.Arch = named.Arch
 	}
 	size.GPUs += len(r.Pool.PCIDevices)
 	return size

@@ -75,6 +75,7 @@ func (r Membership) Members() []DesiredNode {
 
 // NewMembership returns the membership. Growing takes the lowest free numbers. Shrinking takes nodes already chosen,
 // then those whose machine is gone, then one that a killed run was draining, then the highest numbers.
+// In a pool that spans zones, those are the highest of the fullest zone.
 func NewMembership(in *Input) Membership {
 	named := namedNodes(in)
 	nodes := occupiedNodes(in, named)
@@ -200,7 +201,10 @@ func poolMembership(in *Input, pool *api.Pool, occupied map[int]DesiredNode, nam
 	from := countMachines(r.Members) + countMachines(r.Leaving) + countMachines(slices.Collect(maps.Values(named)))
 
 	if surplus := len(r.Members) - count; surplus > 0 {
-		slices.SortFunc(r.Members, func(a, b DesiredNode) int { return removalOrder(in, a, b) })
+		crowd := crowding(in, pool, r.Members)
+		slices.SortFunc(r.Members, func(a, b DesiredNode) int {
+			return cmp.Or(cmp.Compare(removalRank(in, a), removalRank(in, b)), cmp.Compare(crowd[b.Number], crowd[a.Number]), cmp.Compare(b.Number, a.Number))
+		})
 		r.Leaving = append(r.Leaving, r.Members[:surplus]...)
 		r.Members = r.Members[surplus:]
 	}
@@ -258,18 +262,37 @@ func (r *PoolMembership) keepForQuorum() {
 	r.Leaving = slices.DeleteFunc(r.Leaving, isOff)
 }
 
-// removalOrder puts mere traces first, so that a stale snapshot costs no machine.
-func removalOrder(in *Input, a, b DesiredNode) int {
-	rank := func(s DesiredNode) int {
-		switch {
-		case s.Machine == nil:
-			return 0
-		case in.Observed.Kubernetes.Nodes[s.Name].OurCordon:
-			return 1
-		}
-		return 2
+// The ranks of nodes when a pool shrinks. Mere traces go first, so that a stale snapshot costs no machine.
+const (
+	rankTrace = iota
+	rankDraining
+	rankOther
+)
+
+func removalRank(in *Input, node DesiredNode) int {
+	switch {
+	case node.Machine == nil:
+		return rankTrace
+	case in.Observed.Kubernetes.Nodes[node.Name].OurCordon:
+		return rankDraining
 	}
-	return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.Number, a.Number))
+	return rankOther
+}
+
+// crowding returns, by number, how many nodes a member's zone has left when its turn comes. Members are in the order of
+// their numbers. It goes by Host, since a snapshot records no other place.
+func crowding(in *Input, pool *api.Pool, members []DesiredNode) map[int]int {
+	if !pool.SpansZones() {
+		return nil
+	}
+	crowd, inZone := map[int]int{}, map[string]int{}
+	for _, node := range members {
+		if removalRank(in, node) == rankOther {
+			inZone[node.Machine.Host]++
+			crowd[node.Number] = inZone[node.Machine.Host]
+		}
+	}
+	return crowd
 }
 
 // surgeNeeded counts only nodes that serve: replacing the others takes no capacity away.

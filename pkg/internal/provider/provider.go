@@ -62,6 +62,17 @@ type Adopter interface {
 	Adopt(ctx context.Context, m cluster.Machine) error
 }
 
+// A Balancer is a Provider that keeps machines behind load balancers. Its Ensure registers a control plane at once, since
+// the API may be reached no other way, and its Resolve reports a machine that is not registered as a change.
+type Balancer interface {
+	// Register lets traffic come to a machine. It does nothing for one that is off or has no load balancer.
+	Register(ctx context.Context, m cluster.Machine) error
+
+	// Deregister returns once no traffic comes to a machine and its connections have had their time, and tells progress
+	// what it waits for. The last control plane that serves stays, since its drain needs the API.
+	Deregister(ctx context.Context, m cluster.Machine, progress func(string)) error
+}
+
 // A Platform is what a machine config needs to know of a provider's machines.
 type Platform struct {
 	// Name is Talos's name for it, such as "nocloud".
@@ -71,7 +82,7 @@ type Platform struct {
 	InstallDisk string
 	// Link is the name of the NIC on the cluster's network.
 	Link string
-	// EtcdDisk is the device of a pool's etcd_volume.
+	// EtcdDisk is the device of a pool's etcd_volume. A machine's own takes its place.
 	EtcdDisk string
 	// BucketRegion is where a bucket for backups is taken to be, or empty if the provider has no say in that.
 	BucketRegion string

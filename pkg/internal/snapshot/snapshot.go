@@ -98,6 +98,8 @@ func ConfigHash(d load.Directory, in *plan.Input, findings plan.Findings, name s
 	if _, differs := findings.Configs[name]; !member || differs || want.Existing == nil || versions.Kubelet == "" {
 		return ""
 	}
+	// A plan from the snapshot does not know the machine's devices, and must come to the same hash.
+	want.Existing = nil
 	text, err := d.Redacted.Render(want, versions, in.Endpoint())
 	if err != nil {
 		return ""

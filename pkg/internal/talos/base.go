@@ -1,6 +1,7 @@
 package talos
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -64,7 +65,7 @@ func (r *Renderer) base(t template) (config.Provider, error) {
 		r.setControlPlane(cfg.ClusterConfig, t)
 	}
 	if t.pool.EtcdVolume != nil {
-		if err := r.mountEtcdDisk(cfg.MachineConfig); err != nil {
+		if err := mountEtcdDisk(cfg.MachineConfig, cmp.Or(t.etcdDisk, platform.EtcdDisk)); err != nil {
 			return nil, err
 		}
 	}

@@ -64,6 +64,8 @@ type template struct {
 	// listed is set for a machine that its pool lists, whose config holds its mark.
 	listed *api.Machine
 	mark   cluster.Mark
+	// etcdDisk is set if the machine has another than its platform's.
+	etcdDisk string
 	// startupTaint is set for a node that is upgraded as it joins.
 	startupTaint bool
 }
@@ -106,6 +108,9 @@ func (r *Renderer) templateOf(node cluster.Resolved, kubernetes cluster.Componen
 	}
 	if node.Listed != nil {
 		t.listed, t.mark = node.Listed, node.Mark
+	}
+	if node.Existing != nil {
+		t.etcdDisk = node.Existing.EtcdDisk
 	}
 	if hasStaticNIC(node.Pool) {
 		t.number = node.Mark.Number

@@ -66,12 +66,12 @@ func (r *Renderer) encryption() block.EncryptionSpec {
 
 // mountEtcdDisk uses machine.disks, which Talos mounts before it starts any service. Up to 1.13, no volume
 // document can be mounted outside /var/mnt.
-func (r *Renderer) mountEtcdDisk(m *v1alpha1.MachineConfig) error {
-	if r.Platform.EtcdDisk == "" {
+func mountEtcdDisk(m *v1alpha1.MachineConfig, device string) error {
+	if device == "" {
 		return errors.New("this provider has no etcd_volume")
 	}
 	m.MachineDisks = []*v1alpha1.MachineDisk{{ //nolint:staticcheck // see above
-		DeviceName:     r.Platform.EtcdDisk,
+		DeviceName:     device,
 		DiskPartitions: []*v1alpha1.DiskPartition{{DiskMountPoint: constants.EtcdDataPath}},
 	}}
 	return nil

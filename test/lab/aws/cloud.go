@@ -58,6 +58,10 @@ type Cloud struct {
 	images    map[string]guest.Image
 	instances map[string]*instance
 	launches  map[launchKey]launch
+	// draining says until when a deregistered target is still listed.
+	draining map[target]time.Time
+	// architectures are those of the images, by id.
+	architectures map[string]string
 	// foreign describes by id what no client may change.
 	foreign    map[string]string
 	neverBoot  map[string]bool
@@ -70,6 +74,7 @@ func Start(ctx context.Context, opts Options) (*Cloud, error) {
 	c := &Cloud{
 		opts: opts, transport: &http.Transport{DisableCompression: true}, images: map[string]guest.Image{}, instances: map[string]*instance{},
 		launches: map[launchKey]launch{}, foreign: map[string]string{}, neverBoot: map[string]bool{},
+		draining: map[target]time.Time{}, architectures: map[string]string{},
 	}
 	c.ctx, c.end = context.WithCancelCause(ctx)
 	for _, step := range []func() error{c.startMoto, c.seed} {

@@ -74,7 +74,7 @@ func (c *Cloud) newInstance(about record, subnet netip.Prefix, diskGiB int) *ins
 	if image, ok := c.images[about.Image]; ok {
 		i.machine = c.opts.World.NewMachine(about.name(), image)
 	} else {
-		log.Printf("aws: %s does not boot: the image %s holds no Talos for amd64", about.name(), about.Image)
+		log.Printf("aws: %s does not boot: the image %s holds no Talos", about.name(), about.Image)
 	}
 	c.instances[about.ID] = i
 	return i

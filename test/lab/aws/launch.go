@@ -79,6 +79,15 @@ func (c *Cloud) admit(r call) (in subnet, verdict answer) {
 	if len(r.params.Get("ClientToken")) > clientTokenLimit {
 		return refuse("InvalidParameterValue", "Value for parameter clientToken is invalid. Length exceeds maximum of %d.", clientTokenLimit)
 	}
+	var kind struct {
+		Architectures []string `xml:"instanceTypeSet>item>processorInfo>supportedArchitectures>item"`
+	}
+	// Moto refuses a type or an image that does not exist.
+	arch, known := c.architectures[r.params.Get("ImageId")]
+	if known && c.ec2(&kind, "DescribeInstanceTypes", "InstanceType.1", r.params.Get("InstanceType")) == nil && !slices.Contains(kind.Architectures, arch) {
+		return refuse("InvalidParameterValue", "The architecture '%s' of the specified instance type does not match the architecture '%s' of the specified AMI.",
+			strings.Join(kind.Architectures, ","), arch)
+	}
 	id := cmp.Or(r.params.Get("SubnetId"), r.params.Get("NetworkInterface.1.SubnetId"))
 	if id == "" {
 		return refuse("VPCIdNotSpecified", "No default VPC for this user")

@@ -64,7 +64,7 @@ func (c *Cloud) startMoto() error {
 	return context.Cause(c.ctx)
 }
 
-// A call is a request in the query protocol of EC2, IAM and STS.
+// A call is a request in the query protocol of EC2, Elastic Load Balancing, IAM and STS.
 type call struct {
 	service, region string
 	params          url.Values
@@ -82,7 +82,7 @@ func (r call) list(name string) []string {
 }
 
 func newCall(service, action string, pairs ...string) call {
-	params := url.Values{"Action": {action}, "Version": {map[string]string{"ec2": "2016-11-15", "iam": "2010-05-08"}[service]}}
+	params := url.Values{"Action": {action}, "Version": {map[string]string{"ec2": "2016-11-15", "iam": "2010-05-08", balancing: "2015-12-01"}[service]}}
 	for i := 0; i < len(pairs); i += 2 {
 		params.Set(pairs[i], pairs[i+1])
 	}

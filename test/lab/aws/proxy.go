@@ -24,7 +24,7 @@ var (
 
 func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 	scope := credentialScope.FindStringSubmatch(r.Header.Get("Authorization"))
-	if scope == nil || !slices.Contains([]string{"ec2", "iam", "sts"}, scope[2]) {
+	if scope == nil || !slices.Contains([]string{"ec2", balancing, "iam", "sts"}, scope[2]) {
 		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: c.moto().String()})
 		proxy.Transport = c.transport
 		proxy.ServeHTTP(w, r)
@@ -72,6 +72,8 @@ func (c *Cloud) perform(r call) answer {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch action := r.action(); {
+	case r.service == balancing:
+		return c.balance(r)
 	case action == "RunInstances":
 		return c.runInstances(r)
 	case action == "DescribeInstances":

@@ -53,9 +53,11 @@ func (c *Cloud) publishImages() []map[string]any {
 				"owner_id": image.owner, "public": true, "architecture": image.ec2Arch, "creation_date": image.date + "T00:00:00.000Z",
 				"virtualization_type": "hvm", "hypervisor": "xen", "root_device_type": "ebs", "root_device_name": rootDevice, "boot_mode": "uefi-preferred",
 			})
-			c.foreign[id] = "image " + name
+			c.foreign[id], c.architectures[id] = "image "+name, image.ec2Arch
 			if image.owner == sideroAccount && image.arch == "amd64" {
 				c.Account.AMIs[version] = id
+			}
+			if image.owner == sideroAccount {
 				c.images[id] = guest.Image{Version: version, Platform: "aws", Schematic: schematicID, Extensions: []string{extension}}
 			}
 		}

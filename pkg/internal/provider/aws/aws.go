@@ -20,14 +20,15 @@ type Provider struct {
 	secret   provider.Credentials
 
 	turns wait.Turns
-	// clients are by the name of their credentials, groups holds our group's id by VPC, and sizes are by instance type.
-	clients, groups, sizes sync.Map
-	polls                  singleflight.Group
+	// accounts are by the name of their credentials, groups holds our group's id by VPC, and sizes are by instance type.
+	accounts, groups, sizes sync.Map
+	polls                   singleflight.Group
 }
 
 var (
 	_ provider.Provider = (*Provider)(nil)
 	_ provider.Adopter  = (*Provider)(nil)
+	_ provider.Balancer = (*Provider)(nil)
 )
 
 // New does no I/O, so that Resolve works with no credentials or network.
@@ -43,8 +44,10 @@ func (p *Provider) Platform() provider.Platform {
 		MetadataService: true,
 		KeepsUserData:   true,
 		// A disk image is installed already, and Talos upgrades the disk that it runs from, whatever its name.
-		InstallDisk:  "/dev/xvda",
-		Link:         "eth0",
+		InstallDisk: "/dev/xvda",
+		Link:        "eth0",
+		// No such device exists, so a config that is made before its instance can format nothing.
+		EtcdDisk:     nvmeLink("vol-ID"),
 		BucketRegion: p.settings.Region,
 	}
 }

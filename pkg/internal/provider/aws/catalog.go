@@ -32,6 +32,8 @@ type catalog struct {
 	images  map[string]types.Image
 	// offered holds each type's zones.
 	offered map[string][]string
+	// targetGroups are by ARN.
+	targetGroups map[string]*targetGroup
 }
 
 // named returns the distinct values that the pools give to a key.
@@ -47,8 +49,8 @@ func distinct(values []string) []string {
 }
 
 // imageKey returns what the AMI of a version is looked up by.
-func (p *Provider) imageKey(version api.Version) string {
-	return cmp.Or(p.settings.AMI, fmt.Sprintf("talos-%s-%s-amd64", version, p.settings.Region))
+func (p *Provider) imageKey(version api.Version, arch string) string {
+	return cmp.Or(p.settings.AMI, fmt.Sprintf("talos-%s-%s-%s", version, p.settings.Region, arch))
 }
 
 // readCatalog makes one call for each kind of thing. It leaves the types to the caller, who knows those that run.
@@ -67,7 +69,7 @@ func (p *Provider) readCatalog(ctx context.Context, c *ec2.Client, into *catalog
 		subnets: map[string]types.Subnet{}, keys: map[string]types.KeyPairInfo{}, groups: map[string]types.SecurityGroup{},
 		images: map[string]types.Image{}, offered: map[string][]string{},
 	}
-	read(func(pool *api.Pool) []string { return []string{pool.SubnetID} }, func(ids []string) error {
+	read(subnetsOf, func(ids []string) error {
 		found, err := listSubnets(ctx, c, ids...)
 		maps.Copy(into.subnets, index(found, func(s types.Subnet) *string { return s.SubnetId }))
 		return err
@@ -98,7 +100,9 @@ func (p *Provider) readCatalog(ctx context.Context, c *ec2.Client, into *catalog
 		return err
 	})
 	read(func(pool *api.Pool) []string {
-		return []string{p.imageKey(cmp.Or(pool.TalosVersion, p.cluster.Talos.Version))}
+		// The type's architecture is being read at the same time.
+		version := cmp.Or(pool.TalosVersion, p.cluster.Talos.Version)
+		return []string{p.imageKey(version, amd64), p.imageKey(version, arm64)}
 	}, func(keys []string) error {
 		// Anyone may publish an AMI of any name, so only the owner tells the official one.
 		input := &ec2.DescribeImagesInput{Owners: []string{officialOwner}, Filters: []types.Filter{filter("name", keys...)}}

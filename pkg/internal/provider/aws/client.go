@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/smithy-go"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
@@ -30,15 +31,29 @@ const (
 	filterValues = 200
 )
 
+// An account has the clients of one set of credentials.
+type account struct {
+	ec2 *ec2.Client
+	elb *elb.Client
+}
+
 // client returns the client of a pool's credentials, or for "" the cluster's.
 func (p *Provider) client(ctx context.Context, name string) (*ec2.Client, error) {
+	a, err := p.account(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return a.ec2, nil
+}
+
+func (p *Provider) account(ctx context.Context, name string) (*account, error) {
 	release, err := p.turns.Take(ctx, "credentials "+name)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	if c, made := p.clients.Load(name); made {
-		return c.(*ec2.Client), nil
+	if a, made := p.accounts.Load(name); made {
+		return a.(*account), nil
 	}
 	options := []func(*config.LoadOptions) error{
 		config.WithRegion(p.settings.Region),
@@ -67,9 +82,12 @@ func (p *Provider) client(ctx context.Context, name string) (*ec2.Client, error)
 		return nil, hint.With(fmt.Errorf("find AWS credentials: %w", err), "log in as for the aws command, check aws.profile, "+
 			"or run kubectl pools secrets set for aws.access_key_id and aws.secret_access_key")
 	}
-	c := ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = newRetryer(), 0 })
-	p.clients.Store(name, c)
-	return c, nil
+	a := &account{
+		ec2: ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = newRetryer(), 0 }),
+		elb: elb.NewFromConfig(settings, func(o *elb.Options) { o.Retryer, o.RetryMaxAttempts = newRetryer(), 0 }),
+	}
+	p.accounts.Store(name, a)
+	return a, nil
 }
 
 func newRetryer() aws.Retryer {
@@ -101,14 +119,16 @@ func code(err error) string {
 const (
 	hintLogin = "check the credentials and this computer's clock, and that the account has enabled aws.region"
 	hintQuota = "ask for more in the region's Service Quotas, or make the pool smaller"
+	hintGrant = "grant the permissions that docs/aws.md lists"
 )
 
 var hints = map[string]string{
 	"AuthFailure": hintLogin, "RequestExpired": hintLogin, "InvalidClientTokenId": hintLogin, "SignatureDoesNotMatch": hintLogin,
 	"VcpuLimitExceeded": hintQuota, "InstanceLimitExceeded": hintQuota, "VolumeLimitExceeded": hintQuota,
-	"UnauthorizedOperation":             "grant the permissions that docs/aws.md lists",
-	"InsufficientInstanceCapacity":      "AWS has no capacity for that type in that zone now; run the same command later, or choose another instance_type or subnet_id",
-	"InsufficientFreeAddressesInSubnet": "free some of the subnet's addresses, or choose another subnet_id",
+	"UnauthorizedOperation": hintGrant, "AccessDenied": hintGrant,
+	"VolumeModificationRateExceeded":    "EC2 limits how often a volume is changed; run the same command later",
+	"InsufficientInstanceCapacity":      "AWS has no capacity for that type in that zone now; run the same command later, or choose another instance_type or subnet",
+	"InsufficientFreeAddressesInSubnet": "free some of the subnet's addresses, or choose another subnet",
 	"RequestLimitExceeded":              "EC2 keeps throttling the account; run the same command later",
 	"OperationNotPermitted":             "lift the instance's stop or termination protection, and run the same command",
 	"DependencyViolation":               "take the group off whatever else uses it, and run the same command",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,12 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 	i, err := p.start(ctx, c, id, machineConfig)
 	if err == nil && m.Existing != nil {
 		err = p.update(ctx, c, i, m.Pool)
+	}
+	if err == nil {
+		i, err = p.awaitDisks(ctx, c, i)
+	}
+	if err == nil {
+		err = p.retarget(ctx, i, m.Pool)
 	}
 	if err != nil {
 		return cluster.Machine{}, err
@@ -110,12 +117,19 @@ func (p *Provider) update(ctx context.Context, c *ec2.Client, i *instance, pool 
 	if err := noteGroups(ctx, c, i, strings.Join(distinct(pool.SecurityGroupIDs), ",")); err != nil {
 		return err
 	}
+	further, err := furtherVolumes(ctx, c, i)
+	if err != nil {
+		return err
+	}
+	if err := growDisks(ctx, c, i, further, pool); err != nil {
+		return err
+	}
 	want := p.cloudTags(pool.CloudTags)
 	set, remove := i.tags.Retag(want)
 	if len(set)+len(remove) == 0 {
 		return nil
 	}
-	if err := writeTags(ctx, c, want, remove, i.parts()...); err != nil {
+	if err := writeTags(ctx, c, want, remove, slices.AppendSeq(i.parts(), maps.Keys(further))...); err != nil {
 		return err
 	}
 	return writeTags(ctx, c, set, remove, i.id)
@@ -209,6 +223,9 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 			if err := spareVolumes(ctx, c, i); err != nil {
 				return err
 			}
+			if err := p.leaveTargetGroup(ctx, i, i.tags[keyTargetGroup]); err != nil {
+				return err
+			}
 			if _, err := c.TerminateInstances(ctx, &ec2.TerminateInstancesInput{InstanceIds: []string{i.id}}); err != nil {
 				return explain(err, "terminate instance %s", i.id)
 			}
@@ -216,23 +233,4 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 		_, err := p.await(ctx, c, i.id, "terminate", func(i *instance) bool { return i.state == terminated })
 		return err
 	})
-}
-
-// spareVolumes keeps the volumes that others attached from going with the instance. Only the root volume is ours.
-func spareVolumes(ctx context.Context, c *ec2.Client, i *instance) error {
-	for _, device := range i.BlockDeviceMappings {
-		if device.Ebs == nil || !aws.ToBool(device.Ebs.DeleteOnTermination) || aws.ToString(device.Ebs.VolumeId) == i.rootVolume() {
-			continue
-		}
-		_, err := c.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{
-			InstanceId: &i.id,
-			BlockDeviceMappings: []types.InstanceBlockDeviceMappingSpecification{{
-				DeviceName: device.DeviceName, Ebs: &types.EbsInstanceBlockDeviceSpecification{DeleteOnTermination: aws.Bool(false)},
-			}},
-		})
-		if err != nil {
-			return explain(err, "keep volume %s from being deleted with instance %s", aws.ToString(device.Ebs.VolumeId), i.id)
-		}
-	}
-	return nil
 }

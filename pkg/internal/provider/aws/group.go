@@ -129,7 +129,7 @@ func (p *Provider) Prepare(ctx context.Context, want []cluster.Resolved) error {
 			checked[name] = true
 			own, err := p.client(ctx, name)
 			if err == nil {
-				_, err = listSubnets(ctx, own, m.Pool.SubnetID)
+				_, err = listSubnets(ctx, own, placementOf(m).subnet)
 			}
 			if err != nil {
 				return fmt.Errorf("credentials %s: %w", name, err)
@@ -149,7 +149,7 @@ func (p *Provider) Prepare(ctx context.Context, want []cluster.Resolved) error {
 	return nil
 }
 
-// Prune implements provider.Provider. An instance takes its volume and interface with it, which leaves only groups.
+// Prune implements provider.Provider. An instance takes its volumes and interface with it, which leaves only groups.
 func (p *Provider) Prune(ctx context.Context, keep []cluster.Resolved) error {
 	c, err := p.client(ctx, "")
 	if err != nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
@@ -77,14 +76,21 @@ func idOf(m cluster.Ref) string {
 
 func (i *instance) isEnding() bool { return i.state == shuttingDown || i.state == terminated }
 
-func (i *instance) rootVolume() string {
+func (i *instance) isUnfinished() bool { return i.tags[tagset.Unfinished] != "" }
+
+// attached returns what is at a device, which has no volume id if nothing is.
+func (i *instance) attached(name string) types.EbsInstanceBlockDevice {
 	for _, device := range i.BlockDeviceMappings {
-		if device.Ebs != nil && aws.ToString(device.DeviceName) == aws.ToString(i.RootDeviceName) {
-			return aws.ToString(device.Ebs.VolumeId)
+		if device.Ebs != nil && aws.ToString(device.DeviceName) == name {
+			return *device.Ebs
 		}
 	}
-	return ""
+	return types.EbsInstanceBlockDevice{}
 }
+
+func (i *instance) volumeAt(device string) string { return aws.ToString(i.attached(device).VolumeId) }
+
+func (i *instance) rootVolume() string { return i.volumeAt(aws.ToString(i.RootDeviceName)) }
 
 func (i *instance) primaryInterface() types.InstanceNetworkInterface {
 	for _, nic := range i.NetworkInterfaces {
@@ -103,7 +109,7 @@ func (i *instance) groups() []types.GroupIdentifier {
 	return i.SecurityGroups
 }
 
-// parts returns the ids of what was made with the instance.
+// parts returns the ids of what every instance is made with.
 func (i *instance) parts() []string {
 	return slices.DeleteFunc([]string{i.rootVolume(), aws.ToString(i.primaryInterface().NetworkInterfaceId)}, func(id string) bool { return id == "" })
 }
@@ -116,18 +122,19 @@ func (i *instance) reason() string {
 }
 
 // machine leaves the UUID empty, as EC2 does not tell it.
-func (p *Provider) machine(i *instance, root types.Volume) cluster.Machine {
+func (p *Provider) machine(i *instance, volumes map[string]types.Volume) cluster.Machine {
 	mark, _ := i.tags.Mark()
 	m := cluster.Machine{
 		Ref:  cluster.Ref{Name: mark.Name(), ProviderID: scheme + i.zone + "/" + i.id},
-		Mark: mark, Host: i.zone, Zone: i.zone, Unfinished: i.tags[tagset.Unfinished] != "", KeysAtProvider: !i.hasThrowaway(),
+		Mark: mark, Host: i.zone, Zone: i.zone, Unfinished: i.isUnfinished(), KeysAtProvider: !i.hasThrowaway(),
+		DataDisks: i.dataDisks(volumes), EtcdDisk: i.etcdDisk(), Balanced: i.tags[keyTargetGroup] != "",
 	}
 	m.Address, _ = netip.ParseAddr(aws.ToString(i.PrivateIpAddress))
 	m.Public, _ = netip.ParseAddr(aws.ToString(i.PublicIpAddress))
 	if size, known := p.sizes.Load(string(i.InstanceType)); known {
 		m.Size = size.(cluster.Size)
 	}
-	m.Size.Flavor, m.Size.Disk = string(i.InstanceType), api.GiB(aws.ToInt32(root.Size))
+	m.Size.Flavor, m.Size.Disk = string(i.InstanceType), gibOf(volumes[i.rootVolume()])
 	switch i.state {
 	case stopped:
 		m.Power = cluster.Stopped
@@ -253,6 +260,6 @@ func (p *Provider) describe(ctx context.Context, c *ec2.Client, i *instance) (cl
 			return cluster.Machine{}, err
 		}
 	}
-	volumes, err := listVolumes(ctx, c, filter("attachment.instance-id", i.id))
-	return p.machine(i, volumes[i.rootVolume()]), err
+	volumes, err := volumesOf(ctx, c, i)
+	return p.machine(i, volumes), err
 }

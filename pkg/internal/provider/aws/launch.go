@@ -37,12 +37,16 @@ func clientToken(m cluster.Mark, launch int) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%s/%s/%d/%d", m.Identity, m.Pool, m.Number, launch)))
 }
 
+func (i *instance) launchNumber() int {
+	n, _ := strconv.Atoi(i.tags[keyLaunch])
+	return n
+}
+
 // predecessors returns the live instance with that mark if there is one, and the number of the next launch.
 func (p *Provider) predecessors(ctx context.Context, c *ec2.Client, m cluster.Mark) (live *instance, next int, err error) {
 	all, err := listInstances(ctx, c, p.ours(), filter("tag:"+tagset.Pool, m.Pool), filter("tag:"+tagset.Number, strconv.Itoa(m.Number)))
 	for _, i := range all {
-		launch, _ := strconv.Atoi(i.tags[keyLaunch])
-		next = max(next, launch+1)
+		next = max(next, i.launchNumber()+1)
 		if i.isEnding() || err != nil {
 			continue
 		}
@@ -119,19 +123,20 @@ func (p *Provider) request(m cluster.Resolved, launch int, group, data string) *
 	notes := tags{
 		tagset.Unfinished: throwaway, keyLaunch: strconv.Itoa(launch),
 		keyGroups: strings.Join(distinct(pool.SecurityGroupIDs), ","), keyKMS: pool.Volume.KMSKey, keyIOPS: findings.Number(pool.Volume.IOPS),
+		keyTargetGroup: pool.TargetGroupARN,
 	}
 	maps.DeleteFunc(notes, func(_, value string) bool { return value == "" })
 	input := &ec2.RunInstancesInput{
 		ClientToken: aws.String(clientToken(m.Mark, launch)), MinCount: aws.Int32(1), MaxCount: aws.Int32(1),
 		ImageId: &at.ami, InstanceType: types.InstanceType(pool.InstanceType), KeyName: optional(pool.KeyName), UserData: &data,
-		SubnetId: &pool.SubnetID, SecurityGroupIds: distinct(append([]string{group}, pool.SecurityGroupIDs...)),
-		BlockDeviceMappings: []types.BlockDeviceMapping{{DeviceName: &at.rootDevice, Ebs: root}},
+		SubnetId: &at.subnet, SecurityGroupIds: distinct(append([]string{group}, pool.SecurityGroupIDs...)),
+		BlockDeviceMappings: append([]types.BlockDeviceMapping{{DeviceName: &at.rootDevice, Ebs: root}}, diskMappings(pool)...),
 		// One hop keeps the user data from pods that are not on the host's network.
 		MetadataOptions: &types.InstanceMetadataOptionsRequest{
 			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired, HttpPutResponseHopLimit: aws.Int32(1),
 		},
 		TagSpecifications: []types.TagSpecification{
-			{ResourceType: types.ResourceTypeInstance, Tags: tagList(tagset.Merge(shared, notes))},
+			{ResourceType: types.ResourceTypeInstance, Tags: tagList(tagset.Merge(shared, notes, diskNotes(pool)))},
 			{ResourceType: types.ResourceTypeVolume, Tags: tagList(shared)},
 			{ResourceType: types.ResourceTypeNetworkInterface, Tags: tagList(shared)},
 		},

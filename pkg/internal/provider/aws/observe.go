@@ -26,6 +26,8 @@ type survey struct {
 	instances map[string]*instance
 	volumes   map[string]types.Volume
 	ourGroups map[string]types.SecurityGroup
+	// latest has the last instance of each of the cluster's names, even if it is terminated.
+	latest map[string]*instance
 }
 
 // Observe implements provider.Provider.
@@ -39,11 +41,12 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	if err != nil {
 		return cluster.Inventory{}, err
 	}
-	s := &survey{instances: map[string]*instance{}}
+	s := &survey{instances: map[string]*instance{}, latest: map[string]*instance{}}
 	var all []*instance
 	reads, reading := errgroup.WithContext(ctx)
 	p.readCatalog(reading, c, &s.catalog, reads)
 	reads.Go(func() (err error) { s.volumes, err = listVolumes(reading, c, p.ours()); return err })
+	reads.Go(func() (err error) { s.targetGroups, err = p.readTargetGroups(reading); return err })
 	reads.Go(func() (err error) { s.ourGroups, err = p.listOurGroups(reading, c); return err })
 	reads.Go(func() (err error) {
 		if all, err = listWith(reading, c, known); err != nil {
@@ -64,21 +67,27 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 
 	have := cluster.Inventory{Detail: s, Flavors: map[string]cluster.Size{}, Zones: map[string]string{}}
 	for _, pool := range p.cluster.Pools() {
-		have.Zones[pool.Name] = aws.ToString(s.subnets[pool.SubnetID].AvailabilityZone)
+		if ids := subnetsOf(pool); len(ids) == 1 {
+			have.Zones[pool.Name] = s.zoneOf(ids[0])
+		}
 	}
 	for name, kind := range s.types {
 		have.Flavors[name] = sizeOf(kind)
 	}
 	for _, i := range all {
-		switch mark, marked := i.tags.Mark(); {
+		mark, marked := i.tags.Mark()
+		if last := s.latest[mark.Name()]; i.tags.IsOf(p.owner) && (last == nil || last.launchNumber() < i.launchNumber()) {
+			s.latest[mark.Name()] = i
+		}
+		switch {
 		case i.state == terminated:
 		case i.tags.IsOf(p.owner):
 			s.instances[i.id] = i
-			have.Machines = append(have.Machines, p.machine(i, s.volumes[i.rootVolume()]))
+			have.Machines = append(have.Machines, p.machine(i, s.volumes))
 		default:
 			have.Foreign = append(have.Foreign, cmp.Or(i.tags[keyName], i.id))
 			if marked && mark.Cluster == p.owner.Cluster {
-				have.NameConflicts = append(have.NameConflicts, p.machine(i, types.Volume{}))
+				have.NameConflicts = append(have.NameConflicts, p.machine(i, nil))
 			}
 		}
 	}

@@ -26,6 +26,10 @@ const (
 	keyIOPS = tagset.Prefix + "iops"
 	// keyGroups lists the security_group_ids that we set, so that other people's are left alone.
 	keyGroups = tagset.Prefix + "groups"
+	// keyTargetGroup holds the ARN of the group that we register the instance in, which cluster.yaml may cease to name.
+	keyTargetGroup = tagset.Prefix + "target_group"
+	// keyDisks is followed by a number, and lists the further disks that the instance was launched with.
+	keyDisks = tagset.Prefix + "disks."
 )
 
 // throwaway is the value of tagset.Unfinished that stands for tagset.Throwaway, since EC2 may have no room for both.
