@@ -26,13 +26,17 @@ controlplane:
   count: 3
   instance_type: m6i.large
   subnet_id: &subnet subnet-0123456789abcdef0
+  # In place of subnet_id, one subnet for each zone:
+  # subnet_ids: [subnet-0123456789abcdef0, subnet-0123456789abcdef1, subnet-0123456789abcdef2]
+  # The load balancer's target group, which the plugin then keeps up to date:
+  # target_group_arn: arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/api/0123456789abcdef
   disk: 40
 
 # `kubectl pools scale gpu=2` changes a count and applies it.
 workers:
   worker:
     count: 2
-    instance_type: m6i.xlarge
+    instance_type: m6i.xlarge # or Graviton, such as m7g.xlarge
     subnet_id: *subnet
     disk: 100
   gpu:

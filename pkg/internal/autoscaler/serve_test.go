@@ -55,6 +55,16 @@ func TestServesOnlyClientsOfTheCurrentCA(t *testing.T) {
 	}
 }
 
+func TestTemplateNodeHasTheFlavorsArchitecture(t *testing.T) {
+	pool := &api.Pool{Name: "arm", InstanceType: "m7g.large", Autoscaling: &api.Autoscaling{Max: 1}}
+	in := &plan.Input{Cluster: &api.Cluster{}}
+	in.Observed.Flavors = map[string]cluster.Size{"m7g.large": {Arch: "arm64"}}
+	p := plan.Plan{Input: in, Membership: plan.Membership{{Pool: pool}}}
+	if got := templateNode(p.Groups()[0]).Labels[corev1.LabelArchStable]; got != "arm64" {
+		t.Errorf("the architecture is %s", got)
+	}
+}
+
 func TestTemplateNode(t *testing.T) {
 	node := templateNode(plan.Group{
 		Cluster: &api.Cluster{Name: "lab"}, Size: cluster.Size{Cores: 4, Memory: 8, Disk: 50, GPUs: 2}, Zone: "az1",

@@ -142,7 +142,7 @@ func checkTargetGroup(r *report, pool placedPool, region string, regionAt *place
 func checkFurtherVolume(r *report, kind string, size api.GiB, at *place, choices ...string) string {
 	kind = choice(r, at.at("type"), kind, choices...)
 	if limits := ebsLimits[kind]; slices.Contains(choices, kind) && at.at("size").usable() && size > 0 && (size < limits.smallest || size > limits.largest) {
-		r.fail(at.at("size"), "a %s volume cannot have %d GiB; use %d to %d", kind, size, limits.smallest, limits.largest)
+		r.fail(at.at("size"), "a volume of the type %s cannot have %d GiB; use %d to %d", kind, size, limits.smallest, limits.largest)
 	}
 	return kind
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -25,7 +26,27 @@ func TestAWSVolumes(t *testing.T) {
 
 func TestAWSMistakes(t *testing.T) {
 	change := func(old, with string) string { return strings.Replace(onAWS(""), old, with, 1) }
+	subnets := func(list string) string { return change("subnet_id: subnet-0123abcd", "subnet_ids: "+list) }
+	const group = "target_group_arn: 'arn:aws:elasticloadbalancing:eu-west-1:123456789012:targetgroup/api/0123456789abcdef'"
+	tags := "cloud_tags: {"
+	for n := range mostEC2Tags {
+		tags += fmt.Sprintf("t%d: a, ", n)
+	}
+	mustParse(t, onAWS(tags+"}"))
+	mustParse(t, subnets("[subnet-0123abcd, subnet-4567abcd], etcd_volume: {size: 8}, data_disks: [{name: a, size: 125, type: st1}], "+group))
 	for want, source := range map[string]string{
+		"subnet_id: is required":                     change("subnet_id: subnet-0123abcd,", ""),
+		"keep one of the two":                        onAWS("subnet_ids: [subnet-4567abcd]"),
+		"the pool needs a subnet":                    subnets("[]"),
+		"is listed twice":                            subnets("[subnet-0123abcd, subnet-0123abcd]"),
+		"subnet_ids[1]: ":                            subnets("[subnet-0123abcd, b]"),
+		"is not the ARN of a target group":           onAWS(strings.Replace(group, "targetgroup", "loadbalancer/net", 1)),
+		"the target group is in us-west-1":           onAWS(strings.Replace(group, "eu-", "us-", 1)),
+		"target_group_arn: it is for AWS":            withGPU(group),
+		"use one of: gp3, gp2, st1, sc1":             onAWS("data_disks: [{name: a, size: 8, type: io2}]"),
+		"cannot have 8 GiB; use 125 to":              onAWS("data_disks: [{name: a, size: 8, type: st1}]"),
+		"etcd_volume.type: ":                         onAWS("etcd_volume: {size: 125, type: st1}"),
+		"keep at most 34":                            onAWS(tags + "}, etcd_volume: {size: 8}, " + group),
 		"aws.region: is required":                    change("{region: eu-west-1}", ""),
 		"is not a region":                            change("eu-west-1", "eu-west-1a"),
 		"instance_type: is required":                 change("instance_type: m6i.large,", ""),

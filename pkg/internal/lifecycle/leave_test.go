@@ -43,6 +43,14 @@ func TestRemoval(t *testing.T) {
 		}, failure: "the storage is degraded"},
 		{name: "another machine's Node is left alone", node: "worker", later: func(w *world) { w.node.UUID = "other" }, failure: "belongs to machine other"},
 
+		{name: "traffic leaves before the pods", node: "worker", given: func(w *world) { w.balanced = true }, writes: "cordon, deregister, drain, delete machine, delete Node"},
+		{name: "and returns after a blocked drain", node: "worker", given: func(w *world) { w.balanced, w.hooks["drain"] = true, blocked },
+			writes: "cordon, deregister, drain, uncordon, register", failure: "shop/db"},
+		{name: "a node that still gets traffic is not drained", node: "worker", given: func(w *world) {
+			w.balanced, w.hooks["deregister"] = true, func() error { return errors.New("still draining") }
+		}, writes: "cordon, deregister, uncordon, register", failure: "still draining"},
+		{name: "a removal that is called off brings traffic back", node: "worker", given: func(w *world) { w.balanced, w.step.Work = true, plan.Uncordon }, writes: "register, uncordon"},
+
 		{name: "a volume that was bound after the plan stops it", node: "worker", later: bind, failure: "pv-1"},
 		{name: "so does one bound during the drain", node: "worker", given: during("drain", bind), writes: putBack, failure: "pv-1"},
 		{name: "one that the plan named goes", node: "worker", given: func(w *world) { bind(w); w.step.GiveUpVolumes(w.volumes) }, writes: drained},

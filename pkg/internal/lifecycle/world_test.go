@@ -26,6 +26,8 @@ type world struct {
 	// silent means that the step's machine did not answer when the plan was made.
 	silent   bool
 	lockLost bool
+	// balanced means that the provider has a load balancer.
+	balanced bool
 	// hooks run when a write of that name is asked for, and their error is its result.
 	hooks  map[string]func() error
 	writes []string
@@ -79,6 +81,9 @@ func (w *world) lifecycle() *Lifecycle {
 			return nil
 		},
 	}
+	if w.balanced {
+		l.Provider = balancerPort{providerPort{w: w}}
+	}
 	l.Bootstrapped.Store(true)
 	return l
 }
@@ -99,6 +104,14 @@ func (p providerPort) Delete(context.Context, cluster.Ref) error   { return p.w.
 func (p providerPort) powerOff(how string) error {
 	p.w.machine().Power = cluster.Stopped
 	return p.w.write(how)
+}
+
+type balancerPort struct{ providerPort }
+
+func (p balancerPort) Register(context.Context, cluster.Machine) error { return p.w.write("register") }
+
+func (p balancerPort) Deregister(context.Context, cluster.Machine, func(string)) error {
+	return p.w.write("deregister")
 }
 
 type kubePort struct {

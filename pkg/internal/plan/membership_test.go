@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -29,6 +30,26 @@ func TestNumbering(t *testing.T) {
 		{name: "a stale snapshot costs no machine", given: func(w *world) { w.erase("w-02"); w.scale("w", 2); w.cordon("w-01") }, plan: "uncordon w-01"},
 		{name: "offline, a machine that this clone has not heard of stays", given: func(w *world) { w.add(w.pool("w"), 4); w.Offline = true },
 			refusal: "w-04 is not in this clone's snapshot"},
+	})
+}
+
+func TestZonesStayEven(t *testing.T) {
+	in := func(w *world, zones string, count int) {
+		w.pool("w").SubnetIDs = []string{"subnet-a", "subnet-b", "subnet-c"}
+		for i, zone := range zones {
+			if i >= 3 {
+				w.add(w.pool("w"), i+1)
+			}
+			w.vm(fmt.Sprintf("w-%02d", i+1)).Host = string(zone)
+		}
+		w.scale("w", count)
+	}
+	check(t, []example{
+		{name: "the fullest zone loses its highest numbers", given: func(w *world) { in(w, "aaabc", 3) }, plan: "leave w-03 > leave w-02"},
+		{name: "even zones lose in turn", given: func(w *world) { in(w, "aabbcc", 3) }, plan: "leave w-06 > leave w-04 > leave w-02"},
+		{name: "a node that was being drained counts as gone", given: func(w *world) { in(w, "bbaa", 2); w.cordon("w-03") }, plan: "leave w-03 > leave w-02"},
+		{name: "so does one whose machine is", given: func(w *world) { in(w, "bbaa", 2); w.lose("w-03") }, plan: "leave w-03 > leave w-02"},
+		{name: "other pools go by numbers alone", given: func(w *world) { in(w, "aab", 2); w.pool("w").SubnetIDs = nil }, plan: "leave w-03"},
 	})
 }
 

@@ -79,6 +79,7 @@ func startSite(t *testing.T) *site {
 		MachineConfig: func(string) []byte { return machineConfig },
 		Writes:        func() int { return lab.Inspect().Requests.Writes },
 		NoUUID:        true,
+		HasDataDisks:  true,
 	}
 	s.byHand = must(New(s.config, cluster.Owner{}, noSecrets).client(t.Context(), ""))(t)
 	return s
@@ -90,6 +91,8 @@ func TestAWS(t *testing.T) {
 	t.Run("contract", func(t *testing.T) { providertest.Run(t, s.infra) })
 	for name, check := range map[string]func(*testing.T, *providertest.Cluster){
 		"a launch is not repeated": s.checkLaunches, "settings and changes": s.checkSettings, "adoption": s.checkAdoption,
+		"zones": s.checkZones, "Graviton": s.checkGraviton, "further disks": s.checkDisks,
+		"a worker's target group": s.checkTargets, "the target group of control planes": s.checkControlPlaneTargets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := providertest.NewCluster(t, s.infra, "lab")
