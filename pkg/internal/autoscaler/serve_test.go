@@ -57,7 +57,7 @@ func TestServesOnlyClientsOfTheCurrentCA(t *testing.T) {
 
 func TestTemplateNodeHasTheFlavorsArchitecture(t *testing.T) {
 	pool := &api.Pool{Name: "arm", InstanceType: "m7g.large", Autoscaling: &api.Autoscaling{Max: 1}}
-	in := &plan.Input{Cluster: &api.Cluster{}}
+	in := &plan.Input{Cluster: &api.Cluster{}, Observed: &cluster.Observed{}}
 	in.Observed.Flavors = map[string]cluster.Size{"m7g.large": {Arch: "arm64"}}
 	p := plan.Plan{Input: in, Membership: plan.Membership{{Pool: pool}}}
 	if got := templateNode(p.Groups()[0]).Labels[corev1.LabelArchStable]; got != "arm64" {

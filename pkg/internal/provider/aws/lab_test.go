@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	talosconfig "github.com/siderolabs/talos/pkg/machinery/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
 	"github.com/siderolabs/talos/pkg/machinery/config/generate"
 	"github.com/siderolabs/talos/pkg/machinery/config/machine"
 
@@ -64,7 +65,7 @@ func startSite(t *testing.T) *site {
 	// With a new identity, a machine boots but joins nothing.
 	input := must(generate.NewInput("lab", cluster.APIServerURL(cidr.Addr().Next()), "1.34.3",
 		generate.WithVersionContract(talosconfig.TalosVersion1_12), generate.WithClusterDiscovery(false), generate.WithInstallDisk("/dev/xvda")))(t)
-	machineConfig := must(must(input.Config(machine.TypeWorker))(t).Bytes())(t)
+	machineConfig := must(must(input.Config(machine.TypeWorker))(t).EncodeBytes(encoder.WithComments(encoder.CommentsDisabled)))(t)
 
 	pool := api.Pool{Name: "worker", InstanceType: "t3.medium", SubnetID: lab.AWS.Subnets[0], Disk: 20}
 	s := &site{Lab: lab, config: &api.Cluster{
@@ -217,6 +218,7 @@ func (s *site) checkAdoption(t *testing.T, c *providertest.Cluster) {
 	c.Must(writeTags(ctx, s.byHand, nil, append(slices.Collect(maps.Keys(tagset.OfMark(m.Mark))), tagset.Unfinished), i.id, i.rootVolume()))
 	c.Expect()
 	c.Must(adopter.Adopt(ctx, must(adopter.Find(ctx, planned.Spec))(t)))
-	m.Unfinished = false
+	// Nothing says any more that its user data was a throwaway.
+	m.Unfinished, m.KeysAtProvider = false, true
 	c.Expect(m)
 }
