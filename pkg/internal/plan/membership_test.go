@@ -166,6 +166,9 @@ func TestKubernetesDown(t *testing.T) {
 	check(t, []example{
 		{name: "it is not taken for a new cluster", given: func(w *world) { w.kubeDown = true; w.loseSnapshot() }, warning: down},
 		{name: "machines are still made", given: func(w *world) { w.kubeDown = true; w.scale("w", 4) }, plan: "join w-04", warning: down},
+		{name: "a control plane is put back behind its load balancer", given: func(w *world) {
+			w.kubeDown, w.vm("cp-01").changes = true, []cluster.Change{{Text: "register it"}}
+		}, plan: "adjust cp-01", warning: down},
 		{name: "none is removed", given: func(w *world) { w.kubeDown = true; w.scale("w", 2) }, refusal: "w-03 cannot be drained"},
 		{name: "none is replaced", given: func(w *world) { w.kubeDown = true; w.replace("w-01") }, refusal: "w-01 cannot be drained"},
 		{name: "none is rebooted", given: func(w *world) { w.kubeDown = true; w.Cluster.Talos.Version = talosNext }, refusal: "cannot be drained"},
