@@ -331,8 +331,14 @@ func (l *Lifecycle) returnToService(ctx context.Context, step plan.Step, m clust
 	return l.open(ctx, client, step, m)
 }
 
-// open gives a Node its labels and taints before it lifts our cordon.
+// open gives a Node its traffic, labels and taints before it lifts our cordon.
 func (l *Lifecycle) open(ctx context.Context, client ports.Kubernetes, step plan.Step, m cluster.Machine) error {
+	// A node with the startup taint is about to reboot.
+	if !step.StartupTaint {
+		if err := provider.Register(ctx, l.Provider, m); err != nil {
+			return err
+		}
+	}
 	if step.Phase != cluster.NotRotating {
 		return client.Uncordon(ctx, m.Ref)
 	}

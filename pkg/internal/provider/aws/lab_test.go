@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	talosconfig "github.com/siderolabs/talos/pkg/machinery/config"
+	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
 	"github.com/siderolabs/talos/pkg/machinery/config/generate"
 	"github.com/siderolabs/talos/pkg/machinery/config/machine"
 
@@ -64,7 +65,7 @@ func startSite(t *testing.T) *site {
 	// With a new identity, a machine boots but joins nothing.
 	input := must(generate.NewInput("lab", cluster.APIServerURL(cidr.Addr().Next()), "1.34.3",
 		generate.WithVersionContract(talosconfig.TalosVersion1_12), generate.WithClusterDiscovery(false), generate.WithInstallDisk("/dev/xvda")))(t)
-	machineConfig := must(must(input.Config(machine.TypeWorker))(t).Bytes())(t)
+	machineConfig := must(must(input.Config(machine.TypeWorker))(t).EncodeBytes(encoder.WithComments(encoder.CommentsDisabled)))(t)
 
 	pool := api.Pool{Name: "worker", InstanceType: "t3.medium", SubnetID: lab.AWS.Subnets[0], Disk: 20}
 	s := &site{Lab: lab, config: &api.Cluster{
@@ -79,6 +80,7 @@ func startSite(t *testing.T) *site {
 		MachineConfig: func(string) []byte { return machineConfig },
 		Writes:        func() int { return lab.Inspect().Requests.Writes },
 		NoUUID:        true,
+		HasDataDisks:  true,
 	}
 	s.byHand = must(New(s.config, cluster.Owner{}, noSecrets).client(t.Context(), ""))(t)
 	return s
@@ -90,6 +92,8 @@ func TestAWS(t *testing.T) {
 	t.Run("contract", func(t *testing.T) { providertest.Run(t, s.infra) })
 	for name, check := range map[string]func(*testing.T, *providertest.Cluster){
 		"a launch is not repeated": s.checkLaunches, "settings and changes": s.checkSettings, "adoption": s.checkAdoption,
+		"zones": s.checkZones, "Graviton": s.checkGraviton, "further disks": s.checkDisks,
+		"a worker's target group": s.checkTargets, "the target group of control planes": s.checkControlPlaneTargets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := providertest.NewCluster(t, s.infra, "lab")
@@ -214,6 +218,7 @@ func (s *site) checkAdoption(t *testing.T, c *providertest.Cluster) {
 	c.Must(writeTags(ctx, s.byHand, nil, append(slices.Collect(maps.Keys(tagset.OfMark(m.Mark))), tagset.Unfinished), i.id, i.rootVolume()))
 	c.Expect()
 	c.Must(adopter.Adopt(ctx, must(adopter.Find(ctx, planned.Spec))(t)))
-	m.Unfinished = false
+	// Nothing says any more that its user data was a throwaway.
+	m.Unfinished, m.KeysAtProvider = false, true
 	c.Expect(m)
 }
