@@ -43,6 +43,9 @@ const (
 	Upgrade Action = "upgrade"
 	Replace Action = "replace"
 	Remove  Action = "remove"
+	// Migrate moves a machine to another host with its disks, and Stop shuts one down for its host's maintenance.
+	Migrate Action = "migrate"
+	Stop    Action = "stop"
 )
 
 // A Result is the value of the Pools-Result trailer.

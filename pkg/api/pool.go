@@ -52,6 +52,14 @@ type Pool struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	// 10 to 63. Longer node names are shortened with a hash.
 	HostnameLengthLimit int `json:"hostname_length_limit,omitempty"`
+	// Workers with a count: what the names of its nodes start with. It is the cluster's name, a hyphen and the name that the pool had
+	// when they were made. [`rename`](operations.md#renaming-a-pool) writes it.
+	// Default: `CLUSTER-POOL`.
+	//
+	// It is empty where the default holds.
+	NodePrefix string `json:"node_prefix,omitempty"`
+	// [What differs for single nodes](configuration.md#overrides), by their names. Not with `machines`.
+	Overrides map[string]Override `json:"overrides,omitempty"`
 	// Leave the pool alone. `pause` and `resume` set it.
 	// Default: `false`.
 	Paused bool `json:"paused,omitempty"`

@@ -19,6 +19,8 @@ type Proxmox struct {
 	// The hosts that may get machines.
 	// Default: all.
 	Nodes []string `json:"nodes,omitempty"`
+	// Hosts that are [in maintenance](proxmox.md#host-maintenance): no machine is placed, started or healed there. `evacuate` writes it.
+	Maintenance []string `json:"maintenance,omitempty"`
 	// The [resource pool](proxmox.md#the-token) that the VMs go into. The token then needs no rights on other VMs.
 	ResourcePool string `json:"resource_pool,omitempty"`
 	// The ids that new VMs may take, such as `5000-5999`.

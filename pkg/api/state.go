@@ -52,6 +52,8 @@ type Keys struct {
 
 // A SnapshotPool holds a pool's last settings, which go on holding once it has left cluster.yaml.
 type SnapshotPool struct {
+	// NodePrefix tells which pool it is after a change of its name.
+	NodePrefix string `json:"node_prefix,omitempty"`
 	// Protect stays set until a cluster.yaml without it has been applied to the pool.
 	Protect       bool          `json:"protect,omitempty"`
 	LocalData     LocalData     `json:"local_data,omitempty"`
@@ -106,6 +108,8 @@ type Operation struct {
 	Reboots []string `json:"reboots,omitempty"`
 	// Reboot is in older files, in place of Reboots. It stands for all nodes of the pools that Command names.
 	Reboot bool `json:"reboot,omitempty"`
+	// Boots are those that the command reboot is to end.
+	Boots []Boot `json:"boots,omitempty"`
 	// CreateManifests means that the objects of kubernetes.manifests are yet to be created.
 	CreateManifests bool `json:"create_manifests,omitempty"`
 	// Restarts means that a node may be down because the run is restarting it or one of its services.
@@ -116,6 +120,16 @@ type Operation struct {
 	RemoveCoreDNS bool `json:"remove_coredns,omitempty"`
 	// Restore is set from the intent to restore etcd until the cluster is back.
 	Restore *Restore `json:"restore,omitempty"`
+}
+
+// A Boot is one start of a machine. Once its Node reports another, it has been rebooted.
+type Boot struct {
+	Name string `json:"name"`
+	UUID string `json:"uuid"`
+	// ID is empty if no Node told it.
+	ID string `json:"id,omitempty"`
+	// Hard means that the provider cuts the power.
+	Hard bool `json:"hard,omitempty"`
 }
 
 // A Restore is an unfinished etcd restore.

@@ -37,11 +37,11 @@ func addCompletion(a *app, root *cobra.Command) {
 				shell.Example = "  kubectl pools completion " + shell.Name()
 			}
 			command.AddCommand(completionScriptCommand())
-		case "pause", "resume":
+		case "pause", "resume", "rename":
 			command.ValidArgsFunction = a.completeNames(poolNames)
 		case "remove", "render":
 			command.ValidArgsFunction = a.completeNames(nodeNames)
-		case "replace":
+		case "replace", "reboot":
 			command.ValidArgsFunction = a.completeNames(poolNames | nodeNames)
 		case "scale":
 			command.ValidArgsFunction = a.completeScale

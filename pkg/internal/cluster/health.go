@@ -76,6 +76,8 @@ func (o *Observed) Unhealthy(m *Machine) string {
 func (o *Observed) OutOfService(m *Machine) string {
 	node, registered := o.Kubernetes.Nodes[m.Name]
 	switch {
+	case m.SitsOut():
+		return "its host " + m.Host + " is in maintenance"
 	case m.Power == PowerUnknown:
 		return m.Problem
 	case m.Power == Stopped:

@@ -81,6 +81,10 @@ type Machine struct {
 	Ref
 	Mark Mark
 	Host string
+	// Maintenance means that cluster.yaml has Host in maintenance.
+	Maintenance bool
+	// MovedFrom is the host that it goes back to after that one's maintenance, or empty.
+	MovedFrom string
 	// Zone is the value of topology.kubernetes.io/zone, or empty.
 	Zone  string
 	Power Power
@@ -106,6 +110,9 @@ type Machine struct {
 	KeysAtProvider bool
 }
 
+// SitsOut reports whether the machine is down for its host's maintenance.
+func (m *Machine) SitsOut() bool { return m != nil && m.Maintenance && m.Power != Running }
+
 // DiskName is the form of Machine.DataDisks. A size of 0 is unknown.
 func DiskName(name string, size api.GiB) string {
 	if size == 0 {
@@ -126,6 +133,8 @@ type Inventory struct {
 	Flavors map[string]Size
 	// Zones has, by pool, the zone of its new machines, where that is certain.
 	Zones map[string]string
+	// Hosts names those that can be evacuated.
+	Hosts []string
 	// Unheard names the listed machines that do not answer, as none does while it is installed or reset.
 	Unheard []string
 	// PublicAPI leads to the Kubernetes API from outside the cluster's network, or is invalid.

@@ -3,6 +3,8 @@ package cluster
 import (
 	"crypto/sha256"
 	"fmt"
+	"strconv"
+	"strings"
 )
 
 // hashDigits leaves room for four digits of the number within the lowest limit, which is 10.
@@ -24,5 +26,14 @@ func ShortNodeName(cluster, pool string, number, limit int) string {
 	return stem[:kept] + fmt.Sprintf("%x", sha256.Sum256([]byte(stem)))[:hashDigits] + suffix
 }
 
-// Name returns the name of the machine that carries the mark.
+// NumberOf returns the number in the name of a pool's node, or 0 if it is no such name.
+func NumberOf(cluster, pool, name string) int {
+	number, _ := strconv.Atoi(name[strings.LastIndexByte(name, '-')+1:])
+	if ShortNodeName(cluster, pool, number, len(name)) != name {
+		return 0
+	}
+	return number
+}
+
+// Name returns the name of the machine that carries the mark, as its provider has it.
 func (m Mark) Name() string { return ShortNodeName(m.Cluster, m.Pool, m.Number, m.NameLimit) }

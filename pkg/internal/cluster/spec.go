@@ -45,8 +45,26 @@ type Resolved struct {
 	StockImage bool
 	// Changes are the differences between Existing and the spec.
 	Changes []Change
+	// Move is set if Existing is due to leave its host.
+	Move *Move
+	// MovedFrom is as a Machine's, for a new one that would have gone to a host in maintenance.
+	MovedFrom string
 	// Detail is the provider's own, for its Prepare and Ensure.
 	Detail any
+}
+
+// A Move takes a machine off a host in maintenance, or back to it afterwards.
+type Move struct {
+	// To is empty if it cannot go anywhere.
+	To string
+	// Live means that it runs all the while.
+	Live bool
+	// Why says what keeps it from moving live, or from moving at all.
+	Why string
+	// Tied means that it needs something which only its host has, and so is shut down instead.
+	Tied bool
+	// Refusal says why the token cannot make the move.
+	Refusal string
 }
 
 // A Change is one difference between a machine and its spec.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 var (
@@ -18,7 +19,7 @@ var (
 )
 
 // makingKeys say how a machine is made, on any provider.
-var makingKeys = []string{"disk", "volume", "data_disks", "etcd_volume", "networks", "cloud_tags", "credentials", "hostname_length_limit"}
+var makingKeys = []string{"disk", "volume", "data_disks", "etcd_volume", "networks", "cloud_tags", "credentials", "hostname_length_limit", "node_prefix", "overrides"}
 
 // refuseMakingKeys comes before the other checks, which then pass over these keys.
 func refuseMakingKeys(r *report, pool placedPool) {
@@ -64,7 +65,7 @@ func newUniqueValues(c *api.Cluster, pools []placedPool, top *place) *uniqueValu
 func checkMachines(r *report, c *api.Cluster, pools []placedPool, top *place) {
 	taken, made := newUniqueValues(c, pools, top), map[string]bool{}
 	for _, pool := range madePools(pools) {
-		made[c.Name+"-"+pool.Name] = true
+		made[c.Name+"-"+cluster.MarkedAs(c.Name, pool.Pool)] = true
 	}
 	for _, pool := range pools {
 		for i := range pool.Machines {

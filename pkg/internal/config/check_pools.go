@@ -1,7 +1,6 @@
 package config
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 const smallestDisk api.GiB = 10
@@ -96,6 +96,7 @@ func checkPools(r *report, provider Provider, c *api.Cluster, pools []placedPool
 		checkExtensions(r, pool.Extensions, pool.at("extensions"))
 		checkLabels(r, pool.Tags, pool.at("tags"))
 		checkTaints(r, pool.Taints, pool.at("taints"))
+		checkOverrides(r, c, pool)
 		checkDrain(r, &pool.Drain, pool.at("drain"))
 		checkAnnotations(r, pool.Annotations, pool.at("annotations"))
 		checkRollingUpdate(r, &pool.RollingUpdate, len(pool.PCIDevices) > 0 || pool.IsListed(), pool.at("rolling_update"))
@@ -151,7 +152,7 @@ func checkControlPlaneCount(r *report, provider Provider, pool placedPool, at, t
 }
 
 func checkPoolName(r *report, c *api.Cluster, pool placedPool, top *place) {
-	lastNode := fmt.Sprintf("%s-%s-%02d", c.Name, pool.Name, max(0, min(pool.largest(), maxNodes)))
+	lastNode := cluster.NodeName(c.Name, cluster.MarkedAs(c.Name, pool.Pool), max(0, min(pool.largest(), maxNodes)))
 	switch {
 	case pool.IsControlPlane() && pool.Pool != c.ControlPlane:
 		r.note(pool.position, pool.place, "the name is reserved for the control plane; give this pool another")

@@ -96,6 +96,9 @@ func refuseForeignKeys(r *report, own Provider, pools []placedPool, top *place) 
 		refuse(top.at("network"), other.networkKeys, own.networkKeys)
 		for _, pool := range pools {
 			refuse(pool.place, other.poolKeys, own.poolKeys)
+			for node := range pool.Overrides {
+				refuse(pool.at("overrides", node), other.poolKeys, own.poolKeys)
+			}
 			refuse(pool.at("volume"), other.volumeKeys, own.volumeKeys)
 			for i := range pool.Networks {
 				refuse(pool.at("networks").item(i), other.nicKeys, own.nicKeys)

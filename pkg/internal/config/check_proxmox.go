@@ -75,6 +75,7 @@ func checkProxmox(r *report, p *api.Proxmox, proxmox *place) {
 	}
 	checkHosts(r, p.Nodes, proxmox.at("nodes"))
 
+	checkHosts(r, p.Maintenance, proxmox.at("maintenance"))
 	r.require(proxmox.at("storage"), "local-lvm")
 	checkProxmoxName(r, p.Storage, proxmox.at("storage"))
 	r.require(proxmox.at("iso_storage"), "local")

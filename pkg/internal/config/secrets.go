@@ -70,10 +70,7 @@ func (d *decoder) noteReferences(file, text string, at *place) {
 func (f *File) Patches() []api.Patch {
 	patches := slices.Clone(f.Cluster.Talos.ConfigPatches)
 	for _, pool := range f.Cluster.Pools() {
-		patches = append(patches, pool.ConfigPatches...)
-		for _, m := range pool.Machines {
-			patches = append(patches, m.ConfigPatches...)
-		}
+		patches = append(patches, pool.AllPatches()...)
 	}
 	return patches
 }

@@ -77,8 +77,9 @@ func (f *File) edit(wanted *api.Cluster, refusal error, rewrite func(*yamledit.E
 		return nil, err
 	}
 	var sections []section
-	for _, pool := range wanted.Pools() {
-		path := PoolPath(pool.Name)
+	before := f.Cluster.Pools()
+	for i, pool := range wanted.Pools() {
+		path := PoolPath(before[i].Name)
 		sections = append(sections, section{pool, yamledit.Lookup(document, path[0], path[1:]...).Value})
 	}
 	// An anchor comes before its aliases, so in file order a pool is seen after all that it inherits from.

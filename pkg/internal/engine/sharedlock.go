@@ -127,6 +127,7 @@ func (h *lockHolder) merged(ctx context.Context, d load.Directory, scope plan.Sc
 		return d.State, nil
 	}
 	stored, err := d.ReadState(context.WithoutCancel(ctx), h.Repo)
+	stored = stored.Renamed(d.Cluster)
 	base, part, pools := d.State, stored, h.others
 	if scope.MembershipOnly {
 		base, part, pools = stored, d.State, h.own

@@ -78,7 +78,7 @@ func (r run) hearWitnesses(ctx context.Context, now progress) error {
 func unhealthyNodes(p *plan.Plan) (unhealthy []string, allRun bool) {
 	allRun = true
 	for _, node := range p.Membership.Members() {
-		if node.Machine == nil || !p.Input.Covers(node.Pool.Name) {
+		if node.Machine == nil || node.Machine.SitsOut() || !p.Input.Covers(node.Pool.Name) {
 			continue
 		}
 		if problem := p.Input.Observed.Unhealthy(node.Machine); problem != "" {

@@ -17,6 +17,7 @@ import (
 
 var pastTense = map[api.Action]string{
 	api.Create: "ready", api.Update: "updated", api.Reboot: "rebooted", api.Upgrade: "upgraded", api.Replace: "replaced", api.Remove: "deleted",
+	api.Migrate: "migrated", api.Stop: "shut down",
 }
 
 // workersAtOnce keeps a large wave from flooding the provider, and its last nodes from timing out in the queue.

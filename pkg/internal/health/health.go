@@ -98,6 +98,9 @@ func Assess(c *api.Cluster, o *cluster.Observed) (a Assessment) {
 	var whole census
 	members := map[string][]cluster.Machine{}
 	for _, m := range o.Machines {
+		if m.Maintenance {
+			continue
+		}
 		whole.add(conditionOf(o, m))
 		members[m.Mark.Pool] = append(members[m.Mark.Pool], m)
 	}

@@ -29,6 +29,11 @@ func join(ctx context.Context, l *Lifecycle, step plan.Step) error {
 			return err
 		}
 	}
+	if exists && step.Want.Move != nil {
+		if err := move(ctx, l, step); err != nil {
+			return err
+		}
+	}
 	if exists {
 		l.Progress(step.Node, "starting")
 	} else {
@@ -138,13 +143,13 @@ func (l *Lifecycle) bringUp(ctx context.Context, step plan.Step, m cluster.Machi
 		}
 		l.Fleet.put(m)
 	}
-	if m.Unfinished {
+	if m.Unfinished || step.CatchUp && running.Version == step.Want.Image.Version {
 		// The config that it booted with may be an earlier run's, or have the provisional endpoint.
 		needsReboot, err := l.configure(waiting, step, m, running)
 		if err != nil && running.Version == step.Want.Image.Version {
 			return err
 		}
-		if needsReboot {
+		if needsReboot && m.Unfinished {
 			if err := rebootUnjoined(waiting, l, step, m); err != nil {
 				return err
 			}
@@ -339,7 +344,7 @@ func (l *Lifecycle) open(ctx context.Context, client ports.Kubernetes, step plan
 			return err
 		}
 	}
-	if step.Phase != cluster.NotRotating {
+	if step.Phase != cluster.NotRotating || step.Work == plan.RebootOnly {
 		return client.Uncordon(ctx, m.Ref)
 	}
 	if err := client.SetMetadata(ctx, m.Ref, cluster.WantedMetadata(l.Cluster, step.Settings, m.Zone)); err != nil {

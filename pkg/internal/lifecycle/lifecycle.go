@@ -91,6 +91,12 @@ func (l *Lifecycle) run(ctx context.Context, step plan.Step) error {
 		return client.Uncordon(ctx, cluster.Ref{Name: step.Node, UUID: step.UUID})
 	case plan.Restart:
 		return l.restart(ctx, step)
+	case plan.RebootOnly:
+		return rebootOnly(ctx, l, step)
+	case plan.Migrate:
+		return migrate(ctx, l, step)
+	case plan.ShutDown:
+		return shutDown(ctx, l, step)
 	case plan.Leave:
 		return leave(ctx, l, step)
 	case plan.Discard:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -69,6 +70,9 @@ func (d Directory) Check(ctx context.Context) ([]string, error) {
 func samplesOf(pool *api.Pool) (nodes []plan.DesiredNode) {
 	for i := range pool.Machines {
 		nodes = append(nodes, plan.DesiredNode{Name: pool.Machines[i].NodeName(), Pool: pool, Listed: &pool.Machines[i]})
+	}
+	for _, name := range slices.Sorted(maps.Keys(pool.Overrides)) {
+		nodes = append(nodes, plan.DesiredNode{Pool: pool.For(name), Number: 1})
 	}
 	if !pool.IsListed() && !pool.External {
 		nodes = append(nodes, plan.DesiredNode{Pool: pool, Number: 1})

@@ -96,7 +96,8 @@ func withState(ctx context.Context, s store.Store, r ports.Repository) (Director
 // WithFile makes file what is wanted.
 func (d Directory) WithFile(file *config.File) Directory {
 	d.File, d.Cluster = file, d.External.Complete(file.Cluster)
-	d.Provider, d.Platform = d.Ports.Provider(d.Cluster, d.Dir, d.Owner(), func(key string) string { return d.Credentials[key] }, d.Talos)
+	d.Provider, d.Platform = d.Ports.Provider(provider.AsMarked(d.Cluster), d.Dir, d.Owner(), func(key string) string { return d.Credentials[key] }, d.Talos)
+	d.Provider.Cluster, d.State = d.Cluster, d.Renamed(d.Cluster)
 	d.Renderer = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: d.Identity, Credentials: d.Credentials, Decrypted: d.Decrypted, States: file.States})
 	d.Redacted = d.Ports.Renderer(&talos.Renderer{Cluster: d.Cluster, External: d.External.Cluster, Platform: d.Platform, Identity: talos.RedactedIdentity(), States: file.States})
 	return d

@@ -17,7 +17,6 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/store"
-	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 // Objects returns those of kubernetes.manifests in order, with their secrets. The directory must be decrypted.
@@ -63,11 +62,7 @@ func (d Directory) object(file string, content map[string]any, encrypted bool) (
 // name of an encrypted file. It needs no key, and changes when the secret does.
 func (d Directory) PatchSecrets(pool *api.Pool) map[string]string {
 	texts := map[string]string{}
-	patches := talos.PatchesOf(d.Cluster, pool, nil)
-	for _, m := range pool.Machines {
-		patches = append(patches, m.ConfigPatches...)
-	}
-	for _, patch := range patches {
+	for _, patch := range slices.Concat(d.Cluster.Talos.ConfigPatches, pool.AllPatches()) {
 		texts[patch.Text] = cmp.Or(patch.File, config.FileName)
 	}
 	return d.ciphertexts(texts)

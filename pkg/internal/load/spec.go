@@ -31,7 +31,7 @@ func (d Directory) Spec(node plan.DesiredNode, image cluster.Image, contract str
 		// The planner refuses to renumber it.
 		spec.Mark.Address = spec.Existing.Mark.Address
 	}
-	if node.Listed == nil && node.Name != spec.Mark.Name() {
+	if node.Listed == nil && node.Name != cluster.NodeName(d.Cluster.Name, cluster.MarkedAs(d.Cluster.Name, node.Pool), node.Number) {
 		spec.Mark.NameLimit = len(node.Name)
 	}
 	if spec.Existing != nil && spec.Existing.Mark.Contract != "" {

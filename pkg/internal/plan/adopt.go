@@ -14,7 +14,7 @@ func MarkFor(c *api.Cluster, name string) (mark cluster.Mark, found bool) {
 		if slices.ContainsFunc(pool.Machines, func(m api.Machine) bool { return m.NodeName() == name }) {
 			return cluster.Mark{Pool: pool.Name}, true
 		}
-		if number := numberOf(c.Name, pool.Name, name); number > 0 && !pool.IsListed() && !pool.External {
+		if number := cluster.NumberOf(c.Name, cluster.MarkedAs(c.Name, pool), name); number > 0 && !pool.IsListed() && !pool.External {
 			mark, found = cluster.Mark{Pool: pool.Name, Number: number}, true
 		}
 	}

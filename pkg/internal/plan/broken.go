@@ -14,7 +14,7 @@ import (
 func (in *Input) IsBroken(node DesiredNode) bool {
 	m := node.Machine
 	switch {
-	case m == nil, m.Power == cluster.Stopped:
+	case m == nil, m.Power == cluster.Stopped, m.SitsOut():
 		return false
 	case m.Power == cluster.PowerUnknown:
 		// Nothing else says whether a listed machine runs.
@@ -27,7 +27,7 @@ func (in *Input) IsBroken(node DesiredNode) bool {
 
 // IsSuspect reports whether a machine may have been broken by a change. One that is off or unreachable may have been before that.
 func (in *Input) IsSuspect(node DesiredNode) bool {
-	return node.Machine != nil && !node.Fenced && (node.Machine.Power != cluster.Running || in.IsBroken(node))
+	return node.Machine != nil && !node.Fenced && !node.Machine.SitsOut() && (node.Machine.Power != cluster.Running || in.IsBroken(node))
 }
 
 // stillBroken reports whether no step so far would bring a broken node back.
@@ -151,7 +151,7 @@ func mayConfigureBlind(b *builder, node DesiredNode) bool {
 func (b *builder) hasConfigChange(broken, node DesiredNode) bool {
 	theirs, known := b.findings.Unhealthy[broken.Name]
 	// Most nodes lack most settings, so the lack of one says something only within a pool, and not against a repair.
-	lackCounts := known && broken.Pool == node.Pool && !b.IsBroken(node)
+	lackCounts := known && broken.Pool.Name == node.Pool.Name && !b.IsBroken(node)
 	for place, value := range b.findings.Configs[node.Name].Settings {
 		if theirs[place] == value && (value != "" || lackCounts) {
 			return true
@@ -166,8 +166,8 @@ func (b *builder) mayRestart(node DesiredNode, d drift) bool {
 	version, _ := b.installed(node)
 	return b.mayFollow(node, api.Reboot, func(other DesiredNode) bool {
 		theirs := imageOf(b, other)
-		sameImage := theirs.Version == want.Version && (version != want.Version || other.Pool == node.Pool && theirs.Schematic == want.Schematic)
-		sameSize := other.Pool == node.Pool && other.Kept() != nil && b.IsBroken(other) && !b.driftOf(other).powerCycle
+		sameImage := theirs.Version == want.Version && (version != want.Version || other.Pool.Name == node.Pool.Name && theirs.Schematic == want.Schematic)
+		sameSize := other.Pool.Name == node.Pool.Name && other.Kept() != nil && b.IsBroken(other) && !b.driftOf(other).powerCycle
 		return b.hasConfigChange(other, node) || d.upgrade != "" && sameImage || d.powerCycle && sameSize
 	})
 }

@@ -79,6 +79,8 @@ func Make(in *Input, membership Membership, findings Findings) (p *Plan) {
 		p = &Plan{Refusals: []string{why}}
 	case Is[Destroy](in.Request):
 		p = planDestroy(in, findings.Refusals)
+	case in.Scope.Chore:
+		p = planChore(in, membership, findings)
 	case in.rotates():
 		p = planRotation(in, membership, findings)
 	default:
@@ -121,12 +123,14 @@ func planChanges(in *Input, membership Membership, findings Findings) *Plan {
 		planRestarts(b, pool)
 	}
 	upgradeKubernetes(b)
+	planMoves(b, membership.Members())
 	finishAddons(b)
 	updateObjects(b)
 	checkForwarding(b)
 	callWitnesses(b)
 	checkExternal(b)
 	warnOfDrainsToNowhere(b)
+	warnOfRename(b)
 	warnOfProblems(b)
 	warnOfPending(b)
 	noteUpToDate(b)
@@ -272,7 +276,9 @@ func warnOfProblems(b *builder) {
 				continue
 			}
 			problem := b.Observed.Unhealthy(node.Machine)
-			if shrinks {
+			if node.Machine.SitsOut() {
+				b.warn("%s is left as it is, since %s", node.Name, problem)
+			} else if shrinks {
 				b.warn("%s stays although %s; to take that node out instead, run kubectl pools remove %[1]s", node.Name, problem)
 			} else if b.inService(node) {
 				b.warn("%s is unhealthy: %s", node.Name, problem)

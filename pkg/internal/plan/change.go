@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,10 +21,10 @@ type drift struct {
 	reboot bool
 }
 
-// staying returns the pool's machines that are neither new, temporary nor unreachable.
+// staying returns the pool's machines that are neither new, temporary, unreachable nor down for their host's maintenance.
 func staying(r PoolMembership) []DesiredNode {
 	return slices.DeleteFunc(slices.Clone(r.Members), func(s DesiredNode) bool {
-		return s.Kept() == nil || s.Surge || s.Machine.Power == cluster.PowerUnknown
+		return s.Kept() == nil || s.Surge || s.Machine.Power == cluster.PowerUnknown || s.Machine.SitsOut()
 	})
 }
 
@@ -169,49 +170,36 @@ func checkClusterWideKeys(b *builder) {
 
 // planRestarts reboots and upgrades a pool's nodes within its budget.
 func planRestarts(b *builder, r PoolMembership) {
-	var steps []Step
 	var waiting []string
-	for _, node := range b.weakestFirst(staying(r)) {
-		d := b.driftOf(node)
-		if b.rebooted[node.Name] {
-			continue
+	roll(b, r, func(node DesiredNode) (Step, bool) {
+		switch d := b.driftOf(node); {
+		case b.rebooted[node.Name]:
+			return Step{}, false
+		case b.restarts(d):
+			return restartStep(b, node, d)
+		case len(d.restart) > 0:
+			waiting = append(waiting, fmt.Sprintf("%s (%s)", node.Name, strings.Join(d.restart, "; ")))
 		}
-		if !b.restarts(d) {
-			if len(d.restart) > 0 {
-				waiting = append(waiting, fmt.Sprintf("%s (%s)", node.Name, strings.Join(d.restart, "; ")))
-			}
-			continue
+		// What a killed reboot has left. A node that is in trouble by now is no reason to refuse all else.
+		if boot, due := b.dueBoot(node); due && !boot.Hard && b.Observed.Unhealthy(node.Machine) == "" && b.mayChange(node, api.Reboot) {
+			return plainRebootStep(b, node, boot)
 		}
-		switch step, ok := restartStep(b, node, d); {
-		case ok && b.inService(node):
-			steps = append(steps, step)
-			b.joined[node.Name] = true
-		case ok:
-			// It is out of service anyway, so it costs no budget.
-			b.wave(step)
-			b.joined[node.Name] = true
-		}
-	}
+		return Step{}, false
+	})
 	if len(waiting) > 0 {
 		b.awaitsReboot[r.Pool.Name] = true
 		b.warn("pending until kubectl pools apply --reboot: %s", Shorten(waiting))
-	}
-
-	var down []string
-	for _, node := range r.Members {
-		if !node.Surge && !b.inService(node) {
-			down = append(down, node.Name)
-		}
-	}
-	if spare := budgetOf(r.Pool).inPlace() - len(down); spare > 0 {
-		b.provenBatches(steps, spare)
-	} else if len(steps) > 0 {
-		b.refuse("pool %s has no node to spare within its rolling_update while %s is out of service; replace or remove it first", r.Pool.Name, Shorten(down))
 	}
 }
 
 func restartStep(b *builder, node DesiredNode, d drift) (Step, bool) {
 	step := b.rebootStep(node, d, b.drainTerms(node))
+	if step.PowerCycle && node.Machine.Maintenance {
+		// It could not be started again where it is.
+		b.plan.Postponed = cmp.Or(b.plan.Postponed, "machines had to leave a host in maintenance first")
+		b.postpone(node, step.Action)
+		return Step{}, false
+	}
 	if !b.mayChange(node, step.Action) || !b.mayDisrupt(node) || !b.mayRestart(node, d) {
 		return Step{}, false
 	}

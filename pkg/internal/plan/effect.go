@@ -21,6 +21,8 @@ const (
 	Erases
 	// Restarts takes a node out of service, and returns it with its data.
 	Restarts
+	// Stops takes a node out of service for its host's maintenance, and keeps its data.
+	Stops
 	// Deletes deletes or resets a machine.
 	Deletes
 )
@@ -38,8 +40,15 @@ func (s Step) Effect() Effect {
 		return Reversible
 	case Recover, TakeOver, RemoveAddon, Advance, StageKeys, Retire:
 		return Irreversible
-	case Restart:
+	case Migrate:
+		if s.Want.Move != nil && s.Want.Move.Live {
+			return Reversible
+		}
 		return Restarts
+	case Restart, RebootOnly:
+		return Restarts
+	case ShutDown:
+		return Stops
 	case Rebuild, Leave, Discard:
 		return Deletes
 	}
@@ -47,7 +56,7 @@ func (s Step) Effect() Effect {
 }
 
 // Disruptive reports whether the step takes a node out of service.
-func (s Step) Disruptive() bool { return s.Effect() == Restarts || s.Effect() == Deletes }
+func (s Step) Disruptive() bool { return s.Effect() >= Restarts }
 
 // NeedsConsent reports whether the user is asked first.
 func (p *Plan) NeedsConsent() bool {

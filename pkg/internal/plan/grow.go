@@ -26,8 +26,10 @@ func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 			reason += ", since its machine is gone"
 		}
 		step = b.step(node, api.Create, Join, reason)
-	case m.Power == cluster.PowerUnknown:
+	case m.Power == cluster.PowerUnknown, m.SitsOut() && destination(b, node) == "":
 		return Step{}, false
+	case m.SitsOut():
+		step = b.step(node, api.Update, Join, "move the machine to "+destination(b, node)+", and start it")
 	case m.Unfinished:
 		step = b.step(node, api.Create, Join, "by finishing the half-made machine")
 	case m.Power == cluster.Stopped:
@@ -37,6 +39,9 @@ func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 	}
 	if !b.mayResize(node, step.Action) {
 		return Step{}, false
+	}
+	if step.Want.Move != nil {
+		checkMove(b, node, &step)
 	}
 	b.joined[node.Name] = true
 	return step, true

@@ -35,7 +35,7 @@ func namedNodes(in *Input) map[string]map[string]DesiredNode {
 			continue
 		}
 		for _, node := range in.Observed.Kubernetes.Nodes {
-			if node.Metadata.Labels[cluster.PoolLabel] == pool.Name && numberOf(in.Cluster.Name, pool.Name, node.Name) == 0 {
+			if node.Metadata.Labels[cluster.PoolLabel] == pool.Name && numberOf(in.Cluster, pool.Name, node.Name) == 0 {
 				occupy(pool.Name, DesiredNode{Name: node.Name, UUID: node.UUID})
 			}
 		}

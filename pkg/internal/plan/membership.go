@@ -5,8 +5,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -129,11 +127,17 @@ func occupiedNodes(in *Input, named map[string]map[string]DesiredNode) map[strin
 			listed[name] = true
 		}
 	}
+	machines := in.machinesByName()
 	trace := func(pool, name, uuid string) {
 		// A listed machine may have any name, also one that looks numbered.
-		if !listed[name] {
-			occupy(pool, DesiredNode{Name: name, Number: numberOf(in.Cluster.Name, pool, name), UUID: uuid})
+		if listed[name] || machines[name] != nil {
+			return
 		}
+		// A Node's label may be from before its pool was renamed.
+		if mark, found := MarkFor(in.Cluster, name); found && (in.Cluster.Pool(pool) == nil || numberOf(in.Cluster, pool, name) == 0) {
+			pool = mark.Pool
+		}
+		occupy(pool, DesiredNode{Name: name, Number: numberOf(in.Cluster, pool, name), UUID: uuid})
 	}
 	for i := range in.Observed.Machines {
 		m := &in.Observed.Machines[i]
@@ -161,16 +165,15 @@ func occupiedNodes(in *Input, named map[string]map[string]DesiredNode) map[strin
 }
 
 func (in *Input) nameOf(pool *api.Pool, number int) string {
-	return cluster.ShortNodeName(in.Cluster.Name, pool.Name, number, pool.HostnameLengthLimit)
+	return cluster.ShortNodeName(in.Cluster.Name, cluster.MarkedAs(in.Cluster.Name, pool), number, pool.HostnameLengthLimit)
 }
 
 // numberOf returns the number in the name of a pool's node, or 0 if it is no such name.
-func numberOf(clusterName, pool, name string) int {
-	number, _ := strconv.Atoi(name[strings.LastIndexByte(name, '-')+1:])
-	if cluster.ShortNodeName(clusterName, pool, number, len(name)) != name {
-		return 0
+func numberOf(c *api.Cluster, pool, name string) int {
+	if settings := c.Pool(pool); settings != nil {
+		pool = cluster.MarkedAs(c.Name, settings)
 	}
-	return number
+	return cluster.NumberOf(c.Name, pool, name)
 }
 
 func poolMembership(in *Input, pool *api.Pool, occupied map[int]DesiredNode, named map[string]DesiredNode) PoolMembership {
@@ -232,6 +235,9 @@ func poolMembership(in *Input, pool *api.Pool, occupied map[int]DesiredNode, nam
 	r.Members = append(r.Members, surge[:needed]...)
 	r.Leaving = append(r.Leaving, surge[needed:]...)
 
+	for i, node := range r.Members {
+		r.Members[i].Pool = pool.For(node.Name)
+	}
 	listedMembership(in, &r, before, named)
 	r.Operation = poolOperation(in, r, before, from)
 	if pool.IsControlPlane() && !in.Observed.Etcd.Known && in.Bootstrapped() && in.Operation.Restore == nil && !in.Scope.MembershipOnly {
@@ -243,7 +249,7 @@ func poolMembership(in *Input, pool *api.Pool, occupied map[int]DesiredNode, nam
 // keepForQuorum has the control planes that are off and due to go started first, since etcd may not come back without them.
 func (r *PoolMembership) keepForQuorum() {
 	isOff := func(node DesiredNode) bool {
-		return node.Machine != nil && node.Machine.Power == cluster.Stopped && !node.Fenced
+		return node.Machine != nil && node.Machine.Power == cluster.Stopped && !node.Fenced && !node.Machine.Maintenance
 	}
 	kept := func(node DesiredNode) DesiredNode {
 		node.ForQuorum, node.Surge, node.Replace = true, true, false

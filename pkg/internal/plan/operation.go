@@ -14,7 +14,7 @@ import (
 func (p *Plan) Intent() api.Operation {
 	o := p.Operation
 	o.Format, o.Command = api.Format, p.Input.Line()
-	o.Restarts = len(p.Witnesses) > 0 || len(p.Later) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Work == Restart || s.Configure || p.isListed(s) })
+	o.Restarts = len(p.Witnesses) > 0 || len(p.Later) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Effect() == Restarts || s.Configure || p.isListed(s) })
 	deleted := map[string]bool{}
 	for _, step := range p.Steps() {
 		deleted[step.Node] = deleted[step.Node] || step.Effect() == Deletes
@@ -66,6 +66,10 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 		m := in.Observed.Machine(node)
 		return m == nil || in.Covers(m.Mark.Pool) && !in.Scope.MembershipOnly
 	})
+	o.Boots = slices.DeleteFunc(slices.Clone(o.Boots), func(boot api.Boot) bool {
+		m := in.Observed.Machine(boot.Name)
+		return m == nil || in.Covers(m.Mark.Pool) && !in.Scope.MembershipOnly || Is[Reboot](in.Request) && slices.Contains(in.Scope.Nodes, boot.Name)
+	})
 	if !in.Scope.MembershipOnly {
 		o.Manifests = o.Manifests && !in.Covers(api.ControlPlanePool)
 		o.RemoveCoreDNS = o.RemoveCoreDNS && o.Manifests
@@ -75,7 +79,7 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 
 // HasWork reports whether an operation holds anything for a later run.
 func HasWork(o api.Operation) bool {
-	return len(o.Pools) > 0 || len(o.Reboots) > 0 || o.Manifests || o.Restarts
+	return len(o.Pools) > 0 || len(o.Reboots) > 0 || len(o.Boots) > 0 || o.Manifests || o.Restarts
 }
 
 // FinishesOperation reports whether a run of the plan would drop a part of the operation on record.

@@ -21,6 +21,9 @@ func checkOwnership(b *builder) {
 			b.refuse("machines %s and %s are both marked as %s; delete the one that is not in the cluster", other, m.ProviderID, m.Name)
 		}
 		seen[m.Name] = m.ProviderID
+		if pool := b.Cluster.Pool(m.Mark.Pool); pool != nil && pool.NodePrefix != "" && !m.IsListed() && m.Mark.Cluster == b.Cluster.Name && numberOf(b.Cluster, pool.Name, m.Name) == 0 {
+			b.refuse("pool %s: node_prefix would rename its nodes, which keep their names for good; undo that, or move to a new pool", pool.Name)
+		}
 	}
 
 	checkNames(b)
@@ -69,7 +72,7 @@ func checkNames(b *builder) {
 			b.refuse("the names of pools %s and %s are the same when shortened; rename one, or raise its hostname_length_limit", other.Pool.Name, node.Pool.Name)
 		}
 		nodes[node.Name] = node
-		if m := node.Machine; m != nil && !m.IsListed() && m.Mark.Cluster == b.Cluster.Name && b.nameOf(node.Pool, node.Number) != node.Name {
+		if m := node.Machine; m != nil && !m.IsListed() && m.Mark.Cluster == b.Cluster.Name && numberOf(b.Cluster, node.Pool.Name, node.Name) > 0 && b.nameOf(node.Pool, node.Number) != node.Name {
 			b.refuse("pool %s: hostname_length_limit would rename its nodes; undo that, or move to a new pool", node.Pool.Name)
 		}
 	}

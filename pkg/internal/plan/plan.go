@@ -51,6 +51,8 @@ type Choice struct {
 	fileWarnings []string
 	// resized describes each pool that scale has changed.
 	resized []string
+	// wasInMaintenance means that cluster.yaml had the host of evacuate on its list.
+	wasInMaintenance bool
 }
 
 // Endpoint returns the URL of the Kubernetes API as the nodes know it.
@@ -72,6 +74,8 @@ type Scope struct {
 	Adopt []string
 	// Identity means that the run only rotates that. No pool is covered then either.
 	Identity bool
+	// Chore means that the run does what its command names to machines that stay. Nor is any pool covered then.
+	Chore bool
 	// Restore means that the run has the backup of the operation's restore at hand.
 	Restore bool
 }
@@ -84,7 +88,7 @@ func (in *Input) Covers(pool string) bool {
 
 // Includes reports whether the command is about the named pool, be it paused or not.
 func (s Scope) Includes(pool string) bool {
-	return len(s.Adopt) == 0 && !s.Identity && !slices.Contains(s.Except, pool) && (len(s.Pools) == 0 || slices.Contains(s.Pools, pool))
+	return len(s.Adopt) == 0 && !s.Identity && !s.Chore && !slices.Contains(s.Except, pool) && (len(s.Pools) == 0 || slices.Contains(s.Pools, pool))
 }
 
 func (s Scope) replaces(node string) bool { return len(s.Nodes) == 0 || slices.Contains(s.Nodes, node) }

@@ -68,6 +68,22 @@ type Remove struct {
 // Replace rebuilds nodes or whole pools.
 type Replace struct{ Names []string }
 
+// Reboot restarts nodes or whole pools, and changes nothing.
+type Reboot struct {
+	Names []string
+	// Hard has the provider cut the power.
+	Hard bool
+}
+
+// Rename gives a pool another name.
+type Rename struct{ From, To string }
+
+// Evacuate puts a host in maintenance, or with Undo takes it out.
+type Evacuate struct {
+	Host string
+	Undo bool
+}
+
 // Heal replaces unhealthy nodes, if they still are.
 type Heal struct{ Cases []health.Case }
 
@@ -104,9 +120,11 @@ func (c Command) FromSnapshot() bool {
 
 // GivesUpNodes reports whether the request is done with some node, and so does not wait for one that is restarting.
 func (c Command) GivesUpNodes() bool {
-	switch c.Request.(type) {
+	switch request := c.Request.(type) {
 	case Remove, Replace, Heal, Autoscale, Restore, Destroy:
 		return true
+	case Reboot:
+		return request.Hard
 	}
 	return false
 }

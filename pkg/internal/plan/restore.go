@@ -196,8 +196,8 @@ func reconnectWorkers(b *builder) {
 			case m == nil && stays:
 				steps = append(steps, b.step(node, api.Create, Join, b.findings.Resolved[node.Name].Summary))
 			case m == nil, node.Fenced, !stays && (m.Power == cluster.Stopped || m.Unfinished):
-			case m.Power == cluster.PowerUnknown && !m.Address.IsValid():
-				b.warn("%s is left out: %s", node.Name, m.Problem)
+			case m.SitsOut(), m.Power == cluster.PowerUnknown && !m.Address.IsValid():
+				b.warn("%s is left out: %s", node.Name, b.Observed.OutOfService(m))
 			default:
 				step := b.step(node, api.Update, Reconnect, "restart its kubelet")
 				if m.Power == cluster.Stopped {

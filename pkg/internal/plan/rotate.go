@@ -207,6 +207,8 @@ func (r *rotator) checkReachable(phase cluster.Phase) bool {
 		switch running, answers := r.Observed.Talos[node.Name]; {
 		case node.Pool.Paused:
 			r.refuse("pool %s is paused, and its nodes would miss the new keys; run kubectl pools resume %[1]s", node.Pool.Name)
+		case node.Machine.SitsOut():
+			r.refuse("%s would miss the new keys, since its host is in maintenance; first run kubectl pools evacuate %s --undo", node.Name, node.Machine.Host)
 		case node.Machine.Unfinished, node.Machine.Power == cluster.Stopped:
 			r.refuse("%s would miss the new keys, since it is off or half-made; run kubectl pools apply, or remove it", node.Name)
 		case !answers && !r.awaitsToken(node):

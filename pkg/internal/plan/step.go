@@ -54,6 +54,10 @@ type Step struct {
 	Object cluster.Object
 	// Phase, unless zero, has an Adjust, a Restart or a StageKeys give the node those keys, and make no other change.
 	Phase cluster.Phase
+	// CatchUp has a Join give a machine that was off the config of today.
+	CatchUp bool
+	// Boot is the one that a RebootOnly ends.
+	Boot api.Boot
 	// BackUp has etcd backed up first.
 	BackUp bool
 }
@@ -99,6 +103,12 @@ const (
 	StageKeys
 	// Retire takes out of Kubernetes what earlier keys have left there.
 	Retire
+	// RebootOnly is a Restart that changes nothing.
+	RebootOnly
+	// Migrate moves a machine to another host. Unless it does so live, the node is drained and restarts.
+	Migrate
+	// ShutDown drains a node, and leaves its machine off.
+	ShutDown
 )
 
 // Line describes a step in a commit or a diff.

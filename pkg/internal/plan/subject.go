@@ -20,7 +20,7 @@ func (p *Plan) Subject() string {
 func (p *Plan) Summary() string {
 	steps := p.Steps()
 	var parts []string
-	for _, action := range []api.Action{api.Create, api.Update, api.Reboot, api.Upgrade, api.Replace, api.Remove} {
+	for _, action := range []api.Action{api.Create, api.Update, api.Migrate, api.Reboot, api.Upgrade, api.Stop, api.Replace, api.Remove} {
 		var nodes []string
 		for _, step := range steps {
 			if step.Action == action && step.Work != SyncManifests && (step.OfNode() || step.Work == Share) {

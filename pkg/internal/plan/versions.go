@@ -247,6 +247,10 @@ func upgradeSteps(b *builder, r PoolMembership, what string, next func(cluster.C
 		if node.Surge || after == before || !b.mayChange(node, api.Upgrade) {
 			continue
 		}
+		if node.Kept().SitsOut() && !b.joined[node.Name] && !r.Pool.IsControlPlane() {
+			b.postpone(node, api.Upgrade)
+			continue
+		}
 		if b.kubernetesReturns() {
 			b.plan.Postponed = cmp.Or(b.plan.Postponed, "Kubernetes could not be upgraded while it was down")
 			b.postpone(node, api.Upgrade)

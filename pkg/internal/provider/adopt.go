@@ -22,7 +22,8 @@ func Find(ctx context.Context, p Provider, m cluster.Spec) (cluster.Machine, err
 	if err != nil {
 		return cluster.Machine{}, err
 	}
-	return a.Find(ctx, m)
+	found, err := a.Find(ctx, namesOf(p).markedSpec(m))
+	return namesOf(p).machine(found), err
 }
 
 // Adopt is Adopter.Adopt for any provider.
@@ -31,5 +32,5 @@ func Adopt(ctx context.Context, p Provider, m cluster.Machine) error {
 	if err != nil {
 		return err
 	}
-	return a.Adopt(ctx, m)
+	return a.Adopt(ctx, namesOf(p).markedMachine(m))
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
@@ -20,6 +21,8 @@ type Mixed struct {
 	// Made is nil if cluster.yaml has no provider section.
 	Made   Provider
 	Listed ListedProvider
+	// Cluster has the pools' names of today. Made has been given it [AsMarked].
+	Cluster *api.Cluster
 }
 
 // A ListedProvider serves the machines that pools list, which keep their user volumes when they are reset.
@@ -66,6 +69,10 @@ func (p Mixed) Observe(ctx context.Context, known []cluster.Ref) (cluster.Invent
 	}
 	both := d.made
 	both.Machines, both.Foreign = slices.Concat(d.made.Machines, d.listed.Machines), slices.Concat(d.made.Foreign, d.listed.Foreign)
+	both.Machines, both.Zones = each(both.Machines, namesOf(p).machine), map[string]string{}
+	for pool, zone := range d.made.Zones {
+		both.Zones[namesOf(p).pool(pool)] = zone
+	}
 	both.Unheard, both.Detail = d.listed.Unheard, d
 	return both, nil
 }
@@ -79,21 +86,24 @@ func (p Mixed) Resolve(want []cluster.Spec, have cluster.Inventory) ([]cluster.R
 	if p.Made == nil {
 		return listed, refusals
 	}
-	made, more := p.Made.Resolve(madeSpecs, d.made)
+	n := namesOf(p)
+	d.made.Machines = each(d.made.Machines, n.markedMachine)
+	made, more := p.Made.Resolve(each(madeSpecs, n.markedSpec), d.made)
 	resolved := make([]cluster.Resolved, len(want))
 	for i, spec := range want {
 		if spec.Listed != nil {
 			resolved[i], listed = listed[0], listed[1:]
 		} else {
 			resolved[i], made = made[0], made[1:]
+			resolved[i].Pool, resolved[i].Mark.Pool, resolved[i].Existing = spec.Pool, spec.Mark.Pool, spec.Existing
 		}
 	}
-	return resolved, append(more, refusals...)
+	return resolved, append(each(more, n.refusal), refusals...)
 }
 
-func withoutListed(all []cluster.Resolved) []cluster.Resolved {
+func (p Mixed) madeOnly(all []cluster.Resolved) []cluster.Resolved {
 	made, _ := partition(all, func(r cluster.Resolved) bool { return r.Listed != nil })
-	return made
+	return each(made, namesOf(p).markedResolved)
 }
 
 // Prepare implements Provider. Listed machines share nothing.
@@ -101,7 +111,7 @@ func (p Mixed) Prepare(ctx context.Context, want []cluster.Resolved) error {
 	if p.Made == nil {
 		return nil
 	}
-	return p.Made.Prepare(ctx, withoutListed(want))
+	return p.Made.Prepare(ctx, p.madeOnly(want))
 }
 
 // Prune implements Provider.
@@ -109,7 +119,7 @@ func (p Mixed) Prune(ctx context.Context, keep []cluster.Resolved) error {
 	if p.Made == nil {
 		return nil
 	}
-	return p.Made.Prune(ctx, withoutListed(keep))
+	return p.Made.Prune(ctx, p.madeOnly(keep))
 }
 
 // of returns the provider of one kind of machine.
@@ -122,7 +132,8 @@ func (p Mixed) of(listed bool) Provider {
 
 // Ensure implements Provider.
 func (p Mixed) Ensure(ctx context.Context, m cluster.Resolved, machineConfig []byte) (cluster.Machine, error) {
-	return p.of(m.Listed != nil).Ensure(ctx, m, machineConfig)
+	ensured, err := p.of(m.Listed != nil).Ensure(ctx, namesOf(p).markedResolved(m), machineConfig)
+	return namesOf(p).machine(ensured), err
 }
 
 // Joined implements Provider.

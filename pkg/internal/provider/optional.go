@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/netip"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -20,6 +21,13 @@ type Queue interface {
 	AwaitTurn(ctx context.Context, m cluster.Resolved) (turn context.Context, leave func(), err error)
 }
 
+// A Mover is a Provider whose hosts can be emptied. Its Resolve says which machines are due to move.
+type Mover interface {
+	// Move returns once the machine is on the host of m.Move, with its UUID and its disks. It neither stops nor starts it,
+	// and fails for one that runs unless the move is live. It may take hours.
+	Move(ctx context.Context, m cluster.Resolved) error
+}
+
 // as returns the provider of one kind of machine, if it is a T.
 func as[T any](p Provider, listed bool) (T, bool) {
 	if mixed, is := p.(Mixed); is {
@@ -32,7 +40,7 @@ func as[T any](p Provider, listed bool) (T, bool) {
 // Locate is Locator.Locate for any provider. If it learns nothing, it returns the address that the machine has.
 func Locate(ctx context.Context, p Provider, m cluster.Machine) netip.Addr {
 	if l, is := as[Locator](p, m.IsListed()); is && m.Power == cluster.Running {
-		return cmp.Or(l.Locate(ctx, m), m.Address)
+		return cmp.Or(l.Locate(ctx, namesOf(p).markedMachine(m)), m.Address)
 	}
 	return m.Address
 }
@@ -40,7 +48,16 @@ func Locate(ctx context.Context, p Provider, m cluster.Machine) netip.Addr {
 // AwaitTurn is Queue.AwaitTurn for any provider and any machine.
 func AwaitTurn(ctx context.Context, p Provider, m cluster.Resolved) (context.Context, func(), error) {
 	if q, is := as[Queue](p, m.Listed != nil); is && m.Existing == nil {
-		return q.AwaitTurn(ctx, m)
+		return q.AwaitTurn(ctx, namesOf(p).markedResolved(m))
 	}
 	return ctx, func() {}, nil
+}
+
+// Move is Mover.Move for any provider.
+func Move(ctx context.Context, p Provider, m cluster.Resolved) error {
+	mover, is := as[Mover](p, m.Listed != nil)
+	if !is {
+		return errors.New("machines of this provider cannot be moved")
+	}
+	return mover.Move(ctx, namesOf(p).markedResolved(m))
 }

@@ -16,8 +16,11 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
-// machinePrefix starts the key of a listed machine's digest.
-const machinePrefix = "machines."
+// These start the key of a single node's digest.
+const (
+	machinePrefix  = "machines."
+	overridePrefix = "overrides."
+)
 
 // imageKey stands for the keys that choose a pool's image. Only a pool with no machines needs it.
 const imageKey = "image"
@@ -27,7 +30,7 @@ const imageKey = "image"
 var (
 	undigestedPoolKeys = []string{
 		"count", "drain", "local_data", "protect", "paused", "rolling_update", "health",
-		"talos_version", "kubernetes_version", "extensions", "kernel_args", "config_patches", "machines",
+		"talos_version", "kubernetes_version", "extensions", "kernel_args", "config_patches", "machines", "overrides", "node_prefix",
 	}
 	undigestedKeys = []string{
 		"name", "git", "etcd_backup", "controlplane", "workers",
@@ -87,6 +90,10 @@ func poolDigests(d load.Directory, pool *api.Pool) map[string]string {
 	for _, m := range pool.Machines {
 		m.ConfigPatches = nil
 		values[machinePrefix+m.NodeName()], _ = json.Marshal(m)
+	}
+	for node, override := range pool.Overrides {
+		override.ConfigPatches = nil
+		values[overridePrefix+node], _ = json.Marshal(override)
 	}
 	digests := digestsOf(values, undigestedPoolKeys)
 	maps.Copy(digests, secretDigests(d.PatchSecrets(pool), "secret "))

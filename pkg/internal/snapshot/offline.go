@@ -24,7 +24,7 @@ func Observed(d load.Directory) cluster.Observed {
 		if m.Fenced || m.Talos == "" {
 			continue
 		}
-		pool := cmp.Or(d.Cluster.Pool(m.Pool), &api.Pool{Name: m.Pool})
+		pool := cmp.Or(d.Cluster.Pool(m.Pool), &api.Pool{Name: m.Pool}).For(m.Name)
 		v.Talos[m.Name] = cluster.Talos{Version: m.Talos, Schematic: m.Schematic, Kubernetes: cluster.ComponentsAt(m.Kubernetes, pool)}
 		metadata := cluster.WantedMetadata(d.Cluster, pool, "")
 		v.Kubernetes.Nodes[m.Name] = cluster.Node{Name: m.Name, UUID: m.UUID, ProviderID: m.ProviderID, Ready: true, Kubelet: m.Kubernetes, Metadata: metadata, Owned: metadata.Keys()}
@@ -76,8 +76,8 @@ func compareDigests(d load.Directory, membership plan.Membership, findings *plan
 		for _, desired := range r.Members {
 			want := findings.Resolved[desired.Name]
 			keys := slices.DeleteFunc(slices.Clone(edited), func(key string) bool {
-				node, isMachine := strings.CutPrefix(key, machinePrefix)
-				return key == imageKey || isMachine && node != desired.Name || slices.ContainsFunc(want.Changes, func(c cluster.Change) bool { return strings.HasPrefix(c.Text, key+" ") })
+				node := strings.TrimPrefix(strings.TrimPrefix(key, machinePrefix), overridePrefix)
+				return key == imageKey || node != key && node != desired.Name || slices.ContainsFunc(want.Changes, func(c cluster.Change) bool { return strings.HasPrefix(c.Text, key+" ") })
 			})
 			if len(keys) > 0 && want.Existing != nil {
 				text := "the edit of " + strings.Join(keys, ", ") + " (only a live plan can tell what that takes)"

@@ -19,7 +19,7 @@ import (
 const runsSearched = 50
 
 func recordOf(pool *api.Pool) api.SnapshotPool {
-	return api.SnapshotPool{Protect: pool.Protect, LocalData: pool.LocalData, Drain: pool.Drain, RollingUpdate: pool.RollingUpdate}
+	return api.SnapshotPool{NodePrefix: pool.NodePrefix, Protect: pool.Protect, LocalData: pool.LocalData, Drain: pool.Drain, RollingUpdate: pool.RollingUpdate}
 }
 
 // poolRecords returns what the snapshot keeps of each pool.
@@ -82,7 +82,7 @@ func protectionFromHead(ctx context.Context, d load.Directory, records map[strin
 	if err != nil {
 		return
 	}
-	for _, pool := range file.Cluster.Pools() {
+	for _, pool := range poolsAsNamedNow(d, file.Cluster) {
 		if record, known := records[pool.Name]; known && pool.Protect {
 			record.Protect = true
 			records[pool.Name] = record
@@ -95,7 +95,7 @@ func poolsFromRun(d load.Directory, c *api.Cluster, s *api.Snapshot, lastRun boo
 	if lastRun && s.Digests == nil {
 		s.Digests = sharedDigests(c)
 	}
-	for _, pool := range c.Pools() {
+	for _, pool := range poolsAsNamedNow(d, c) {
 		earlier, known := records[pool.Name]
 		record := recordOf(pool)
 		switch {
@@ -110,4 +110,16 @@ func poolsFromRun(d load.Directory, c *api.Cluster, s *api.Snapshot, lastRun boo
 			records[pool.Name] = record
 		}
 	}
+}
+
+// poolsAsNamedNow returns those of an earlier cluster.yaml.
+func poolsAsNamedNow(d load.Directory, earlier *api.Cluster) (pools []*api.Pool) {
+	for _, pool := range earlier.Pools() {
+		if name := cluster.PoolMarked(d.Cluster, cluster.MarkedAs(earlier.Name, pool)); name != pool.Name {
+			pool = new(*pool)
+			pool.Name, pool.NodePrefix = name, cmp.Or(d.Cluster.Pool(name), &api.Pool{}).NodePrefix
+		}
+		pools = append(pools, pool)
+	}
+	return pools
 }

@@ -171,11 +171,7 @@ func (r *Renderer) setKeys(cfg *v1alpha1.Config, phase cluster.Phase) error {
 func (r *Renderer) isPatchedIn(ca *x509.PEMEncodedCertificate) bool {
 	texts := slices.AppendSeq(slices.Collect(maps.Values(r.Credentials)), maps.Values(r.Decrypted))
 	for _, pool := range r.Cluster.Pools() {
-		patches := PatchesOf(r.Cluster, pool, nil)
-		for _, m := range pool.Machines {
-			patches = append(patches, m.ConfigPatches...)
-		}
-		for _, patch := range patches {
+		for _, patch := range slices.Concat(r.Cluster.Talos.ConfigPatches, pool.AllPatches()) {
 			texts = append(texts, patch.Text)
 		}
 	}

@@ -10,9 +10,10 @@ import (
 
 var actionMarks = map[api.Action]string{
 	api.Create: "+", api.Update: "~", api.Reboot: "!", api.Upgrade: "^", api.Replace: "±", api.Remove: "-",
+	api.Migrate: ">", api.Stop: "x",
 }
 
-var actionsByHarm = []api.Action{api.Create, api.Update, api.Reboot, api.Upgrade, api.Replace, api.Remove}
+var actionsByHarm = []api.Action{api.Create, api.Update, api.Migrate, api.Reboot, api.Upgrade, api.Stop, api.Replace, api.Remove}
 
 // Phrase returns what a step does, such as "create on pve3 (16 cores)" or "remove: drain and delete".
 func Phrase(step api.Step) string {

@@ -84,6 +84,9 @@ func (e *Editor) Unset(mapping *yaml.Node, key, value string) bool {
 	return true
 }
 
+// RenameKey gives a one-word key another name.
+func (e *Editor) RenameKey(key *yaml.Node, name string) { e.replaceScalar(key, name) }
+
 // scalarSyntax finds a value behind its anchor, tag, block header and comments, and inside its quotes.
 var scalarSyntax = regexp.MustCompile(`^(?:[&!|>]\S*\s+|#[^\r\n]*\s+)*("[^"]*"|'[^']*'|[-+~\w]+)`)
 

@@ -118,7 +118,13 @@ func (p *Provider) readCatalog(ctx context.Context, c *ec2.Client, into *catalog
 	})
 }
 
-func instanceType(pool *api.Pool) []string { return []string{pool.InstanceType} }
+func instanceType(pool *api.Pool) []string {
+	names := []string{pool.InstanceType}
+	for _, override := range pool.Overrides {
+		names = append(names, override.InstanceType)
+	}
+	return names
+}
 
 func listSubnets(ctx context.Context, c *ec2.Client, ids ...string) ([]types.Subnet, error) {
 	pages := ec2.NewDescribeSubnetsPaginator(c, &ec2.DescribeSubnetsInput{Filters: []types.Filter{filter("subnet-id", ids...)}})

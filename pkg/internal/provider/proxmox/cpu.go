@@ -30,11 +30,13 @@ func (c config) numa() bool { return scalar(c["numa"]).bool() }
 // A processor is what a host offers VMs. What the token may not read is empty.
 type processor struct {
 	types, flags []string
+	model        string
 	sockets      int
 }
 
-func (p *Provider) readProcessor(ctx context.Context, name string, cpu *processor) error {
-	if !slices.ContainsFunc(p.pools, func(pool *api.Pool) bool { return pool.CPUType != "" || pool.NUMA }) {
+// readProcessor takes whether some VM has a host to go back to.
+func (p *Provider) readProcessor(ctx context.Context, name string, moved bool, cpu *processor) error {
+	if len(p.settings.Maintenance) == 0 && !moved && !slices.ContainsFunc(p.pools, func(pool *api.Pool) bool { return pool.CPUType != "" || pool.NUMA }) {
 		return nil
 	}
 	var types []struct{ Name string }
@@ -45,10 +47,11 @@ func (p *Provider) readProcessor(ctx context.Context, name string, cpu *processo
 		cpu.types = append(cpu.types, row.Name)
 	}
 	var status struct {
-		CPUInfo struct{ Sockets, Flags scalar }
+		CPUInfo struct{ Sockets, Flags, Model scalar }
 	}
 	err := p.api.get(ctx, hostPath(name)+"/status", &status)
 	cpu.sockets, cpu.flags = int(status.CPUInfo.Sockets.int()), strings.Fields(string(status.CPUInfo.Flags))
+	cpu.model = string(status.CPUInfo.Model)
 	if hasStatus(err, http.StatusForbidden) {
 		return nil
 	}

@@ -9,7 +9,7 @@ import (
 
 // addHardware adds the pool's processor, firmware, further disks and PCI devices to the options of a new VM, and returns all its tags.
 func (p *Provider) addHardware(options params, tags tagList, m cluster.Resolved) tagList {
-	tags = tags.with(homeTag, m.Host)
+	tags = tags.with(homeTag, m.Host).with(fromTag, m.MovedFrom)
 	if m.Pool.IsControlPlane() {
 		tags = tags.with(vipTag, p.vipTagValue())
 	}

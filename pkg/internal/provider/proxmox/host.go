@@ -23,7 +23,7 @@ type host struct {
 	bridges       []string
 	// untagged are the VNets that take no VLAN tag.
 	untagged []string
-	// cpu is read only if a pool has cpu_type or numa.
+	// cpu is read only if a pool has cpu_type or numa, or a VM may move.
 	cpu processor
 	// names are the VMs' names by id, which unlike those of the cluster's listing are current.
 	names map[int64]string
@@ -56,7 +56,10 @@ func (p *Provider) readHost(ctx context.Context, l *listing, name string) (*host
 	h := &host{cores: int(row.MaxCPU.int()), memory: row.MaxMem.int(), storages: map[string]storage{}, names: map[int64]string{}, powers: map[int64]cluster.Power{}}
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.Go(func() error { return p.readStorages(ctx, name, h) })
-	reads.Go(func() error { return p.readProcessor(ctx, name, &h.cpu) })
+	_, moved := l.find(func(r resource) bool {
+		return r.mark.Identity == p.owner.Identity && strings.Contains(string(r.Tags), fromTag)
+	})
+	reads.Go(func() error { return p.readProcessor(ctx, name, moved, &h.cpu) })
 	reads.Go(func() error {
 		var bridges []struct {
 			Iface     string

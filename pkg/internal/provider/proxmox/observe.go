@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -77,7 +78,13 @@ func (p *Provider) takeInventory(ctx context.Context, known []cluster.Ref) (clus
 	for _, v := range s.vms {
 		inventory.Machines = append(inventory.Machines, v.machine())
 	}
-	inventory.Machines = append(inventory.Machines, s.unread...)
+	inventory.Machines, inventory.Hosts = append(inventory.Machines, s.unread...), slices.Sorted(maps.Keys(s.listing.hosts))
+	for i, m := range inventory.Machines {
+		inventory.Machines[i].Maintenance = p.inMaintenance(m.Host)
+		if v := s.vms[m.UUID]; v != nil {
+			inventory.Machines[i].MovedFrom = s.movedFrom(v.allTags(), v.host)
+		}
+	}
 	slices.SortFunc(inventory.Machines, func(a, b cluster.Machine) int {
 		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.UUID, b.UUID))
 	})

@@ -26,6 +26,8 @@ type placer struct {
 	allocated map[string]int64
 	// peers counts the machines that stay, by pool and host.
 	peers map[[2]string]int
+	// homes is peers as it will be when no host is in maintenance.
+	homes map[[2]string]int
 	// replaced holds the load of the machines that give way to a new one, by name.
 	replaced map[string]load
 }
@@ -64,6 +66,7 @@ func newPlacer(p *Provider, s *survey, want []cluster.Spec, have []cluster.Machi
 	pl := &placer{
 		Provider: p, hosts: s.hosts, mappings: s.mappings, contents: map[string][]string{}, used: map[string]int64{},
 		cards: map[[2]string]int{}, allocated: map[string]int64{}, peers: map[[2]string]int{}, replaced: map[string]load{},
+		homes: map[[2]string]int{},
 	}
 	for name, h := range s.hosts {
 		pl.used[name] = h.foreignMemory
@@ -93,6 +96,7 @@ func newPlacer(p *Provider, s *survey, want []cluster.Spec, have []cluster.Machi
 			if spec.Existing == nil {
 				pl.replaced[m.Name] = l
 			} else {
+				pl.homes[[2]string{m.Mark.Pool, cmp.Or(m.MovedFrom, m.Host)}]++
 				l.memory = max(l.memory, int64(spec.Pool.Memory)*gib)
 			}
 		}
@@ -116,7 +120,7 @@ func (pl *placer) place(spec cluster.Spec) (host, reason string) {
 		unfit []obstacle
 	)
 	for _, name := range slices.Sorted(maps.Keys(pl.hosts)) {
-		if pool.Node != "" && name != pool.Node || len(pl.settings.Nodes) > 0 && !slices.Contains(pl.settings.Nodes, name) {
+		if pool.Node != "" && name != pool.Node || !pl.allows(name) {
 			continue
 		}
 		obstacles := pl.obstacles(name, pool, old.on(name))
@@ -161,6 +165,10 @@ func (pl *placer) grow(v *vm, pool *api.Pool) (reason string) {
 	return ""
 }
 
+func (pl *placer) allows(host string) bool {
+	return len(pl.settings.Nodes) == 0 || slices.Contains(pl.settings.Nodes, host)
+}
+
 func (pl *placer) free(host string) int64 { return pl.hosts[host].memory - pl.used[host] }
 
 func explainObstacles(obstacles []obstacle) string {
@@ -181,6 +189,9 @@ type obstacle struct{ cause, hint string }
 
 func (pl *placer) obstacles(name string, pool *api.Pool, freed load) []obstacle {
 	h := pl.hosts[name]
+	if pl.inMaintenance(name) {
+		return []obstacle{maintenanceObstacle(name)}
+	}
 	if h.problem != "" {
 		return []obstacle{{h.problem, "bring the host back, or choose another with node or proxmox.nodes"}}
 	}

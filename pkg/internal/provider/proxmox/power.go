@@ -18,6 +18,10 @@ const (
 )
 
 func (p *Provider) start(ctx context.Context, v *vm) error {
+	if v.power != cluster.Running && p.inMaintenance(v.host) {
+		o := maintenanceObstacle(v.host)
+		return hint.With(fmt.Errorf("VM %d was not started: %s", v.id, o.cause), "%s", o.hint)
+	}
 	return p.setPower(ctx, v, cluster.Running, "start", params{})
 }
 

@@ -43,6 +43,11 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 		}
 	}
 
+	for _, name := range p.settings.Maintenance {
+		if live && s.hosts[name] == nil {
+			refusals.Add(cluster.Refusal{Reason: hosts.unknown("proxmox.maintenance", name)})
+		}
+	}
 	refusals.Add(p.preflight(s, want, have.Machines)...)
 	refusals.Add(p.checkNeighbours(s, want)...)
 	refusals.OfPool("", slices.Concat(p.checkResourcePool(s, want), p.checkIDs(s, want))...)
@@ -65,6 +70,7 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 				"%[3]s: node: %[1]s would move the running VM from %[2]s\n"+
 					"hint: undo that, migrate the VM to %[1]s in Proxmox first, or rebuild it there with kubectl pools replace %[4]s", pool.Node, m.Host, spec.Name, pool.Name)})
 		case m != nil && s.vms[m.UUID] != nil:
+			r.Move = hosts.move(s, spec, s.vms[m.UUID])
 			if reason := hosts.grow(s.vms[m.UUID], pool); reason != "" {
 				refusals.OfPool(pool.Name, reason)
 			}
@@ -74,6 +80,7 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 		case m == nil && live:
 			var reason string
 			r.Host, reason = hosts.place(spec)
+			r.MovedFrom = hosts.wouldGoTo(pool, r.Host)
 			if reason != "" {
 				refusals.OfPool(pool.Name, "pool "+pool.Name+": "+reason)
 			}

@@ -121,6 +121,10 @@ func (p *Provider) retag(v *vm, pool *api.Pool) (tagList, []cluster.Change) {
 		tags = tags.with(homeTag, v.host)
 		changes = append(changes, cluster.Change{Text: fmt.Sprintf("node %s -> %s, where it is already", home, v.host)})
 	}
+	if strings.EqualFold(tags.value(fromTag), v.host) && !p.inMaintenance(v.host) {
+		tags = tags.with(fromTag, "")
+		changes = append(changes, cluster.Change{Text: "its tag for the way back to " + v.host + ", where it is already"})
+	}
 	if vip := tags.vip(); vip.IsValid() && vip != p.network.KubeAPIVIP {
 		tags = tags.with(vipTag, p.vipTagValue())
 		changes = append(changes, cluster.Change{Text: "its tag for network.kubeapi_vip"})

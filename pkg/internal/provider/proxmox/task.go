@@ -50,8 +50,11 @@ func succeeded(exit string) bool { return exit == "OK" || strings.HasPrefix(exit
 
 func (c *client) exitStatus(ctx context.Context, task upid) (string, error) {
 	timeout := taskTimeout
-	if task.kind() == "download" {
+	switch task.kind() {
+	case "download":
 		timeout = downloadTimeout
+	case "qmigrate":
+		timeout = migrationTimeout
 	}
 	late := hint.With(fmt.Errorf("Proxmox task %s still runs after %s", task, timeout), //nolint:staticcheck // a name
 		"wait for it or stop it in the host's task history, then run the same command")

@@ -188,7 +188,7 @@ func (p *Provider) locate(ctx context.Context, ref cluster.Ref) (*vm, error) {
 		return nil, hint.With(fmt.Errorf("host %s of VM %d is offline", guest.Node, guest.id()), "bring the host back, then run the same command")
 	}
 	// A stray destroy above all must end first: a second one could hit the next VM to get the id.
-	err = p.api.awaitStrays(ctx, guest.Node, string(guest.VMID), "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize")
+	err = p.api.awaitStrays(ctx, guest.Node, string(guest.VMID), "qmdestroy", "qmstart", "qmstop", "qmshutdown", "resize", "qmigrate")
 	if err != nil {
 		return nil, err
 	}
