@@ -104,6 +104,9 @@ func (s *Server) powerOn(v *vm) error {
 	if s.running(v) {
 		return die("VM %d already running", v.id)
 	}
+	if v.host.off {
+		return die("received interrupt")
+	}
 	if err := s.checkHardware(v); err != nil {
 		return err
 	}
@@ -133,6 +136,10 @@ func (s *Server) powerOn(v *vm) error {
 	v.guest = disk.guest
 	if v.hung != hung {
 		v.guest.Hang(v.hung)
+	}
+	if !v.on { // the host lost power meanwhile
+		v.guest = nil
+		s.unlocked(func() { disk.guest.PowerOff(guest.Fault) })
 	}
 	return nil
 }

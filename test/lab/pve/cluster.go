@@ -78,7 +78,7 @@ func (s *Server) listResources(c *call) (any, error) {
 			rows = append(rows, s.nodeRow(c, h))
 		}
 		for _, st := range s.storages {
-			if wants("storage") && s.can(c, st.path(), "Datastore.Audit") {
+			if wants("storage") && st.isOn(h) && s.can(c, st.path(), "Datastore.Audit") {
 				rows = append(rows, s.storageResourceRow(st, h))
 			}
 		}

@@ -2,7 +2,9 @@ package pve
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/test/lab/guest"
@@ -33,7 +35,7 @@ func (s *Server) Clear() {
 		delete(s.sdn.staged, stagedVNet)
 	}
 	for _, h := range s.hosts {
-		h.offline = false
+		h.offline = h.off
 	}
 	for _, v := range s.vms {
 		v.hang(false)
@@ -110,12 +112,7 @@ func (s *Server) Migrate(name, to string) error {
 		if err != nil {
 			return err
 		}
-		for _, key := range s.disksOf(v) {
-			vol := s.volumes[key]
-			delete(s.volumes, key)
-			s.volumes[key.storage.key(target, key.name)] = vol
-		}
-		v.host = target
+		s.moveVM(v, target, slices.DeleteFunc(s.disksOf(v), func(key volumeKey) bool { return key.host != v.host }))
 		return nil
 	})
 }
@@ -150,8 +147,85 @@ func (s *Server) SetOffline(name string, offline bool) error {
 	if err != nil {
 		return err
 	}
+	if h.off && !offline {
+		return fmt.Errorf("%s is switched off\nhint: use host-power-on", name)
+	}
 	h.offline = offline
 	return nil
+}
+
+// PowerOffHost pulls a host's plug, which stops its VMs. The HA manager does not recover them elsewhere.
+func (s *Server) PowerOffHost(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h, err := s.knownHost(name)
+	if err != nil {
+		return err
+	}
+	h.off, h.offline = true, true
+	for _, v := range s.vmsOn(h) {
+		s.abortTasks(v, "qmshutdown")
+		s.abortTasks(v, "qmreboot")
+		s.powerOff(v, guest.Fault)
+	}
+	return nil
+}
+
+// PowerOnHost boots a host that is off. Tasks of root's then start its VMs that have onboot.
+func (s *Server) PowerOnHost(name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h, err := s.knownHost(name)
+	if err != nil || !h.off {
+		return err
+	}
+	h.off, h.offline, h.booted = false, false, time.Now()
+	s.fork(&call{token: Token{ID: rootUser}}, h, "startall", "", func(t *task) error {
+		for s.needQuorum() != nil && t.ctx.Err() == nil {
+			s.sleep(s.opts.TaskTime)
+		}
+		for _, v := range s.vmsOn(h) {
+			if v.config["onboot"] == "1" && !v.on {
+				_, _ = s.start(&call{token: Token{ID: rootUser}}, v) // its failure is its own
+			}
+		}
+		return nil
+	})
+	return nil
+}
+
+func (s *Server) vmsOn(h *host) []*vm {
+	byID := slices.SortedFunc(maps.Values(s.vms), func(a, b *vm) int { return a.id - b.id })
+	return slices.DeleteFunc(byID, func(v *vm) bool { return v.host != h })
+}
+
+// SetCPUModel gives a host another processor. Clear leaves it.
+func (s *Server) SetCPUModel(name, model string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h, err := s.knownHost(name)
+	if err == nil {
+		h.cpuModel = model
+	}
+	return err
+}
+
+// AttachDevice passes a pci or usb device of its host to a VM by address, which only root can.
+func (s *Server) AttachDevice(name, bus string) error {
+	stem, device := "hostpci", "0000:01:00.0"
+	if bus == "usb" {
+		stem, device = "usb", "host=1-2"
+	} else if bus != "pci" {
+		return fmt.Errorf("a device is on the bus pci or usb, not %q", bus)
+	}
+	return s.meddle(name, func(v *vm) error {
+		n := 0
+		for v.config[stem+strconv.Itoa(n)] != "" {
+			n++
+		}
+		v.config[stem+strconv.Itoa(n)] = device
+		return nil
+	})
 }
 
 // NeverBoot makes any VM with this name hang when it is next powered on.

@@ -21,6 +21,9 @@ type host struct {
 	address netip.Addr
 	booted  time.Time
 	offline bool
+	// off means that it has no power, and so is offline too.
+	off      bool
+	cpuModel string
 	// cards is how many devices of the PCI mapping it has.
 	cards int
 	// sdn is what it last loaded.
@@ -36,7 +39,7 @@ func newHosts(network netip.Prefix, loaded sdnConfig) []*host {
 		address = address.Next()
 		hosts = append(hosts, &host{
 			name: "pve" + strconv.Itoa(i+1), address: address, booted: time.Now().Add(-24 * time.Hour), cards: 2 * bit(i > 0), sdn: loaded,
-			workers: make(chan struct{}, daemonWorkers),
+			workers: make(chan struct{}, daemonWorkers), cpuModel: "Simulated x86-64-v3",
 		})
 	}
 	return hosts
@@ -122,7 +125,7 @@ func (s *Server) nodeStatus(c *call) (any, error) {
 	used := s.memoryUsed(c.host)
 	return object{
 		"cpu":        0.01,
-		"cpuinfo":    object{"cpus": hostCPUs, "cores": hostCPUs / 4, "sockets": 2, "model": "Simulated x86-64-v3", "flags": hostFlags, "mhz": "3000.000", "hvm": "1", "user_hz": 100},
+		"cpuinfo":    object{"cpus": hostCPUs, "cores": hostCPUs / 4, "sockets": 2, "model": c.host.cpuModel, "flags": hostFlags, "mhz": "3000.000", "hvm": "1", "user_hz": 100},
 		"loadavg":    []string{"0.10", "0.10", "0.10"},
 		"memory":     object{"total": hostMemory, "used": used, "free": hostMemory - used, "available": hostMemory - used},
 		"rootfs":     object{"total": hostDisk, "used": hostDisk / 10, "free": hostDisk / 10 * 9, "avail": hostDisk / 10 * 9},

@@ -44,16 +44,17 @@ func (s *Server) mappingRow() object {
 	return object{"type": "pci", "description": "NVIDIA A100", "map": cards, "digest": digestOf(cards)}
 }
 
-// checkCards finds a card for each hostpci option. A VM holds its cards while it runs.
+// checkCards finds a card for each mapped hostpci option. A VM holds its cards while it runs.
 func (s *Server) checkCards(v *vm) error {
-	keys := v.config.members("hostpci")
+	_, keys := v.config.devices()
 	if len(keys) == 0 {
 		return nil
 	}
 	free := v.host.cards
 	for _, other := range s.vms {
 		if other.host == v.host && s.running(other) {
-			free -= len(other.config.members("hostpci"))
+			_, held := other.config.devices()
+			free -= len(held)
 		}
 	}
 	for i, key := range keys {

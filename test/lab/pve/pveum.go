@@ -43,8 +43,8 @@ func (s *Server) userCommands() []userCommand {
 		{"pveum acl delete", "path", acl, func(v config) (string, error) { return "", s.changeACL(v, true) }},
 		{"pveum pool add", "poolid", params{"poolid": poolID, "comment": text}, s.addPool},
 		{"pveum pool modify", "poolid", params{"poolid": poolID, "vms": listOf(vmID)}.with("delete allow-move", boolean), s.modifyPool},
-		{"pvesm add", "type storage", params{"type": enum("dir"), "storage": storageID, "path": text.required(), "content": listOf(enum(contentTypes))}, s.addStorage},
-		{"pvesm set", "storage", params{"storage": storageID, "content": listOf(enum(contentTypes)).required()}, s.setContent},
+		{"pvesm add", "type storage", params{"type": enum("dir"), "storage": storageID, "path": text.required(), "content": listOf(enum(contentTypes)), "nodes": listOf(dnsName)}, s.addStorage},
+		{"pvesm set", "storage", params{"storage": storageID, "content": listOf(enum(contentTypes)), "nodes": listOf(dnsName)}, s.setStorage},
 	}
 }
 

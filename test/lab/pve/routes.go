@@ -37,6 +37,7 @@ func (s *Server) routeTable() []route {
 		s.configRoutes(),
 		s.diskRoutes(),
 		s.powerRoutes(),
+		s.migrationRoutes(),
 		s.agentRoutes(),
 		s.taskRoutes(),
 		s.sdnRoutes(),

@@ -20,6 +20,8 @@ type storage struct {
 	dir     string
 	content []string
 	shared  bool
+	// nodes names the hosts that have it, unless all do.
+	nodes []string
 }
 
 func newStorages() []*storage {
@@ -35,6 +37,8 @@ const contentTypes = "images rootdir iso import vztmpl backup snippets"
 func (st *storage) path() string { return "/storage/" + st.id }
 
 func (st *storage) holds(content string) bool { return slices.Contains(st.content, content) }
+
+func (st *storage) isOn(h *host) bool { return len(st.nodes) == 0 || slices.Contains(st.nodes, h.name) }
 
 // A volumeKey is where a volume is.
 type volumeKey struct {
@@ -107,13 +111,21 @@ func (s *Server) storageNamed(id string) (*storage, error) {
 	return nil, die("storage '%s' does not exist", id)
 }
 
+func (s *Server) storageOn(h *host, id string) (*storage, error) {
+	st, err := s.storageNamed(id)
+	if err == nil && !st.isOn(h) {
+		return nil, die("storage '%s' is not available on node '%s'", id, h.name)
+	}
+	return st, err
+}
+
 // locate says where a volume id points on a host, whether or not something is there.
 func (s *Server) locate(h *host, volid string) (volumeKey, error) {
 	id, name, ok := strings.Cut(volid, ":")
 	if !ok {
 		return volumeKey{}, die("unable to parse volume ID '%s'", volid)
 	}
-	st, err := s.storageNamed(id)
+	st, err := s.storageOn(h, id)
 	if err != nil {
 		return volumeKey{}, err
 	}
@@ -169,14 +181,22 @@ func (s *Server) addStorage(v config) (string, error) {
 	if _, err := s.storageNamed(v["storage"]); err == nil {
 		return "", die("create storage failed: storage ID '%s' already defined", v["storage"])
 	}
-	s.storages = append(s.storages, &storage{id: v["storage"], kind: v["type"], dir: v["path"], content: splitList(cmp.Or(v["content"], "images"))})
+	s.storages = append(s.storages, &storage{
+		id: v["storage"], kind: v["type"], dir: v["path"], content: splitList(cmp.Or(v["content"], "images")), nodes: splitList(v["nodes"]),
+	})
 	return "", nil
 }
 
-func (s *Server) setContent(v config) (string, error) {
+func (s *Server) setStorage(v config) (string, error) {
 	st, err := s.storageNamed(v["storage"])
-	if err == nil {
-		st.content = splitList(v["content"])
+	if err != nil {
+		return "", err
 	}
-	return "", err
+	if content, ok := v["content"]; ok {
+		st.content = splitList(content)
+	}
+	if nodes, ok := v["nodes"]; ok {
+		st.nodes = splitList(nodes)
+	}
+	return "", nil
 }

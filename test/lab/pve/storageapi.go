@@ -29,6 +29,10 @@ func (st *storage) row() object {
 
 func (s *Server) storageRow(st *storage, h *host) object {
 	row, used := st.row(), s.spaceUsed(st, h)
+	if !st.isOn(h) {
+		row["active"], row["enabled"], row["total"], row["used"], row["avail"] = 0, 0, 0, 0, 0
+		return row
+	}
 	row["active"], row["enabled"] = 1, 1
 	row["total"], row["used"], row["avail"] = storageSize, used, storageSize-used
 	row["used_fraction"] = float64(used) / float64(storageSize)
@@ -53,7 +57,11 @@ func (s *Server) listStorageConfig(c *call) (any, error) {
 	var rows []object
 	for _, st := range s.storages {
 		if s.mayList(c, st) && (!c.has("type") || c.params["type"] == st.kind) {
-			rows = append(rows, st.row())
+			row := st.row()
+			if len(st.nodes) > 0 {
+				row["nodes"] = strings.Join(st.nodes, ",")
+			}
+			rows = append(rows, row)
 		}
 	}
 	return shuffled(rows), nil
@@ -65,7 +73,8 @@ func (s *Server) listStorages(c *call) (any, error) {
 		if s.mayList(c, st) &&
 			(!c.has("storage") || c.params["storage"] == st.id) &&
 			(!c.has("content") || slices.ContainsFunc(splitList(c.params["content"]), st.holds)) &&
-			(!c.has("target") || c.params["target"] == c.host.name || st.shared) {
+			(!c.flag("enabled") || st.isOn(c.host)) &&
+			(!c.has("target") || c.params["target"] == c.host.name || st.shared && (len(st.nodes) == 0 || slices.Contains(st.nodes, c.params["target"]))) {
 			rows = append(rows, s.storageRow(st, c.host))
 		}
 	}
@@ -73,7 +82,7 @@ func (s *Server) listStorages(c *call) (any, error) {
 }
 
 func (s *Server) storageStatus(c *call) (any, error) {
-	st, err := s.storageNamed(c.params["storage"])
+	st, err := s.storageOn(c.host, c.params["storage"])
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +93,7 @@ func (s *Server) storageStatus(c *call) (any, error) {
 }
 
 func (s *Server) listContent(c *call) (any, error) {
-	st, err := s.storageNamed(c.params["storage"])
+	st, err := s.storageOn(c.host, c.params["storage"])
 	if err != nil {
 		return nil, err
 	}

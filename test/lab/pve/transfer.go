@@ -90,7 +90,7 @@ func (c *call) decodeUpload(body []byte, boundary string) error {
 
 // destination is where an upload or download is to be stored.
 func (s *Server) destination(c *call) (volumeKey, error) {
-	st, err := s.storageNamed(c.params["storage"])
+	st, err := s.storageOn(c.host, c.params["storage"])
 	content := c.params["content"]
 	name := unsafeInName.ReplaceAllString(path.Base(c.params["filename"]), "_")
 	switch {
