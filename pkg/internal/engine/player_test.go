@@ -83,6 +83,26 @@ func restoreCommand(file string) plan.Command {
 	return command(plan.Restore{File: file}, "etcd", "restore", "backup")
 }
 
+func rebootCommand(name string) plan.Command {
+	return command(plan.Reboot{Names: []string{name}}, "reboot", name)
+}
+
+func resetCommand(node string) plan.Command {
+	return command(plan.Reboot{Names: []string{node}, Hard: true}, "reboot", node, "--hard")
+}
+
+func renameCommand(from, to string) plan.Command {
+	return command(plan.Rename{From: from, To: to}, "rename", from, to)
+}
+
+func evacuateCommand(host string) plan.Command {
+	return command(plan.Evacuate{Host: host}, "evacuate", host)
+}
+
+func undoCommand(host string) plan.Command {
+	return command(plan.Evacuate{Host: host, Undo: true}, "evacuate", host, "--undo")
+}
+
 func rotateCommand() plan.Command { return command(plan.Rotate{}, "secrets", "rotate-identity") }
 
 func offboardCommand() plan.Command {
@@ -117,6 +137,15 @@ var commands = map[string]func(*player, action) plan.Command{
 		revision := fmt.Sprint("HEAD~", a.B+1)
 		return command(plan.Rollback{Revision: revision}, "rollback", revision)
 	},
+	"reboot a pool": func(_ *player, a action) plan.Command { return rebootCommand(a.pool()) },
+	"reboot a node": func(p *player, a action) plan.Command { return rebootCommand(p.machine(a).Name) },
+	"reboot --hard": func(p *player, a action) plan.Command { return resetCommand(p.machine(a).Name) },
+	"rename": func(_ *player, a action) plan.Command {
+		names := [][]string{{"web", "app"}, {"db", "store"}, {"auto", "burst"}, {"app", "web"}, {"store", "db"}, {"app", "front"}}[a.A%6]
+		return renameCommand(names[0], names[1])
+	},
+	"evacuate":            func(_ *player, a action) plan.Command { return evacuateCommand(enginetest.Hosts[a.A%2]) },
+	"evacuate --undo":     func(_ *player, a action) plan.Command { return undoCommand(enginetest.Hosts[a.A%2]) },
 	"rotate the identity": func(*player, action) plan.Command { return rotateCommand() },
 	"offboard":            func(*player, action) plan.Command { return offboardCommand() },
 	"destroy":             func(*player, action) plan.Command { return command(plan.Destroy{}, "destroy") },
@@ -127,6 +156,9 @@ var edits = map[string]func(a action, n int) []string{
 	"count":  func(a action, _ int) []string { return []string{a.key("count"), fmt.Sprint(a.count())} },
 	"label":  func(a action, n int) []string { return []string{a.key("tags"), fmt.Sprintf("{rack: r%d}", n)} },
 	"memory": func(a action, _ int) []string { return []string{a.key("memory"), fmt.Sprint(6 + a.B)} },
+	"override": func(a action, n int) []string {
+		return []string{a.key("overrides"), fmt.Sprintf("{lab-%s-01: {memory: %d, tags: {rack: o%d}}}", a.pool(), 6+a.B, n)}
+	},
 	"budget": func(a action, _ int) []string {
 		return []string{a.key("rolling_update"), "{max_surge: 0, max_unavailable: 1}"}
 	},
@@ -319,15 +351,19 @@ func (p *player) checkInEffect(c *enginetest.Clone, command plan.Command) {
 	}
 	p.Change(func() {
 		for _, pool := range file.Cluster.Pools() {
-			machines := slices.DeleteFunc(p.Machines(pool.Name), func(m *enginetest.Machine) bool { return m.HostDown })
+			machines := slices.DeleteFunc(p.Machines(cluster.MarkedAs("lab", pool)), func(m *enginetest.Machine) bool { return m.HostDown })
 			if pool.Paused {
 				continue
 			}
-			if len(machines) != pool.Count && pool.Autoscaling == nil {
+			if len(machines)+p.sittingOut(file.Cluster, pool) < pool.Count && pool.Autoscaling == nil || len(machines) > pool.Count && pool.Autoscaling == nil {
 				p.Violate(7, "pool %s has %d machines, and a count of %d", pool.Name, len(machines), pool.Count)
 			}
 			for _, m := range machines {
-				p.checkMachine(m, file.Cluster, command.Request.(plan.Apply).Reboot)
+				if !slices.Contains(file.Cluster.Proxmox.Maintenance, m.Host) {
+					p.checkMachine(m, file.Cluster, command.Request.(plan.Apply).Reboot)
+				} else if m.Power == cluster.Running {
+					p.Violate(7, "%s runs on %s, which is in maintenance", m.Name, m.Host)
+				}
 			}
 		}
 	})
@@ -339,12 +375,19 @@ func (p *player) checkInEffect(c *enginetest.Clone, command plan.Command) {
 	})
 }
 
+// sittingOut counts the pool's machines whose host is down for its maintenance.
+func (p *player) sittingOut(c *api.Cluster, pool *api.Pool) int {
+	return len(slices.DeleteFunc(p.Machines(cluster.MarkedAs("lab", pool)), func(m *enginetest.Machine) bool {
+		return !m.HostDown || !slices.Contains(c.Proxmox.Maintenance, m.Host)
+	}))
+}
+
 func (p *player) checkMachine(m *enginetest.Machine, c *api.Cluster, rebooted bool) {
-	pool, node := c.Pool(m.Mark.Pool), p.Nodes()[m.Name]
+	pool, node := c.Pool(cluster.PoolMarked(c, m.Mark.Pool)).For(m.Name), p.Nodes()[m.Name]
 	if m.Unfinished {
 		p.Violate(8, "the provider keeps the config of %s", m.Name)
 	}
-	if !p.Serves(m) && !p.RecentlyUpset(time.Minute) || node.OurCordon || node.Metadata.Labels["rack"] != pool.Tags["rack"] {
+	if !p.Serves(m) && !p.RecentlyUpset(time.Minute) || node.OurCordon || node.Metadata.Labels["rack"] != pool.Tags["rack"] || node.Metadata.Labels[cluster.PoolLabel] != pool.Name {
 		p.Violate(7, "%s is not in service with its labels", m.Name)
 	}
 	if talos, kubernetes := m.Versions(); talos != c.Talos.Version || kubernetes != c.Kubernetes.Version && !c.ControlPlane.Paused || rebooted && m.Size.Memory != pool.Memory {
@@ -468,7 +511,7 @@ func (p *player) converge() {
 	p.Change(func() {
 		p.Logf("== the faults are lifted")
 		p.first.Reset()
-		p.first.Edit("talos.config_patches", "")
+		p.first.Edit("talos.config_patches", "", "proxmox.maintenance", "")
 		file, err := config.Load(p.first.Dir, p.first.Dir)
 		if err != nil {
 			p.t.Fatal(err)

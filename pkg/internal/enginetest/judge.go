@@ -117,6 +117,10 @@ func (p *Process) judgeChange(m *Machine) {
 	}
 	var scope []string
 	switch request := p.command.Request.(type) {
+	case plan.Reboot:
+		if !slices.Contains(request.Names, m.Name) {
+			scope = request.Names
+		}
 	case plan.Apply:
 		scope = request.Pools
 	case plan.Scale:
@@ -124,9 +128,18 @@ func (p *Process) judgeChange(m *Machine) {
 			scope = append(scope, resize.Pool)
 		}
 	}
-	if len(scope) > 0 && !slices.Contains(scope, m.Mark.Pool) {
+	if len(scope) > 0 && !slices.Contains(scope, m.Mark.Pool) && !slices.Contains(scope, p.renamedPool(m)) {
 		p.Violate(6, "%s changes %s", p.command.Line(), m.Name)
 	}
+}
+
+// renamedPool returns the name that the clone's cluster.yaml gives the machine's pool.
+func (p *Process) renamedPool(m *Machine) string {
+	file, err := config.Load(p.clone.Dir, p.clone.Dir)
+	if err != nil {
+		return ""
+	}
+	return cluster.PoolMarked(file.Cluster, m.Mark.Pool)
 }
 
 func (p *Process) judgeTarget(target kube.Target) {
@@ -196,6 +209,10 @@ func (p *Process) judgeDeletion(m *Machine, c *api.Cluster) {
 		return
 	}
 	p.judgeDisruption(m)
+	switch p.command.Request.(type) {
+	case plan.Reboot, plan.Rename, plan.Evacuate:
+		p.Violate(1, "%s deletes %s", p.command.Line(), m.Name)
+	}
 	pool := cmp.Or(c.Pool(m.Mark.Pool), &api.Pool{})
 	step, shown := p.step(m.Name, api.Remove, api.Replace)
 	if !shown || pool.Protect {

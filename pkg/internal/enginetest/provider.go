@@ -18,6 +18,9 @@ import (
 // listingLag is how long a stale listing leaves a new machine out.
 const listingLag = 5 * time.Second
 
+// Hosts are those of the world. A machine of pool db is tied to its host, and one of pool auto cannot move live.
+var Hosts = []string{"pve1", "pve2", "pve3"}
+
 // infrastructure keeps the contract of [provider.Provider], and of [provider.Adopter].
 type infrastructure struct {
 	*Process
@@ -34,7 +37,7 @@ func (p *Process) Provider(owner cluster.Owner) provider.Provider {
 func (w *World) AddForeign(name string) *Machine {
 	w.made++
 	m := &Machine{created: time.Now(), Machine: cluster.Machine{
-		Ref: cluster.Ref{Name: name, UUID: fmt.Sprint("uuid-", w.made), ProviderID: fmt.Sprint(w.made)}, Host: "host", Power: cluster.Running,
+		Ref: cluster.Ref{Name: name, UUID: fmt.Sprint("uuid-", w.made), ProviderID: fmt.Sprint(w.made)}, Host: Hosts[0], Power: cluster.Running,
 		Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(10 + w.made%240)}),
 	}}
 	w.machines = append(w.machines, m)
@@ -49,12 +52,15 @@ func (m *Machine) asListed() cluster.Machine {
 }
 
 func (i *infrastructure) Observe(ctx context.Context, known []cluster.Ref) (have cluster.Inventory, err error) {
+	have.Hosts = Hosts
 	err = i.read(ctx, "list", func() error {
 		for _, m := range i.machines {
 			switch {
 			case i.Fault.Kind == StaleListings && time.Since(m.created) < listingLag && !slices.Contains(known, m.Ref):
 			case m.Mark.Identity == i.owner.Identity:
-				have.Machines = append(have.Machines, m.asListed())
+				listed := m.asListed()
+				listed.Maintenance = i.inMaintenance(m.Host)
+				have.Machines = append(have.Machines, listed)
 			case m.Mark.Cluster == i.owner.Cluster:
 				have.NameConflicts = append(have.NameConflicts, m.asListed())
 				fallthrough
@@ -67,18 +73,21 @@ func (i *infrastructure) Observe(ctx context.Context, known []cluster.Ref) (have
 	return have, err
 }
 
-func (i *infrastructure) Resolve(want []cluster.Spec, _ cluster.Inventory) (resolved []cluster.Resolved, _ []cluster.Refusal) {
+func (i *infrastructure) Resolve(want []cluster.Spec, _ cluster.Inventory) (resolved []cluster.Resolved, refusals []cluster.Refusal) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, spec := range want {
-		r := cluster.Resolved{Spec: spec, Host: "host", Summary: "on host", StockImage: i.StockImage}
+		r := cluster.Resolved{Spec: spec, Host: i.hostFor(spec.Mark.Number), Summary: "on host", StockImage: i.StockImage, Move: i.moveOf(spec)}
+		if r.Host == "" && spec.Existing == nil {
+			refusals = append(refusals, cluster.Refusal{Pool: spec.Pool.Name, Reason: "every host is in maintenance"})
+		}
 		if size := cluster.SizeOf(spec.Pool); spec.Existing != nil && spec.Existing.Power != cluster.PowerUnknown && spec.Existing.Size != size {
 			m := i.find(spec.Existing.Ref)
 			r.Changes = []cluster.Change{{Text: "the size", Cost: cluster.Restart, Staged: m != nil && m.staged != nil && *m.staged == size}}
 		}
 		resolved = append(resolved, r)
 	}
-	return resolved, nil
+	return resolved, refusals
 }
 
 func (w *World) find(ref cluster.Ref) *Machine {
@@ -126,6 +135,9 @@ func (i *infrastructure) Ensure(ctx context.Context, want cluster.Resolved, text
 		i.judgeChange(m)
 		m.staged = &size
 		if m.Power == cluster.Stopped {
+			if i.inMaintenance(m.Host) {
+				i.Violate(6, "%s is started on %s, which is in maintenance", m.Name, m.Host)
+			}
 			m.Size, m.staged = size, nil
 			m.Boot()
 		}
@@ -137,6 +149,7 @@ func (i *infrastructure) Ensure(ctx context.Context, want cluster.Resolved, text
 
 func (i *infrastructure) create(want cluster.Resolved, text []byte) *Machine {
 	m := i.AddForeign(want.Name)
+	m.Host, m.Zone = cmp.Or(want.Host, m.Host), want.Host
 	m.Mark, m.Power, m.Unfinished, m.image, m.config = want.Mark, cluster.Stopped, true, want.Image, parseConfig(text)
 	if i.Platform.KeepsUserData {
 		i.judgeText("the user data of "+m.Name, string(text))

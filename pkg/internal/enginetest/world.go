@@ -288,3 +288,6 @@ func (w *World) EtcdIsLost() bool {
 	left := slices.DeleteFunc(slices.Clone(w.members), func(m member) bool { return !slices.Contains(w.machines, m.machine) })
 	return len(w.members) > 0 && len(left) <= len(w.members)/2
 }
+
+// Boots counts how often it has started.
+func (m *Machine) Boots() int { return m.boots }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -42,9 +43,26 @@ func (c *client) await(ctx context.Context, task upid) error {
 		return err
 	}
 	f := &fault{what: fmt.Sprintf("Proxmox task %s on %s failed", task.kind(), task.host()), message: exit}
+	if task.kind() == "qmigrate" {
+		f.message = strings.Join(append([]string{exit}, c.causesIn(ctx, task)...), "; ")
+	}
 	f.hint = cmp.Or(hintFor(f), "hint: its log is in the host's task history; remove the cause, then run the same command")
 	return f
 }
+
+// causesIn reads a failed migration's log, since its exit status says only that it has failed.
+func (c *client) causesIn(ctx context.Context, task upid) (causes []string) {
+	var lines []struct{ T string }
+	_ = c.get(ctx, hostPath(task.host())+"/tasks/"+url.PathEscape(string(task))+"/log?limit=100000", &lines)
+	for _, line := range lines {
+		if cause := loggedCause.FindStringSubmatch(line.T); cause != nil && len(causes) < 3 {
+			causes = append(causes, cause[1]+cause[2])
+		}
+	}
+	return causes
+}
+
+var loggedCause = regexp.MustCompile(`^[\d :-]+(?:ERROR: (?:migration aborted \(.*?\): )?(.+)|(can't .+))`)
 
 func succeeded(exit string) bool { return exit == "OK" || strings.HasPrefix(exit, "WARNINGS") }
 
