@@ -228,7 +228,7 @@ func TestEvacuate(t *testing.T) {
 		if after := p.fleet(uuid); !strings.HasSuffix(after, strings.SplitN(before, " ", 2)[1]) {
 			p.t.Errorf("%s have become %s", before, after)
 		}
-	}, "workers.db.health", "{auto_heal: true, unhealthy_timeout: 1m}")
+	}, "workers.db.health", "{auto_heal: true, unhealthy_timeout: 1m}", "workers.db.local_data", "discard")
 	scenario(t, "nothing is left behind unsaid", func(p *player) {
 		p.expect(applyCommand(), "")
 		p.set("workers.web.paused", "true", "workers.db.count", "0")

@@ -29,7 +29,7 @@ func join(ctx context.Context, l *Lifecycle, step plan.Step) error {
 			return err
 		}
 	}
-	if exists && step.Want.Move != nil {
+	if step.MoveFirst {
 		if err := move(ctx, l, step); err != nil {
 			return err
 		}

@@ -25,9 +25,12 @@ func TestEffects(t *testing.T) {
 		{"a removal", Step{Work: Leave}, Deletes, true},
 		{"a deletion without a drain", Step{Work: Discard}, Deletes, true},
 		{"no work", Step{}, 0, true},
-		{"work that declares nothing", Step{Work: Retire + 1}, 0, true},
+		{"work that declares nothing", Step{Work: ShutDown + 1}, 0, true},
 		{"new keys", Step{Work: Adjust, Phase: cluster.Accepting}, Irreversible, true},
 		{"the next phase", Step{Work: Advance}, Irreversible, true},
+		{"a live migration", Step{Work: Migrate, Want: cluster.Resolved{Move: &cluster.Move{Live: true}}}, Reversible, false},
+		{"another migration", Step{Work: Migrate, Want: cluster.Resolved{Move: &cluster.Move{}}}, Restarts, true},
+		{"a shutdown", Step{Work: ShutDown}, Stops, true},
 	} {
 		p := Plan{Waves: [][]Step{{tt.step}}}
 		if got := tt.step.Effect(); got != tt.want || p.NeedsConsent() != tt.asks {

@@ -65,6 +65,15 @@ func (e Evacuate) plan(b *builder, nodes []DesiredNode) {
 			started[i].CatchUp, started[i].Reason = true, started[i].Reason+", and bring its config up to date"
 		}
 	}
+	for _, node := range nodes {
+		registered, zone := b.Observed.Kubernetes.Nodes[node.Name], cluster.WantedMetadata(b.Cluster, node.Pool, node.Machine.Zone).Labels[cluster.ZoneLabel]
+		// A killed run has moved it.
+		if b.covered[node.Pool.Name] && !b.joined[node.Name] && b.inService(node) && b.findings.Resolved[node.Name].Move == nil && registered.Metadata.Labels[cluster.ZoneLabel] != zone {
+			step := b.step(node, api.Update, Adjust, "set label "+cluster.ZoneLabel)
+			step.Want.Changes, b.joined[node.Name] = nil, true
+			b.wave(step)
+		}
+	}
 	liftCordons(b, nodes, func(node DesiredNode) bool { return b.findings.Resolved[node.Name].Move != nil })
 	planMoves(b, nodes)
 	for _, node := range nodes {
@@ -81,13 +90,9 @@ func destination(b *builder, node DesiredNode) string {
 	return cmp.Or(b.findings.Resolved[node.Name].Move, &cluster.Move{}).To
 }
 
-// checkMove is for a machine that is off. It stays where it is, unless it cannot be started there.
-func checkMove(b *builder, node DesiredNode, step *Step) {
-	if !node.Machine.Maintenance {
-		step.Want.Move = nil
-	} else if step.Want.Move.Refusal != "" {
-		b.refuse("%s", step.Want.Move.Refusal)
-	}
+// movesFirst is for a machine that is off. One that has failed is started where it is, if it can be, since that is faster.
+func movesFirst(b *builder, node DesiredNode) bool {
+	return destination(b, node) != "" && (node.Machine.Maintenance || Is[Evacuate](b.Request) || b.Observed.Kubernetes.Nodes[node.Name].OurCordon)
 }
 
 // planMoves empties the hosts in maintenance, and refills those that were. One machine goes at a time, since

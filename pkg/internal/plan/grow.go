@@ -28,8 +28,11 @@ func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 		step = b.step(node, api.Create, Join, reason)
 	case m.Power == cluster.PowerUnknown, m.SitsOut() && destination(b, node) == "":
 		return Step{}, false
-	case m.SitsOut():
+	case m.Power == cluster.Stopped && movesFirst(b, node):
 		step = b.step(node, api.Update, Join, "move the machine to "+destination(b, node)+", and start it")
+		if step.MoveFirst = true; step.Want.Move.Refusal != "" {
+			b.refuse("%s", step.Want.Move.Refusal)
+		}
 	case m.Unfinished:
 		step = b.step(node, api.Create, Join, "by finishing the half-made machine")
 	case m.Power == cluster.Stopped:
@@ -39,9 +42,6 @@ func (b *builder) joinStep(node DesiredNode) (Step, bool) {
 	}
 	if !b.mayResize(node, step.Action) {
 		return Step{}, false
-	}
-	if step.Want.Move != nil {
-		checkMove(b, node, &step)
 	}
 	b.joined[node.Name] = true
 	return step, true

@@ -54,8 +54,8 @@ type Step struct {
 	Object cluster.Object
 	// Phase, unless zero, has an Adjust, a Restart or a StageKeys give the node those keys, and make no other change.
 	Phase cluster.Phase
-	// CatchUp has a Join give a machine that was off the config of today.
-	CatchUp bool
+	// MoveFirst has a Join move a machine that is off, and CatchUp give it the config of today.
+	MoveFirst, CatchUp bool
 	// Boot is the one that a RebootOnly ends.
 	Boot api.Boot
 	// BackUp has etcd backed up first.
