@@ -14,8 +14,8 @@ func rollbackCommand(a *app) *cobra.Command {
 		Short: "Apply an earlier cluster.yaml, as a new commit",
 		Long: `Apply the cluster.yaml and patch files of an earlier revision, as a new commit.
 
-Secrets stay as they are. What apply refuses, such as a downgrade, is refused
-here too.`,
+Secrets stay as they are. Talos goes back to an older version where it supports
+that. What apply refuses, such as an older Kubernetes, is refused here too.`,
 		Example: `  kubectl pools history
   kubectl pools rollback 4be1c07`,
 		Args: takes(1, 1),

@@ -189,13 +189,27 @@ func install(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machin
 	if err := poll(asking, func() error { return l.Talos.Node(m).ReachFactory(asking, image, running) }); err != nil {
 		return err
 	}
+	goesBack := cluster.Older(image.Version, running.Version)
+	if goesBack {
+		if err := configureForOlder(ctx, l, step, m, running); err != nil {
+			return err
+		}
+		// That may have taken a reboot.
+		asking, cancel := l.withReadyTimeout(ctx)
+		defer cancel()
+		if before, err = l.awaitBoot(asking, m, ""); err != nil {
+			return err
+		}
+	}
+	// Talos refuses while any member is unhealthy, even the one that this mends. checkRestart answers for the others.
+	withoutEtcd := step.QuorumLost || goesBack && step.Repair && step.Settings.IsControlPlane()
 	// Talos's own drain would undo drain.enabled, but only the plain upgrade can take over from a boot that is stuck.
 	staged := !step.Settings.Drain.Enabled && running.Booted()
 	if err := l.checkRestart(ctx, step); err != nil {
 		return err
 	}
 	l.Progress(m.Name, "installing Talos "+string(image.Version))
-	refusal := l.Talos.Node(m).Upgrade(ctx, talos.Installer(image, l.Renderer.PlatformOf(step.Settings).Name), talos.UpgradeOptions{Staged: staged, WithoutEtcd: step.QuorumLost})
+	refusal := l.Talos.Node(m).Upgrade(ctx, talos.Installer(image, l.Renderer.PlatformOf(step.Settings).Name), talos.UpgradeOptions{Staged: staged, WithoutEtcd: withoutEtcd})
 	// A node that a killed run has cordoned may refuse because that run's upgrade is under way.
 	if refusal != nil && !l.Observed.Kubernetes.Nodes[m.Name].OurCordon {
 		return fmt.Errorf("upgrade Talos: %w", refusal)

@@ -119,7 +119,6 @@ func TestTalosUpgrade(t *testing.T) {
 			w.vm("cp-01").sick = true
 		},
 			refusal: "cp-01 has this change"},
-		{name: "a downgrade", given: func(w *world) { w.Cluster.Talos.Version = talosOld }, refusal: "downgrade to v1.11.5"},
 		{name: "too long a jump", given: func(w *world) { w.Cluster.Talos.Version = "v1.14.0" }, refusal: "versions in between"},
 		{name: "a Talos that cannot run the present Kubernetes", given: func(w *world) { w.Cluster.Talos.Version = talosNext; w.runs("w", "v1.30.0") }, refusal: "upgrade Kubernetes first"},
 	})

@@ -121,6 +121,7 @@ func (in *Input) apiVersion() api.Version {
 }
 
 func checkVersions(b *builder) {
+	checkEtcdVersion(b)
 	for _, r := range b.membership {
 		if r.Dropped {
 			continue
@@ -140,7 +141,7 @@ func checkVersions(b *builder) {
 			}
 			// Also in a run that only adds or replaces nodes, and for the control plane, whose versions are the cluster's.
 			if node.Machine != nil && (b.covered[r.Pool.Name] || r.Pool.IsControlPlane() && b.Scope.MembershipOnly) {
-				checkDowngrade(b, node, talos, kubernetes, running)
+				checkDowngrade(b, node, kubernetes, running)
 			}
 			isNew := node.Kept() == nil || node.Machine.Unfinished
 			if !b.covered[r.Pool.Name] || !isNew && b.Scope.MembershipOnly {
@@ -154,7 +155,11 @@ func checkVersions(b *builder) {
 			}
 			// Talos changes first, so it must support the Kubernetes from before.
 			if err := b.Supports(talos, b.components[node.Name].Kubelet); err != nil {
-				b.refuse("pool %s: %v; upgrade Kubernetes first, in a run of its own", r.Pool.Name, err)
+				remedy := "upgrade Kubernetes first, in a run of its own"
+				if installed, _ := b.installed(node); cluster.Older(talos, installed) {
+					remedy = "Kubernetes cannot go back, so set the Talos version back"
+				}
+				b.refuse("pool %s: %v; %s", r.Pool.Name, err, remedy)
 			}
 			// A new worker may start at any version, but a new control plane carries on from the others.
 			inherits := node.Kept() != nil || r.Pool.IsControlPlane()
@@ -178,11 +183,7 @@ func checkSkew(b *builder, node DesiredNode, kubelet, server api.Version) {
 	}
 }
 
-func checkDowngrade(b *builder, node DesiredNode, talos, kubernetes api.Version, running cluster.Components) {
-	// Talos itself goes back from a version that does not finish its boot, but only after 70 minutes.
-	if installed, _ := b.installed(node); cluster.Older(talos, installed) && !b.Observed.Talos[node.Name].Booting() {
-		b.refuse("pool %s runs Talos %s, and a downgrade to %s is refused; set the version back", node.Pool.Name, installed, talos)
-	}
+func checkDowngrade(b *builder, node DesiredNode, kubernetes api.Version, running cluster.Components) {
 	if newest := cmp.Or(running.APIServer, running.Kubelet); cluster.Older(kubernetes, newest) {
 		b.refuse("pool %s runs Kubernetes %s, and a downgrade to %s is refused; set the version back", node.Pool.Name, newest, kubernetes)
 	}
@@ -193,9 +194,11 @@ func checkPath(b *builder, node DesiredNode, talos, kubernetes api.Version, runn
 		if err := b.Upgradable(installed, talos); err != nil {
 			b.refuse("pool %s: %v; upgrade through the versions in between", node.Pool.Name, err)
 		}
+	} else if cluster.Older(talos, installed) && !node.Replace {
+		checkGoingBack(b, node, installed, talos)
 	}
 	if node.Machine == nil {
-		checkDowngrade(b, node, talos, kubernetes, running)
+		checkDowngrade(b, node, kubernetes, running)
 	}
 	if node.Pool.IsControlPlane() && cluster.Minor(kubernetes) > cluster.Minor(running.Kubelet)+1 {
 		b.refuse("Kubernetes moves one minor version at a time, not from %s to %s; apply a v1.%d first",

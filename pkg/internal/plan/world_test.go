@@ -73,7 +73,7 @@ func unborn(controlPlanes, workers int) *world {
 		return nil
 	}
 	w.Upgradable = func(from, to api.Version) error {
-		if cluster.Minor(to) > cluster.Minor(from)+1 {
+		if cluster.Minor(to) > cluster.Minor(from)+1 || cluster.Minor(to) < cluster.Minor(from)-1 {
 			return fmt.Errorf("version %s of Talos cannot be installed over %s", to, from)
 		}
 		return nil

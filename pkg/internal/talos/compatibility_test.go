@@ -33,6 +33,25 @@ func TestSupports(t *testing.T) {
 
 func TestUpgradable(t *testing.T) {
 	check(t, Upgradable("v1.12.6", "v1.13.2"))
+	check(t, Upgradable("v1.13.2", "v1.12.6"))
+	expectError(t, Upgradable("v1.14.0", "v1.12.6"), "too new")
 	check(t, Upgradable("v1.13.2", "v1.100.0"))
 	expectError(t, Upgradable("v1.8.0", "v1.13.2"), "too old")
+}
+
+func TestReads(t *testing.T) {
+	const kubelet = "machine: {kubelet: {image: 'kubelet:v1.34.3'}}"
+	for text, want := range map[string]bool{
+		"":      true,
+		kubelet: true,
+		kubelet + "\n---\nkind: RoutingRuleConfig\nname: '90'": false,
+		"machine: {kubelet: {extraArgs: {v: [a, b]}}}":         false,
+		"machine: {kubelet: {image: 'kubelet:v1.36.0'}}":       false,
+	} {
+		older, err := Reads("v1.12.6", []byte(text))
+		check(t, err)
+		if newer, _ := Reads("v1.13.9", []byte(text)); older != want || !newer {
+			t.Errorf("%q: Talos 1.12 reads it: %t, and 1.13: %t", text, older, newer)
+		}
+	}
 }

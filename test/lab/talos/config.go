@@ -31,6 +31,10 @@ func (n *node) acquireConfig() error {
 	if erased {
 		return errors.New("no bootable disk")
 	}
+	// A newer Talos may have saved it.
+	if err := decodes(n.image.Version, cfg); err != nil {
+		return fmt.Errorf("failed to load config from STATE: %w", err)
+	}
 	var userData []byte
 	if n.image.Platform == "nocloud" && n.hardware.CDs != nil {
 		if volume := findCidata(n.hardware.CDs()); volume != nil {
@@ -81,14 +85,8 @@ func (n *node) loadConfig(data []byte) (cfg config.Provider, warnings []string, 
 	if cfg, err = configloader.NewFromBytes(data); err != nil {
 		return nil, nil, err
 	}
-	since113 := []string{
-		"KubeSpanConfig", "EnvironmentConfig", "ExternalVolumeConfig", "ImageVerificationConfig",
-		"VRFConfig", "RoutingRuleConfig", "BlackholeRouteConfig", "TCPProbeConfig",
-	}
-	for _, document := range cfg.Documents() {
-		if !n.atLeast("1.13.0") && slices.Contains(since113, document.Kind()) {
-			return nil, nil, fmt.Errorf("error decoding document: %q %q: not registered", document.Kind(), document.APIVersion())
-		}
+	if err := decodes(n.image.Version, cfg); err != nil {
+		return nil, nil, err
 	}
 	if cfg.RawV1Alpha1() == nil {
 		return nil, nil, errIncomplete
@@ -114,6 +112,23 @@ func (n *node) loadConfig(data []byte) (cfg config.Provider, warnings []string, 
 		}
 	}
 	return cfg, warnings, nil
+}
+
+// decodes returns why a version of Talos cannot load a config, which may be nil.
+func decodes(tag string, cfg config.Provider) error {
+	if cfg == nil || atLeast(tag, "1.13.0") {
+		return nil
+	}
+	since113 := []string{
+		"KubeSpanConfig", "EnvironmentConfig", "ExternalVolumeConfig", "ImageVerificationConfig",
+		"VRFConfig", "RoutingRuleConfig", "BlackholeRouteConfig", "TCPProbeConfig",
+	}
+	for _, document := range cfg.Documents() {
+		if slices.Contains(since113, document.Kind()) {
+			return fmt.Errorf("error decoding document: %q %q: not registered", document.Kind(), document.APIVersion())
+		}
+	}
+	return nil
 }
 
 // supports stands in for machinery's RuntimeValidate, which would judge by the library's version and not the node's.

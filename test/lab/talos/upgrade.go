@@ -38,8 +38,12 @@ func (n *node) resolveInstaller(ref string) (guest.Image, error) {
 	return n.pullInstaller(cfg, ref)
 }
 
-// install writes the image that the next boot runs, after the installer's own check of the versions.
+// install writes the image that the next boot runs, after the installer's own checks of the active config and of the versions.
 func (n *node) install(image guest.Image) error {
+	_, cfg := n.current()
+	if err := decodes(image.Version, cfg); err != nil {
+		return fmt.Errorf("error loading machine configuration: %w", err)
+	}
 	host, err := compatibility.ParseTalosVersion(&machineapi.VersionInfo{Tag: n.image.Version})
 	if err != nil {
 		return err

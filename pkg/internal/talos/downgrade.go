@@ -1,0 +1,24 @@
+package talos
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+)
+
+// Reads reports whether a version of Talos can use a config that a newer one runs.
+func Reads(version api.Version, machineConfig []byte) (bool, error) {
+	leaves, err := flatten(machineConfig)
+	if err != nil {
+		return false, err
+	}
+	for path, value := range leaves {
+		if slices.ContainsFunc(additions, func(a addition) bool { return a.isIn(path, value) && a.needs(string(version)) != "" }) {
+			return false, nil
+		}
+	}
+	components, err := componentsIn(machineConfig)
+	newest := cmp.Or(components.APIServer, components.Kubelet)
+	return newest == "" || Supports(version, newest) == nil, err
+}
