@@ -127,6 +127,8 @@ type Restore struct {
 	Kubernetes Version `json:"kubernetes"`
 	// Lost has the UUIDs of the control planes that were given up.
 	Lost []string `json:"lost,omitempty"`
+	// Members has the ids of the members of etcd, if that still worked. It permits nothing.
+	Members Names `json:"members,omitempty"`
 }
 
 // A PoolOperation is one pool's part of an Operation.

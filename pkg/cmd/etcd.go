@@ -62,12 +62,16 @@ func restoreCommand(a *app) *cobra.Command {
 		Use:   "restore FILE",
 		Short: "Rebuild the control planes from a backup, when etcd is lost",
 		Long: `Rebuild the control planes from a file of etcd backup: a path or an s3:// URL.
-What has changed in Kubernetes since is lost. It is refused while etcd works.
+What has changed in Kubernetes since is lost.
+
+It is refused while etcd works. With --force it backs that etcd up, and then
+takes the cluster back all the same.
 
 Control planes that are left are replaced. Workers stay; their kubelets restart.
 After a failure or a kill, run it again to finish the job.`,
 		Example: `  kubectl pools etcd restore prod-20260301T020000Z.db.age --dry-run
-  kubectl pools etcd restore prod-20260301T020000Z.db.age`,
+  kubectl pools etcd restore prod-20260301T020000Z.db.age
+  kubectl pools etcd restore prod-20260301T020000Z.db.age --force`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request.File = args[0]
@@ -76,5 +80,6 @@ After a failure or a kill, run it again to finish the job.`,
 	}
 	a.addRunFlags(cmd, &f)
 	cmd.Flags().BoolVar(&request.Fenced, "fenced", false, "Take your word that control planes on offline hosts are off")
+	cmd.Flags().BoolVar(&request.Force, "force", false, "Discard an etcd that works, after backing it up")
 	return cmd
 }

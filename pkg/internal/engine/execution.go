@@ -166,6 +166,8 @@ func (e *execution) protectEtcd(ctx context.Context, wave int) error {
 	restore, restores := e.Input.Request.(plan.Restore)
 	upgrades := func(s plan.Step) bool { return s.Action == api.Upgrade && !s.Undrained }
 	switch first := e.Waves[wave][0]; {
+	case first.Work == plan.Discard && e.DiscardsWorkingEtcd():
+		return l.GiveUpEtcd(ctx, e.Waves[wave])
 	case first.Work == plan.Discard && restores:
 		// The plan may have waited long for an answer.
 		if l.Talos.Etcd(ctx, l.Fleet.ControlPlanes()).Known {
@@ -177,9 +179,9 @@ func (e *execution) protectEtcd(ctx context.Context, wave int) error {
 		l.Backup = func(use func(io.Reader) error) error {
 			return etcd.Read(ctx, e.Directory, restore.File, func(plain io.Reader, _ secrets.BackupLabel) error { return use(plain) })
 		}
-		if e.kube.Own && !plan.HasStableEndpoint(e.Input.Cluster) {
+		if e.kube.Own && !plan.HasStableEndpoint(e.Input.Cluster) || e.kube.Context == kube.Minted && e.DiscardsWorkingEtcd() {
 			// The API's address may go with the old machine.
-			e.kube = ports.Connection{Context: kube.Minted, Own: true}
+			e.kube = ports.Connection{Context: kube.Minted, Own: e.kube.Own}
 		}
 	case slices.ContainsFunc(e.Waves[wave], upgrades) && !slices.ContainsFunc(slices.Concat(e.Waves[:wave]...), upgrades):
 		// The last control plane to be upgraded runs the same at every retry.

@@ -137,6 +137,9 @@ var edits = map[string]func(a action, n int) []string{
 	"Talos":                     func(action, int) []string { return []string{"talos.version", "v1.12.7"} },
 	"Kubernetes":                func(action, int) []string { return []string{"kubernetes.version", "v1.33.5"} },
 	"patch":                     func(a action, n int) []string { return patch(a, fmt.Sprintf("sysctls: {vm.swappiness: '%d'}", n)) },
+	"older Talos":               func(action, int) []string { return []string{"talos.version", "v1.12.5"} },
+	"Talos that breaks nodes":   func(action, int) []string { return []string{"talos.version", enginetest.BadTalos} },
+	"Talos with a new document": func(action, int) []string { return newerTalos },
 	"patch that takes a reboot": func(a action, n int) []string { return patch(a, fmt.Sprintf("env: {MARK: m%d}", n)) },
 	"patch with a secret": func(a action, n int) []string {
 		return patch(a, fmt.Sprintf("registries: {config: {r%d.invalid: {auth: {username: u, password: '${secret:proxmox.token_secret}'}}}}", n))
@@ -197,6 +200,7 @@ func init() {
 	others["two commands at once"] = (*player).race
 	others["pause"] = (*player).pause
 	others["lose etcd and restore it"] = (*player).restore
+	others["force a restore"] = (*player).forceRestore
 	others["revert"] = func(p *player, a action) {
 		p.Change(func() {
 			p.first.Reset()
@@ -482,10 +486,13 @@ func (p *player) converge() {
 		if file.Cluster.ControlPlane.Count == 2 {
 			p.first.Edit("controlplane.count", "3")
 		}
-		// A downgrade is refused.
+		if file.Cluster.Talos.Version != "v1.12.7" {
+			p.first.Edit("talos.version", "v1.12.6")
+		}
+		// A downgrade of Kubernetes is refused.
 		for _, m := range p.Machines() {
-			if talos, kubernetes := m.Versions(); talos != "v1.12.6" || kubernetes != "v1.33.4" {
-				p.first.Edit("talos.version", "v1.12.7", "kubernetes.version", "v1.33.5")
+			if _, kubernetes := m.Versions(); kubernetes != "v1.33.4" {
+				p.first.Edit("kubernetes.version", "v1.33.5")
 				break
 			}
 		}

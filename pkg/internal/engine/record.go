@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/etcd"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -30,6 +31,10 @@ func (r run) recordIntent(ctx context.Context, p Planned) (now progress, err err
 	if p.PullWave() == 0 {
 		// First, so that a version which does not exist leaves no trace.
 		err = r.newExecution(now).pullImages(ctx)
+	}
+	if err == nil && p.DiscardsWorkingEtcd() {
+		// First too, so that no such restore is on record without its backup.
+		err = etcd.BackUpForRestore(ctx, p.Directory, p.View.Machines)
 	}
 	if err != nil || len(p.Waves) == 0 {
 		return now, err

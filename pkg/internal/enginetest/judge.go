@@ -32,6 +32,8 @@ type judge struct {
 	givenUp map[string]bool
 	// unfinished is the command whose intent is the last run on record, or whose result there is no success.
 	unfinished string
+	// restored is the backup that etcd was started from, until that restore is finished or another command has run.
+	restored string
 	// lostAt is when a machine last vanished, and upsetAt when any event last befell the world.
 	lostAt, upsetAt time.Time
 	destroyed       bool
@@ -146,11 +148,42 @@ func (p *Process) judgeDisruption(m *Machine) {
 	if !p.HasQuorum() {
 		return
 	}
+	if request, _ := p.command.Request.(plan.Restore); request.Force && m.isControlPlane() {
+		p.judgeForce(m, request)
+		return
+	}
 	if m.kubeletWorks() && m.hasPods && time.Since(p.ailed[m]) > notice {
 		p.Violate(2, "%s goes down undrained", m.Name)
 	}
 	if all, up := p.Voters(); m.isUp() && p.isMember(m) && all > 1 && (up < all || all == 2) && time.Since(p.upsetAt) > notice {
 		p.Violate(4, "%s goes down while %d of %d voters are up", m.Name, up, all)
+	}
+}
+
+// judgeForce comes before a restore takes a machine from an etcd that works.
+func (p *Process) judgeForce(m *Machine, request plan.Restore) {
+	if step, _ := p.step(m.Name, api.Remove); !p.backedUp || !strings.Contains(step.Reason, "which works") {
+		p.Violate(11, "%s goes with a working etcd that has no backup, or that the plan did not show", m.Name)
+	}
+	if p.restored == request.File {
+		p.Violate(6, "%s is restored twice", request.File)
+	}
+}
+
+// judgeInstall comes before a machine gets another Talos.
+func (p *Process) judgeInstall(m *Machine, version api.Version) {
+	for _, c := range []*machineConfig{m.config, m.nextConfig} {
+		if c != nil && cluster.Minor(version) < 13 && bytes.Contains(c.text, []byte("kind: BlackholeRouteConfig")) {
+			p.Violate(12, "%s gets Talos %s, which cannot read its config", m.Name, version)
+		}
+	}
+	if version != BadTalos || m.Unfinished || !p.Serves(m) {
+		return
+	}
+	for _, other := range p.Machines() {
+		if _, goes := p.step(other.Name, api.Remove); other.badTalos && other.isUp() && !goes {
+			p.Violate(12, "%s takes the Talos that has broken %s", m.Name, other.Name)
+		}
 	}
 }
 
@@ -167,7 +200,8 @@ func (p *Process) judgeBootstrap(restore bool) {
 	if len(p.members) > 0 && !restore && !p.destroyed {
 		p.Violate(11, "an empty etcd takes the place of a lost one")
 	}
-	p.destroyed = false
+	request, _ := p.command.Request.(plan.Restore)
+	p.destroyed, p.restored = false, request.File
 }
 
 // judgeRelease comes before a Node is deleted, or its pods are given to others with no drain.
@@ -272,6 +306,9 @@ func (p *Process) judgeCommit(c repo.Commit, files map[string][]byte) {
 			words := strings.Fields(c.Trailers["Pools-Command"])
 			p.named[m] = p.named[m] || slices.Contains(words, m.Name) && time.Since(p.ailed[m]) < time.Minute
 		}
+	}
+	if result := c.Trailers["Pools-Result"]; result == string(api.Converged) || !p.restores() && result+c.Trailers["Pools-Intent"] != "" {
+		p.restored = ""
 	}
 	if result := c.Trailers["Pools-Result"]; result == string(api.Converged) {
 		p.unfinished = ""

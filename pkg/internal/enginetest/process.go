@@ -68,7 +68,7 @@ type Process struct {
 	command            plan.Command
 	stop               context.CancelFunc
 	began, interrupted time.Time
-	dead               bool
+	dead, backedUp     bool
 	held               *lease
 	// blocked names the nodes whose drain has timed out.
 	blocked []string

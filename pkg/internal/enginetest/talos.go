@@ -30,6 +30,9 @@ const (
 	Mute  = "mute"
 )
 
+// BadTalos kills the kubelet of a machine that is upgraded to it.
+const BadTalos = "v1.12.8"
+
 // A machineConfig is what a machine makes of the text that it was given.
 type machineConfig struct {
 	text     []byte
@@ -159,7 +162,7 @@ func (n talosNode) Observe(ctx context.Context) (t cluster.Talos, err error) {
 			t.NextConfig = m.nextConfig.text
 		}
 		switch {
-		case strings.HasPrefix(m.config.flaw, Crash):
+		case strings.HasPrefix(m.config.flaw, Crash), m.badTalos:
 			t.Problem = "the service kubelet is not healthy"
 		case m.isControlPlane() && !n.isMember(m) && !m.leftEtcd:
 			t.Stage, t.Problem = "booting", "it waits for etcd"
@@ -249,7 +252,8 @@ func (n talosNode) Upgrade(ctx context.Context, installer string, _ talos.Upgrad
 	return n.tell(ctx, "upgrade", func(m *Machine) error {
 		n.judgeDisruption(m)
 		schematic, version, _ := strings.Cut(path.Base(installer), ":")
-		m.image.Schematic, m.image.Version = schematic, api.Version(version)
+		n.judgeInstall(m, api.Version(version))
+		m.image.Schematic, m.image.Version, m.badTalos = schematic, api.Version(version), version == BadTalos
 		m.Boot()
 		return nil
 	})
@@ -288,6 +292,7 @@ func (n talosNode) Snapshot(ctx context.Context, to io.Writer) error {
 	}
 	sum := sha256.Sum256(text)
 	_, err := to.Write(append(text, sum[:]...))
+	n.Change(func() { n.backedUp = err == nil })
 	return err
 }
 

@@ -82,6 +82,8 @@ type Machine struct {
 	judged, published *keys
 	kubeletIssuer     string
 	hasPods           bool
+	// badTalos means that it was upgraded to BadTalos.
+	badTalos bool
 	// backup has the Nodes of an uploaded snapshot.
 	backup []byte
 }
@@ -170,7 +172,9 @@ func (m *Machine) isUp() bool {
 	return m.Power == cluster.Running && !m.HostDown && !m.Hung && !time.Now().Before(m.booted)
 }
 
-func (m *Machine) kubeletWorks() bool { return m.isUp() && m.config.flaw == "" && !m.config.throwaway }
+func (m *Machine) kubeletWorks() bool {
+	return m.isUp() && m.config.flaw == "" && !m.config.throwaway && !m.badTalos
+}
 
 func (m *Machine) isControlPlane() bool { return m.config.versions.APIServer != "" }
 
@@ -230,7 +234,7 @@ func (w *World) advance() {
 		if m.config == nil {
 			continue
 		}
-		if m.Hung || m.HostDown || m.Power != cluster.Running || m.config.flaw != "" {
+		if m.Hung || m.HostDown || m.Power != cluster.Running || m.config.flaw != "" || m.badTalos {
 			w.ailed[m] = now
 		}
 		// etcd admits nobody while a voter is down.

@@ -174,14 +174,28 @@ func BackUpForUpgrade(ctx context.Context, d load.Directory, machines []cluster.
 
 // BackUpForRotation takes a backup in the default place.
 func BackUpForRotation(ctx context.Context, d load.Directory, machines []cluster.Machine) error {
-	store, err := backupStore(ctx, d, defaultBackupPlace(d))
-	if err != nil {
-		return fmt.Errorf("no machine has the new keys yet: back up etcd: %w", err)
-	}
-	backup, err := backUp(ctx, d, machines, store, strings.TrimSuffix(backupName(d), backupSuffix)+"-before-rotation"+backupSuffix)
-	if err != nil {
+	if err := backUpBefore(ctx, d, machines, "rotation"); err != nil {
 		return fmt.Errorf("no machine has the new keys yet: %w", err)
 	}
-	d.Report.Result("Backed up etcd to " + backup.File)
 	return nil
+}
+
+// BackUpForRestore takes a backup in the default place, of the etcd that a restore is about to discard.
+func BackUpForRestore(ctx context.Context, d load.Directory, machines []cluster.Machine) error {
+	if err := backUpBefore(ctx, d, machines, "restore"); err != nil {
+		return fmt.Errorf("the restore is refused, and nothing was changed: %w", err)
+	}
+	return nil
+}
+
+func backUpBefore(ctx context.Context, d load.Directory, machines []cluster.Machine, what string) error {
+	store, err := backupStore(ctx, d, defaultBackupPlace(d))
+	if err != nil {
+		return fmt.Errorf("back up etcd: %w", err)
+	}
+	backup, err := backUp(ctx, d, machines, store, strings.TrimSuffix(backupName(d), backupSuffix)+"-before-"+what+backupSuffix)
+	if err == nil {
+		d.Report.Result("Backed up etcd to " + backup.File)
+	}
+	return err
 }

@@ -13,6 +13,28 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
+// GiveUpEtcd comes before the steps that discard a working etcd. It looks at all their machines at once, since
+// Kubernetes ends with the first of them.
+func (l *Lifecycle) GiveUpEtcd(ctx context.Context, steps []plan.Step) error {
+	if !l.Observed.Kubernetes.Known {
+		return nil
+	}
+	client, err := l.Kube(ctx)
+	if err != nil {
+		return err
+	}
+	for _, step := range steps {
+		if err := checkLocalData(ctx, l, client, &step); err != nil {
+			return fmt.Errorf("no control plane was deleted, because of %s: %w", step.Node, err)
+		}
+	}
+	// Its Nodes say nothing of those in the backup.
+	observed := *l.Observed
+	observed.Kubernetes = cluster.Kubernetes{AwaitingNetwork: observed.Kubernetes.AwaitingNetwork}
+	l.Observed = &observed
+	return nil
+}
+
 // recoverFirst makes the first control plane of a restored cluster. Its kubelet takes over the backup's Node of its
 // name, which is not deleted: a kubelet registers only once.
 func recoverFirst(ctx context.Context, l *Lifecycle, step plan.Step) error {

@@ -95,14 +95,18 @@ func (p *Plan) loseVolumes(in *Input, step *Step, m *cluster.Machine, volumes []
 }
 
 // loseUnlistedVolumes is for a restore, which deletes control planes while Kubernetes cannot list their volumes.
+// A forced one asks for the same consent, since it ends Kubernetes midway, and the same command must finish it.
 func (p *Plan) loseUnlistedVolumes(in *Input, step *Step, m *cluster.Machine) {
-	if !in.Scope.Restore || in.Observed.Kubernetes.Known || m == nil || m.Unfinished {
+	if !in.Scope.Restore || m == nil || m.Unfinished {
 		return
 	}
-	loss := fmt.Sprintf("deleting %s loses any local volume on it, and Kubernetes cannot list them", step.Node)
+	loss := fmt.Sprintf("deleting %s loses any local volume on it", step.Node)
+	if !in.Observed.Kubernetes.Known {
+		loss += ", and Kubernetes cannot list them"
+	}
 	if in.settings(step.Pool).Schedulable {
 		p.lose(in, step, []string{"any local volume"}, loss, false)
-	} else {
+	} else if !in.Observed.Kubernetes.Known {
 		p.Warnings = append(p.Warnings, loss)
 	}
 }

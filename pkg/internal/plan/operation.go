@@ -112,10 +112,12 @@ func withoutHealed(pools map[string]api.PoolOperation, nodes []string) map[strin
 
 // withoutEndedRestore lets other commands go on once there is an etcd again, be it the restored one or the old.
 func withoutEndedRestore(o api.Operation, observed *cluster.Observed) api.Operation {
-	if o.Restore == nil || !observed.Etcd.Known {
+	if o.Restore == nil || !observed.Etcd.Known && !mayStartAgain(o.Restore, observed) {
 		return o
 	}
-	if !Recovered(o.Restore, observed) {
+	if Recovered(o.Restore, observed) {
+		o = withoutReinstalled(o, observed)
+	} else {
 		o.Pools = maps.Clone(o.Pools)
 		delete(o.Pools, api.ControlPlanePool)
 	}

@@ -11,7 +11,7 @@ import (
 // IsProtected reports whether no machine of the pool may be deleted or wiped. The snapshot's word counts beside the
 // file's, so that the run which lifts the protection deletes nothing. Without etcd, only a restore can be that run.
 func (in *Input) IsProtected(pool string) bool {
-	restores := in.Scope.Restore && pool == api.ControlPlanePool
+	restores := in.Scope.Restore && pool == api.ControlPlanePool && !in.Observed.Etcd.Known
 	return in.settings(pool).Protect || in.Snapshot.Pools[pool].Protect && !restores
 }
 
@@ -36,7 +36,7 @@ func (p *Plan) guardMachines(in *Input) {
 	for _, name := range slices.Sorted(maps.Keys(doomed)) {
 		remedy := "take protect out of the pool, and apply that alone first"
 		switch pool := in.Cluster.Pool(name); {
-		case in.Scope.Restore:
+		case in.Scope.Restore && !in.Observed.Etcd.Known:
 			remedy = "take protect out of the pool, and run the same command again"
 		case pool == nil:
 			remedy = "put the pool back as it was but without protect, and apply that alone first"

@@ -78,6 +78,8 @@ type Adopt struct{ Nodes []string }
 type Restore struct {
 	File   string
 	Fenced bool
+	// Force lets it discard an etcd that works. It is never put on record.
+	Force bool
 }
 
 // Rotate replaces the keys of the identity, or goes on with that.

@@ -13,7 +13,7 @@ import (
 func Recovered(restore *api.Restore, o *cluster.Observed) bool {
 	return o.Etcd.Known && !slices.ContainsFunc(o.Machines, func(m cluster.Machine) bool {
 		_, member := o.Etcd.Member(m.Name)
-		return member && slices.Contains(restore.Lost, m.UUID)
+		return member && slices.Contains(restore.Lost, m.UUID) && (!m.IsListed() || !hasOtherMembers(restore, o.Etcd))
 	})
 }
 
@@ -26,6 +26,11 @@ func (r Restore) choose(c *chooser) error {
 	backup := c.Observed.Backup
 	c.Subject = "restore etcd from the backup of " + backup.Taken.Format("2006-01-02 15:04:05 MST")
 	c.Scope = Scope{Pools: []string{api.ControlPlanePool}, MembershipOnly: true, Restore: true}
+	if r.Force {
+		if err := checkRepeat(c); err != nil {
+			return err
+		}
+	}
 	c.Operation = c.WithRestore(backup, r.Fenced)
 	if now := c.Operation.Restore.Kubernetes; cluster.Minor(now) != cluster.Minor(backup.Kubernetes) {
 		c.warn(fmt.Sprintf("the backup is of Kubernetes %s, and the cluster has run %s since; a newer backup is safer", backup.Kubernetes, now))
@@ -46,9 +51,16 @@ func (in *Input) WithRestore(restore api.Restore, fenced bool) api.Operation {
 	}
 	if earlier != nil && earlier.Checksum == restore.Checksum {
 		made := slices.DeleteFunc(slices.Clone(machines), func(m cluster.Machine) bool { return slices.Contains(earlier.Lost, m.UUID) })
-		if Recovered(earlier, in.Observed) || len(made) == 1 && in.mayBeRecovering(made[0]) {
+		if Recovered(earlier, in.Observed) {
+			return withoutReinstalled(operation, in.Observed)
+		}
+		if len(made) == 1 && in.mayBeRecovering(made[0]) {
 			return operation
 		}
+		restore.Members = earlier.Members
+	}
+	if in.Observed.Etcd.Known {
+		restore.Members = api.JoinNames(memberIDs(in.Observed.Etcd))
 	}
 	for _, m := range machines {
 		restore.Lost = append(restore.Lost, m.UUID)
@@ -92,17 +104,31 @@ func newest(a, b api.Version) api.Version {
 // nothing else may be done, lest an empty one be bootstrapped.
 func planRestore(b *builder) bool {
 	restore := b.Operation.Restore
+	request, _ := b.Request.(Restore)
+	works := restore != nil && b.Observed.Etcd.Known && !Recovered(restore, b.Observed)
 	switch {
 	case restore == nil, !b.Scope.Restore && b.Observed.Etcd.Known:
 		return false
 	case !b.Scope.Restore:
 		b.refuse("a restore of etcd is unfinished; finish it with kubectl pools %s", cmp.Or(b.Operation.Command, "etcd restore FILE"))
 		return true
-	case b.Observed.Etcd.Known && !Recovered(restore, b.Observed),
-		// Unless this restore has made a control plane, an API that answers has an etcd that cannot be seen.
-		b.Observed.Kubernetes.Known && !slices.ContainsFunc(b.membership[0].Members, func(s DesiredNode) bool { return s.Kept() != nil }):
-		b.refuse("etcd is working, and a restore would discard what it holds; rebuild a broken control plane with kubectl pools replace NODE")
+	case works && request.Force:
+		checkNoneOutlives(b)
+		b.warn("etcd works, and is backed up and then discarded: all that has changed in Kubernetes since %s is lost, and its API is down meanwhile",
+			restore.Taken.Format("2006-01-02 15:04:05 MST"))
+	case works:
+		b.refuse("etcd is working, and a restore would discard what it holds; rebuild a broken control plane with kubectl pools replace NODE, " +
+			"or add --force to take the cluster back to the backup")
 		return true
+	// Unless this restore has made a control plane, an API that answers has an etcd that cannot be seen.
+	case b.Observed.Kubernetes.Known && !slices.ContainsFunc(b.membership[0].Members, func(s DesiredNode) bool { return s.Kept() != nil }):
+		b.refuse("etcd is working, since Kubernetes answers, but no control plane shows it, so it cannot be backed up or discarded; see kubectl pools status")
+		return true
+	case b.Observed.Etcd.Known:
+		b.warn("an earlier run has restored etcd from this backup, and this one only finishes the job")
+	}
+	if ahead := etcdAhead(b); ahead != "" {
+		b.warn("the control planes go back from Talos %s, perhaps to an older etcd, so the backup must be from before that upgrade", ahead)
 	}
 
 	// The Nodes are a backup's, and say nothing of who owns what now. Every pool's nodes must come back.
@@ -123,7 +149,7 @@ func planRestore(b *builder) bool {
 	}
 	checkOwnership(b)
 	checkClusterWideKeys(b)
-	discardControlPlanes(b)
+	discardControlPlanes(b, works)
 	recoverControlPlanes(b, restore)
 	reconnectWorkers(b)
 	if r := b.Observed.Rotation; len(r.Retired.CAs) > 0 && (r.Phase == cluster.NotRotating || r.Phase == cluster.Closing) {
@@ -133,7 +159,7 @@ func planRestore(b *builder) bool {
 	return true
 }
 
-func discardControlPlanes(b *builder) {
+func discardControlPlanes(b *builder, works bool) {
 	var steps []Step
 	var names []string
 	r := b.membership[0]
@@ -147,15 +173,18 @@ func discardControlPlanes(b *builder) {
 		case b.Observed.Silent[node.Name] != "" && !m.Unfinished:
 			b.refuse("%s runs but does not answer, so it may have a working etcd that only we cannot reach: %s; if it is broken, power it off first", node.Name, b.Observed.Silent[node.Name])
 		default:
-			if m.Power == cluster.Stopped {
+			if m.Power == cluster.Stopped && !works {
 				b.warn("%s is only off; kubectl pools apply starts it, which may bring etcd back with nothing lost", node.Name)
 			}
 			step := b.step(node, api.Remove, Discard, "delete with its copy of etcd, which has no quorum, and with no drain")
+			if works {
+				step.Reason, step.BackUp = disposal(m)+" with its copy of etcd, which works, and with no drain", true
+			}
 			step.Want = cluster.Resolved{}
 			steps, names = append(steps, step), append(names, node.Name)
 		}
 	}
-	if len(names) > 0 {
+	if len(names) > 0 && !works {
 		b.warn("the control planes that are left are replaced, and what their etcd holds beyond the backup is lost: %s", Shorten(names))
 	}
 	b.wave(steps...)

@@ -120,7 +120,7 @@ func (p *Plan) reviewWorkloads(obstacles map[string]cluster.Obstacles) {
 		}
 		seen[step.Node] = true
 		found, m := obstacles[step.Node], machines[step.Node]
-		if m != nil && m.Power == cluster.Running && !step.PowerOff && step.Settings.Drain.Enabled {
+		if m != nil && m.Power == cluster.Running && !step.PowerOff && !in.Scope.Restore && step.Settings.Drain.Enabled {
 			for _, budget := range found.Budgets {
 				p.Warnings = append(p.Warnings, fmt.Sprintf("disruption budget %s allows no eviction now, which blocks the drain of %s", budget, step.Node))
 			}

@@ -1,0 +1,125 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/enginetest"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+)
+
+const newDocument = `"{apiVersion: v1alpha1, kind: BlackholeRouteConfig, name: 198.51.100.0/24}"`
+
+var (
+	newerTalos   = []string{"talos.version", "v1.13.9", "talos.config_patches", "[" + newDocument + "]"}
+	smallCluster = []string{"workers.web.count", "1", "workers.db", "", "workers.auto", ""}
+)
+
+func forcedRestore(file string) plan.Command {
+	c := restoreCommand(file)
+	c.Request = plan.Restore{File: file, Force: true}
+	return c
+}
+
+// forceRestore may take an old backup, and may leave the flag out once the restore is on record.
+func (p *player) forceRestore(a action) {
+	if (p.backup == "" || a.B < 4) && p.backUp() != nil {
+		return
+	}
+	if p.run(a, forcedRestore(p.backup)) != nil && a.B%2 == 1 {
+		_ = p.run(action{}, restoreCommand(p.backup))
+	}
+}
+
+func TestTalosGoesBack(t *testing.T) {
+	back := command(plan.Rollback{Revision: "HEAD~2"}, "rollback", "HEAD~2")
+	for _, key := range []string{"talos.version", "workers.web.talos_version"} {
+		scenario(t, "from a bad "+key, func(p *player) {
+			p.expect(applyCommand(), "")
+			p.set(key, enginetest.BadTalos)
+			p.expect(applyCommand(), "!the service kubelet is not healthy")
+			p.expect(back, "upgraded")
+			p.checkInEffect(p.first, applyCommand())
+		})
+	}
+	for name, patches := range map[string]string{"at once": newDocument, "with a reboot": newDocument + `, "machine: {env: {MARK: m}}"`} {
+		for at, struck := 1, true; struck; at++ {
+			scenario(t, fmt.Sprint("a new document goes first, ", name, ", killed at ", at), func(p *player) {
+				struck = false
+				p.set("talos.version", "v1.13.9", "talos.config_patches", "["+patches+"]")
+				p.expect(applyCommand(), "")
+				p.set("talos.version", "v1.12.6", "talos.config_patches", "")
+				process, _ := p.first.Run(applyCommand(), enginetest.Fault{Kind: enginetest.KillAfter, At: at})
+				p.expect(applyCommand(), "")
+				p.checkInEffect(p.first, applyCommand())
+				struck = process.Struck
+			}, append([]string{"controlplane.count", "1"}, smallCluster...)...)
+		}
+	}
+}
+
+func TestForcedRestore(t *testing.T) {
+	begin := func(p *player) plan.Command {
+		p.expect(applyCommand(), "")
+		if err := p.backUp(); err != nil {
+			p.t.Fatal(err)
+		}
+		return forcedRestore(p.backup)
+	}
+	killedAtFirstDeletion := enginetest.Fault{Kind: enginetest.KillBefore, On: "delete", At: 1}
+	for _, count := range []string{"1", "3"} {
+		for at, struck := 1, true; struck; at++ {
+			scenario(t, fmt.Sprint(count, " control planes, killed at ", at), func(p *player) {
+				struck = false
+				c := begin(p)
+				process, _ := p.first.Run(c, enginetest.Fault{Kind: enginetest.KillBefore, At: at})
+				if process.Struck {
+					p.expect(c, "")
+				}
+				if n := strings.Count(p.Trace(), "first: bootstrap "); n != 2 {
+					p.t.Fatalf("etcd was restored %d times", n-1)
+				}
+				p.checkInEffect(p.first, applyCommand())
+				struck = process.Struck
+			}, append([]string{"controlplane.count", count}, smallCluster...)...)
+		}
+	}
+	scenario(t, "without a backup nothing changes", func(p *player) {
+		c := begin(p)
+		p.set("etcd_backup", "{interval: 1h, destination: cluster.yaml/backups}")
+		commits := len(p.Log())
+		p.expect(c, "!the restore is refused, and nothing was changed")
+		if len(p.Log()) != commits {
+			p.t.Error("there is a new commit")
+		}
+	})
+	scenario(t, "the record does not stand for the flag", func(p *player) {
+		_, _ = p.first.Run(begin(p), killedAtFirstDeletion)
+		p.expect(restoreCommand(p.backup), "!etcd is working")
+	})
+	scenario(t, "nor does it keep apply from starting what is off", func(p *player) {
+		_, _ = p.first.Run(begin(p), killedAtFirstDeletion)
+		p.Change(func() {
+			for _, m := range p.Machines(api.ControlPlanePool) {
+				m.Power = cluster.Stopped
+			}
+		})
+		p.expect(applyCommand(), "")
+		if strings.Contains(p.Trace(), "first: delete") {
+			p.t.Error("a machine is deleted")
+		}
+	})
+	scenario(t, "a local volume needs consent, also one that is bound late", func(p *player) {
+		c := begin(p)
+		bind := func() { p.Machines(api.ControlPlanePool)[2].Volumes = []string{"pv-1."} }
+		if _, err := p.first.Run(c, enginetest.Fault{Kind: enginetest.Befalls, At: 1, Event: bind}); err == nil || strings.Contains(p.Trace(), "first: delete") {
+			p.t.Fatalf("a machine is deleted, and the run ends with %v", err)
+		}
+		p.expect(c, "!add --delete-local-data")
+		c.DeleteLocalData = true
+		p.expect(c, "-before-restore.db.age")
+	})
+}
