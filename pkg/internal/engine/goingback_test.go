@@ -40,7 +40,7 @@ func TestTalosGoesBack(t *testing.T) {
 		scenario(t, "from a bad "+key, func(p *player) {
 			p.expect(applyCommand(), "")
 			p.set(key, enginetest.BadTalos)
-			p.expect(applyCommand(), "!the service kubelet is not healthy")
+			p.expect(applyCommand(), "!correct or revert the change")
 			p.expect(back, "upgraded")
 			p.checkInEffect(p.first, applyCommand())
 		})

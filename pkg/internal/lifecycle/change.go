@@ -106,6 +106,9 @@ func (l *Lifecycle) checkRestart(ctx context.Context, step plan.Step) error {
 // reboot upgrades first, since the new config may be beyond the old Talos.
 func reboot(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) (cluster.Machine, error) {
 	if step.Install {
+		if err := configureForOlder(ctx, l, step, m); err != nil {
+			return m, err
+		}
 		if err := install(ctx, l, step, m); err != nil {
 			return m, err
 		}
@@ -189,20 +192,8 @@ func install(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machin
 	if err := poll(asking, func() error { return l.Talos.Node(m).ReachFactory(asking, image, running) }); err != nil {
 		return err
 	}
-	goesBack := cluster.Older(image.Version, running.Version)
-	if goesBack {
-		if err := configureForOlder(ctx, l, step, m, running); err != nil {
-			return err
-		}
-		// That may have taken a reboot.
-		asking, cancel := l.withReadyTimeout(ctx)
-		defer cancel()
-		if before, err = l.awaitBoot(asking, m, ""); err != nil {
-			return err
-		}
-	}
 	// Talos refuses while any member is unhealthy, even the one that this mends. checkRestart answers for the others.
-	withoutEtcd := step.QuorumLost || goesBack && step.Repair && step.Settings.IsControlPlane()
+	withoutEtcd := step.QuorumLost || cluster.Older(image.Version, running.Version) && step.Repair && step.Settings.IsControlPlane()
 	// Talos's own drain would undo drain.enabled, but only the plain upgrade can take over from a boot that is stuck.
 	staged := !step.Settings.Drain.Enabled && running.Booted()
 	if err := l.checkRestart(ctx, step); err != nil {

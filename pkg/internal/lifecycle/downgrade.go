@@ -11,7 +11,13 @@ import (
 
 // configureForOlder gives a node its config ahead of an older Talos that cannot read the present one. The installer
 // loads the active config, and the next boot the saved one.
-func configureForOlder(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine, running cluster.Talos) error {
+func configureForOlder(ctx context.Context, l *Lifecycle, step plan.Step, m cluster.Machine) error {
+	ctx, cancel := l.withReadyTimeout(ctx)
+	defer cancel()
+	running, err := l.awaitTalos(ctx, m)
+	if err != nil || !cluster.Older(step.Want.Image.Version, running.Version) {
+		return err
+	}
 	readable := true
 	for _, text := range [][]byte{running.Config, running.NextConfig} {
 		reads, err := talos.Reads(step.Want.Image.Version, text)
@@ -27,8 +33,6 @@ func configureForOlder(ctx context.Context, l *Lifecycle, step plan.Step, m clus
 	if err != nil {
 		return err
 	}
-	ctx, cancel := l.withReadyTimeout(ctx)
-	defer cancel()
 	l.Progress(m.Name, "applying the machine config")
 	node, needsReboot := l.Talos.Node(m), false
 	// What waits for a boot, or for the kubelet, is seen to after the install.
