@@ -14,7 +14,7 @@ var etcdOf = map[string]string{"v1.12": "3.6", "v1.13": "3.6", "v1.14": "3.7"}
 // checkGoingBack refuses what the older Talos's installer would, which runs only once the node is drained.
 func checkGoingBack(b *builder, node DesiredNode, installed, talos api.Version) {
 	from, to := cluster.Series(installed), cluster.Series(talos)
-	why := ""
+	var why string
 	switch err := b.Upgradable(installed, talos); {
 	case from == to:
 		return
