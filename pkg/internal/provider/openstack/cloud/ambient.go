@@ -2,155 +2,170 @@ package cloud
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/config/clouds"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
-// ambientEntry returns what the openstack client would use here. AuthInfo is never nil.
-// The files are not left to gophercloud, which keeps the CA's path to itself and quotes values in its errors.
-func ambientEntry(name string) (entry clouds.Cloud, source string, err error) {
-	env := os.Getenv
-	entry = clouds.Cloud{AuthInfo: &clouds.AuthInfo{}}
-	name = cmp.Or(name, env("OS_CLOUD"))
-	if name == "" {
-		entry.AuthInfo, source = authFromVariables(), "the environment (OS_*)"
-	} else if source, err = readEntry(name, &entry); err != nil {
-		return clouds.Cloud{AuthInfo: &clouds.AuthInfo{}, CACertFile: env("OS_CACERT")}, "", err
-	}
-	entry.RegionName = cmp.Or(entry.RegionName, env("OS_REGION_NAME"))
-	entry.Interface = cmp.Or(entry.Interface, entry.EndpointType, env("OS_INTERFACE"), env("OS_ENDPOINT_TYPE"))
-	entry.CACertFile = cmp.Or(entry.CACertFile, env("OS_CACERT"))
-	if entry.ClientCertFile == "" {
-		entry.ClientCertFile, entry.ClientKeyFile = env("OS_CERT"), env("OS_KEY")
-	}
-	return entry, source, nil
+// An entry has the settings of one cloud by their keys in clouds.yaml, those under auth among them.
+type entry map[string]string
+
+// synonyms has the older spellings of keys.
+var synonyms = map[string]string{
+	"tenant_name": "project_name", "tenant_id": "project_id", "user_name": "username", "auth_token": "token", "auth_plugin": "auth_type",
 }
 
-func authFromVariables() *clouds.AuthInfo {
-	env := os.Getenv
-	return &clouds.AuthInfo{
-		AuthURL:                     env("OS_AUTH_URL"),
-		Token:                       env("OS_TOKEN"),
-		Username:                    env("OS_USERNAME"),
-		UserID:                      env("OS_USER_ID"),
-		Password:                    env("OS_PASSWORD"),
-		ApplicationCredentialID:     env("OS_APPLICATION_CREDENTIAL_ID"),
-		ApplicationCredentialName:   env("OS_APPLICATION_CREDENTIAL_NAME"),
-		ApplicationCredentialSecret: env("OS_APPLICATION_CREDENTIAL_SECRET"),
-		ProjectName:                 cmp.Or(env("OS_PROJECT_NAME"), env("OS_TENANT_NAME")),
-		ProjectID:                   cmp.Or(env("OS_PROJECT_ID"), env("OS_TENANT_ID")),
-		UserDomainName:              env("OS_USER_DOMAIN_NAME"),
-		UserDomainID:                env("OS_USER_DOMAIN_ID"),
-		ProjectDomainName:           env("OS_PROJECT_DOMAIN_NAME"),
-		ProjectDomainID:             env("OS_PROJECT_DOMAIN_ID"),
-		DomainName:                  env("OS_DOMAIN_NAME"),
-		DomainID:                    env("OS_DOMAIN_ID"),
-		DefaultDomain:               env("OS_DEFAULT_DOMAIN"),
-		TrustID:                     env("OS_TRUST_ID"),
+// ambientEntry returns what the openstack client would use here. Region is empty unless cluster.yaml names one.
+// The files are not left to gophercloud, which knows few of their forms and quotes values in its errors.
+func ambientEntry(name, region string) (e entry, source string, err error) {
+	env := variables()
+	if name = cmp.Or(name, env["cloud"]); name == "" {
+		return env, "the environment (OS_*)", nil
 	}
-}
-
-// readEntry lays secure.yaml over clouds.yaml, and that over the profile of clouds-public.yaml that it names.
-func readEntry(name string, entry *clouds.Cloud) (source string, err error) {
-	dirs := []string{".", filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")), "openstack"), expandHome("~/.config/openstack"), "/etc/openstack"}
-	dirs = slices.Compact(dirs)
-	main, err := readCloudsFile(os.Getenv("OS_CLIENT_CONFIG_FILE"), "clouds", dirs)
+	settings, path, err := readEntry(name)
 	if err != nil {
-		return "", err
+		return entry{"cacert": env["cacert"]}, "", err
 	}
-	if main.path == "" {
-		return "", hint.With(fmt.Errorf("find cloud %q: there is no clouds.yaml in %s", name, strings.Join(dirs, ", ")), "download it from the cloud's dashboard, or name it with OS_CLIENT_CONFIG_FILE")
+	source = fmt.Sprintf("cloud %q of %s", name, path)
+	if e, err = inRegion(settings, region, env["region_name"]); err != nil {
+		return entry{"cacert": env["cacert"]}, "", fmt.Errorf("read %s: %w", source, err)
 	}
-	if _, ok := main.Clouds[name]; !ok {
-		return "", hint.With(fmt.Errorf("find cloud %q: %s has no such entry", name, main.path), "set openstack.cloud or OS_CLOUD to one of its entries: %s", strings.Join(slices.Sorted(maps.Keys(main.Clouds)), ", "))
-	}
-	dirs = append([]string{filepath.Dir(main.path)}, dirs...)
-	secure, err := readCloudsFile(os.Getenv("OS_CLIENT_SECURE_FILE"), "secure", dirs)
-	if err != nil {
-		return "", err
-	}
-	var own clouds.Cloud
-	if err := main.decode(main.Clouds[name], &own); err != nil {
-		return "", err
-	}
-	if profile := cmp.Or(own.Profile, own.Cloud); profile != "" {
-		public, err := readCloudsFile("", "clouds-public", dirs)
-		if err = cmp.Or(err, public.decode(public.Profiles[profile], entry)); err != nil {
-			return "", err
+
+	// A sourced openrc file of another cloud must not lend its password to this one.
+	sameCloud := env["auth_url"] == "" || keystoneURL(env["auth_url"]) == keystoneURL(e["auth_url"])
+	for _, keys := range [][]string{{"interface"}, {"cacert"}, {"cert", "key"}} {
+		if env[keys[0]] != "" && (sameCloud || e[keys[0]] == "") {
+			for _, key := range keys {
+				e[key] = env[key]
+			}
 		}
 	}
-	err = cmp.Or(main.decode(main.Clouds[name], entry), secure.decode(secure.Clouds[name], entry))
-	entry.AuthInfo = cmp.Or(entry.AuthInfo, &clouds.AuthInfo{})
-	// The dashboard's clouds.yaml leaves the password out.
-	if keystoneURL(entry.AuthInfo.AuthURL) == keystoneURL(cmp.Or(os.Getenv("OS_AUTH_URL"), entry.AuthInfo.AuthURL)) {
-		entry.AuthInfo.Password = cmp.Or(entry.AuthInfo.Password, os.Getenv("OS_PASSWORD"))
-	}
-	return fmt.Sprintf("cloud %q of %s", name, main.path), err
-}
-
-type cloudsFile struct {
-	path     string
-	Clouds   map[string]yaml.Node `yaml:"clouds"`
-	Profiles map[string]yaml.Node `yaml:"public-clouds"`
-}
-
-// readCloudsFile reads the given path, or else the first file of that name. Its path is empty if there is none.
-func readCloudsFile(given, name string, dirs []string) (cloudsFile, error) {
-	paths := []string{given}
-	if given == "" {
-		paths = nil
-		for _, dir := range dirs {
-			paths = append(paths, filepath.Join(dir, name+".yaml"), filepath.Join(dir, name+".yml"))
+	// The dashboard's clouds.yaml leaves the password out. No variable replaces the user or the project that it names.
+	fill := func(lacking bool, keys ...string) {
+		for _, key := range keys {
+			if sameCloud && lacking && e[key] == "" {
+				e[key] = env[key]
+			}
 		}
 	}
-	for _, path := range paths {
-		content, err := os.ReadFile(path)
-		if errors.Is(err, fs.ErrNotExist) && given == "" {
-			continue
+	fill(e["token"] == "", "password", "application_credential_secret")
+	fill(e["username"]+e["user_id"] == "", "username", "user_id", "user_domain_id", "user_domain_name")
+	fill(e["project_id"]+e["project_name"]+e["trust_id"] == "", "project_id", "project_name", "project_domain_id", "project_domain_name")
+	return e, source, nil
+}
+
+// variables returns the OS_ ones as an entry. None of them turns the check of certificates off.
+func variables() entry {
+	found := map[string]value{}
+	for _, variable := range os.Environ() {
+		name, text, _ := strings.Cut(variable, "=")
+		if key, is := strings.CutPrefix(name, "OS_"); is && text != "" {
+			found[strings.ToLower(key)] = value{text: text}
 		}
-		if err != nil {
-			return cloudsFile{}, fmt.Errorf("read %s.yaml: %w", name, err)
+	}
+	e := entry{}
+	e.add(found)
+	e["interface"] = cmp.Or(found["interface"].text, e["interface"])
+	delete(e, "verify")
+	delete(e, "insecure")
+	return e
+}
+
+// add lays settings over the entry. Of two spellings it takes the one that the client does.
+func (e entry) add(settings map[string]value) {
+	for old, key := range synonyms {
+		e[key] = cmp.Or(settings[old].text, e[key])
+	}
+	for key, v := range settings {
+		e[key] = cmp.Or(v.text, e[key])
+	}
+	for key, v := range settings {
+		if service, is := strings.CutSuffix(key, "endpoint_type"); is && v.text != "" {
+			e[service+"interface"] = v.text
 		}
-		file := cloudsFile{path: path}
-		err = yaml.Unmarshal(content, &file)
-		return file, file.malformed(err)
 	}
-	return cloudsFile{}, nil
 }
 
-func (f cloudsFile) decode(node yaml.Node, entry *clouds.Cloud) error {
-	if node.IsZero() {
-		return nil
+// inRegion returns the entry with the values of one of its regions: cluster.yaml's, else the variable's, else the first.
+func inRegion(settings map[string]value, stated, variable string) (entry, error) {
+	regions := settings["regions"].items
+	if len(regions) == 0 {
+		regions = settings["region_name"].items
+		for name := range strings.FieldsFuncSeq(settings["region_name"].text, func(r rune) bool { return r == ',' }) {
+			regions = append(regions, value{text: name})
+		}
 	}
-	return f.malformed(node.Decode(entry))
+	var names []string
+	for _, r := range regions {
+		names = append(names, cmp.Or(r.text, r.keys["name"].text))
+	}
+	region := cmp.Or(stated, variable)
+	switch {
+	case stated != "" || len(names) == 0:
+	case variable == "" || len(names) == 1:
+		region = names[0]
+	case !slices.Contains(names, variable):
+		return nil, hint.With(fmt.Errorf("OS_REGION_NAME is %q, and it has no such region", variable), "set openstack.region to one of %s", strings.Join(names, ", "))
+	}
+	if i := slices.Index(names, region); i >= 0 {
+		settings = merged(settings, regions[i].keys["values"].keys)
+	}
+
+	e := entry{}
+	e.add(settings)
+	e.add(settings["auth"].keys)
+	e["region_name"] = region
+	// A profile has one address for all regions, such as https://identity.{region_name}.example.
+	for key := range e {
+		if key == "auth_url" || strings.HasSuffix(key, "_endpoint_override") {
+			e[key] = strings.ReplaceAll(e[key], "{region_name}", region)
+		}
+	}
+	return e, nil
 }
 
-var lineNumber = regexp.MustCompile(`line \d+`)
-
-// malformed keeps only the line of the parser's message, which may quote a password.
-func (f cloudsFile) malformed(err error) error {
-	if err == nil {
-		return nil
+// credential returns what auth_type logs in with. It refuses one that is meant for another server than Keystone.
+func (e entry) credential(source string) (clouds.AuthInfo, error) {
+	c := clouds.AuthInfo{
+		AuthURL: e["auth_url"], Token: e["token"], Username: e["username"], UserID: e["user_id"], Password: e["password"],
+		ApplicationCredentialID: e["application_credential_id"], ApplicationCredentialName: e["application_credential_name"],
+		ApplicationCredentialSecret: e["application_credential_secret"],
+		ProjectName:                 e["project_name"], ProjectID: e["project_id"], TrustID: e["trust_id"],
+		UserDomainName: e["user_domain_name"], UserDomainID: e["user_domain_id"],
+		ProjectDomainName: e["project_domain_name"], ProjectDomainID: e["project_domain_id"],
+		DomainName: cmp.Or(e["domain_name"], e["default_domain_name"]), DomainID: cmp.Or(e["domain_id"], e["default_domain_id"]), DefaultDomain: e["default_domain"],
 	}
-	return hint.With(fmt.Errorf("read %s: %s is malformed", f.path, cmp.Or(lineNumber.FindString(err.Error()), "it")), "check the indentation, and put passwords in quotes")
+	switch kind := e["auth_type"]; strings.TrimPrefix(kind, "v3") {
+	case "", "applicationcredential":
+	case "password":
+		if c.Password != "" {
+			c.ApplicationCredentialID, c.ApplicationCredentialName = "", ""
+		}
+	case "token":
+		c.Password, c.ApplicationCredentialID, c.ApplicationCredentialName, c.ApplicationCredentialSecret = "", "", "", ""
+	default:
+		return c, fmt.Errorf("log in with %s: its auth_type %s is not supported\n%s", source, kind, storeHint("openstack"))
+	}
+	return c, nil
 }
 
-func expandHome(path string) string {
-	rest, ok := strings.CutPrefix(path, "~/")
-	if home, err := os.UserHomeDir(); ok && err == nil {
-		return filepath.Join(home, rest)
+// insecure reports whether certificates go unchecked.
+func (e entry) insecure() bool {
+	is := func(key string, words ...string) bool { return slices.Contains(words, strings.ToLower(e[key])) }
+	return is("insecure", "true", "yes", "on") || is("verify", "false", "no", "off")
+}
+
+// ofService returns a setting such as compute_interface, under any of the service's types.
+func (e entry) ofService(types []string, key string) string {
+	for _, kind := range types {
+		if text := e[strings.ReplaceAll(kind, "-", "_")+"_"+key]; text != "" {
+			return text
+		}
 	}
-	return path
+	return ""
 }

@@ -37,7 +37,9 @@ type Auth struct {
 	// the OS_ variables, which belongs to whoever runs the command.
 	SecretsKey string
 
-	tls *tls.Config
+	// entry has what clouds.yaml says of single services.
+	entry entry
+	tls   *tls.Config
 }
 
 // ResolveAuth finds the cluster's account in the secrets, else in clouds.yaml, else in the OS_ variables.
@@ -48,49 +50,51 @@ func ResolveAuth(settings api.OpenStack, dir string, credentials provider.Creden
 		return Auth{}, err
 	}
 	isStored := stored != clouds.AuthInfo{}
-	entry, source, err := ambientEntry(settings.Cloud)
+	e, source, err := ambientEntry(settings.Cloud, settings.Region)
 	if err != nil && (settings.URL == "" || !isStored) {
 		return Auth{}, err
 	}
-	address := cmp.Or(settings.URL, entry.AuthInfo.AuthURL)
+	address := cmp.Or(settings.URL, e["auth_url"])
 	if address == "" {
 		return Auth{}, hint.With(errors.New("find OpenStack: nothing gives the address of Keystone"), "set openstack.url or openstack.cloud in cluster.yaml, or OS_CLOUD, or source the project's openrc file")
 	}
-	auth := Auth{Credential: *entry.AuthInfo, Source: source}
+	auth := Auth{Source: source}
 	auth.URL = keystoneURL(address)
 	if auth.URL == "" {
 		return Auth{}, hint.With(errors.New("find OpenStack: the address of Keystone is not an http or https URL without a user"), "write it as https://keystone.example:5000/v3")
 	}
-	if theirs := entry.AuthInfo.AuthURL; theirs != "" && keystoneURL(theirs) != auth.URL {
+	if theirs := e["auth_url"]; theirs != "" && keystoneURL(theirs) != auth.URL {
 		if !isStored {
 			return Auth{}, fmt.Errorf("log in at %s: %s is for another Keystone, %s, and is not sent\n%s, or select the right cloud with OS_CLOUD",
 				auth.URL, source, keystoneURL(theirs), storeHint("openstack"))
 		}
-		entry = clouds.Cloud{CACertFile: os.Getenv("OS_CACERT")}
+		e = entry{"cacert": os.Getenv("OS_CACERT")}
 	}
 	if isStored {
 		auth = auth.withStored(stored, "openstack")
+	} else if auth.Credential, err = e.credential(source); err != nil {
+		return Auth{}, err
 	} else if c := auth.Credential; c.Password == "" && c.ApplicationCredentialSecret == "" && c.Token == "" {
 		return Auth{}, fmt.Errorf("log in at %s: neither the secrets nor %s has a password or an application credential\n%s", auth.URL, source, storeHint("openstack"))
 	}
-	auth.Region = cmp.Or(settings.Region, entry.RegionName)
-	auth.Interface = strings.TrimSuffix(cmp.Or(entry.Interface, entry.EndpointType, "public"), "URL")
+	auth.Region = cmp.Or(settings.Region, e["region_name"])
+	auth.Interface, auth.entry = strings.TrimSuffix(cmp.Or(e["interface"], "public"), "URL"), e
 	if settings.CAFile != "" {
-		entry.CACertFile, entry.Verify = settings.CAFile, nil
+		e["cacert"], e["verify"], e["insecure"] = settings.CAFile, "", ""
 		if !filepath.IsAbs(settings.CAFile) {
-			entry.CACertFile = filepath.Join(dir, settings.CAFile)
+			e["cacert"] = filepath.Join(dir, settings.CAFile)
 		}
 	}
-	if err := auth.loadTLS(entry); err != nil {
+	if err := auth.loadTLS(e); err != nil {
 		return Auth{}, err
 	}
 	return auth, nil
 }
 
-func (a *Auth) loadTLS(entry clouds.Cloud) (err error) {
-	a.Insecure = entry.Verify != nil && !*entry.Verify
+func (a *Auth) loadTLS(e entry) (err error) {
+	a.Insecure = e.insecure()
 	a.tls = &tls.Config{InsecureSkipVerify: a.Insecure, ClientSessionCache: tls.NewLRUClientSessionCache(0)}
-	if path := expandHome(entry.CACertFile); path != "" {
+	if path := expandHome(e["cacert"]); path != "" {
 		a.tls.RootCAs = x509.NewCertPool()
 		if a.CA, err = os.ReadFile(path); err == nil && !a.tls.RootCAs.AppendCertsFromPEM(a.CA) {
 			err = fmt.Errorf("%s holds no PEM certificate", path)
@@ -99,8 +103,8 @@ func (a *Auth) loadTLS(entry clouds.Cloud) (err error) {
 			return hint.With(fmt.Errorf("read the cloud's CA: %w", err), "correct openstack.ca_file, cacert in clouds.yaml, or OS_CACERT")
 		}
 	}
-	if entry.ClientCertFile != "" {
-		pair, err := tls.LoadX509KeyPair(expandHome(entry.ClientCertFile), expandHome(cmp.Or(entry.ClientKeyFile, entry.ClientCertFile)))
+	if e["cert"] != "" {
+		pair, err := tls.LoadX509KeyPair(expandHome(e["cert"]), expandHome(cmp.Or(e["key"], e["cert"])))
 		if err != nil {
 			return hint.With(fmt.Errorf("read the client certificate: %w", err), "correct cert and key in clouds.yaml, or OS_CERT and OS_KEY")
 		}

@@ -3,9 +3,11 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -114,9 +116,13 @@ func (c *Cloud) client(ctx context.Context, service string, construct constructo
 	if err != nil {
 		return nil, err
 	}
-	endpoint := g.endpoint(s.auth.Interface, types)
+	visibility := strings.TrimSuffix(cmp.Or(s.auth.entry.ofService(types, "interface"), s.auth.Interface), "URL")
+	endpoint := g.endpoint(visibility, types)
+	if own := s.auth.entry.ofService(types, "endpoint_override"); own != "" {
+		endpoint = gophercloud.NormalizeURL(own)
+	}
 	if endpoint == "" {
-		return nil, hint.With(fmt.Errorf("find %s: %w for the %s interface in region %s", service, ErrNoService, s.auth.Interface, g.region), "compare `openstack catalog list` with openstack.region and what cluster.yaml asks for")
+		return nil, hint.With(fmt.Errorf("find %s: %w for the %s interface in region %s", service, ErrNoService, visibility, g.region), "compare `openstack catalog list` with openstack.region and what cluster.yaml asks for")
 	}
 	client := s.providerClient(service, s)
 	client.TokenID = g.token
