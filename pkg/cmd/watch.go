@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -91,7 +92,7 @@ run commands, and it never asks.`,
 	flags.StringVar(&service.AutoscalerTLS.Key, "autoscaler-key", "", "The file of that certificate's key")
 	flags.StringVar(&service.AutoscalerTLS.ClientCA, "autoscaler-client-ca", "", "The file of the CA that signs cluster-autoscaler's certificate")
 	flags.BoolVar(&printManifests, "print-manifests", false, "Print what runs watch in the cluster, and exit; it needs no key or network")
-	flags.StringVar(&image, "image", "", "The image for --print-manifests (default: kubectl-pools:VERSION)")
+	flags.StringVar(&image, "image", "", "The image for --print-manifests (default: kubectl-pools:VERSION, under kubernetes.image_prefix)")
 	excludes(cmd, "print-manifests", "listen", "autoscaler-address")
 	return cmd
 }
@@ -102,7 +103,8 @@ func writeManifests(ctx context.Context, a *app, image string, carried *pflag.Fl
 	if err != nil {
 		return err
 	}
-	options := deploy.Options{Image: cmp.Or(image, "kubectl-pools:"+strings.ReplaceAll(currentVersion(), "+", "-"))}
+	own := path.Join(w.Cluster.Kubernetes.ImagePrefix, "kubectl-pools:"+strings.ReplaceAll(currentVersion(), "+", "-"))
+	options := deploy.Options{Image: cmp.Or(image, own)}
 	if w.Repo != nil {
 		dir, err := filepath.EvalSymlinks(w.Dir)
 		if err == nil {

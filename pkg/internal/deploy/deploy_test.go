@@ -29,3 +29,16 @@ func TestBackupsOutliveThePod(t *testing.T) {
 		}
 	}
 }
+
+func TestTheAutoscalerComesFromThePrefix(t *testing.T) {
+	for prefix, want := range map[string]string{"": "registry.k8s.io/autoscaling", "registry.example/k": "registry.example/k"} {
+		var out strings.Builder
+		c := &api.Cluster{
+			Name: "prod", Kubernetes: api.Kubernetes{Version: "v1.34.3", ImagePrefix: prefix},
+			ControlPlane: &api.Pool{}, Workers: api.Workers{{Name: "w", Autoscaling: &api.Autoscaling{Max: 1}}},
+		}
+		if _, err := Write(&out, c, Options{}); err != nil || !strings.Contains(out.String(), "image: "+want+"/cluster-autoscaler:v1.34") {
+			t.Errorf("the prefix %q gives the error %v, and no image from %s", prefix, err, want)
+		}
+	}
+}

@@ -33,9 +33,13 @@ func (l *Lifecycle) configure(ctx context.Context, step plan.Step, m cluster.Mac
 	if len(difference.Replacement) > 0 {
 		return false, hint.With(fmt.Errorf("%s has changed, which takes a new machine", strings.Join(difference.Replacement, ", ")), "run kubectl pools replace %s", m.Name)
 	}
+	images, err := talos.NewImages(running.Config, machineConfig)
+	if err != nil {
+		return false, err
+	}
 	// A broken node may be unable to pull, and has little to lose.
-	if !m.Unfinished && !step.Repair && !difference.ChangesRegistries() {
-		if err := l.pull(ctx, m, running.Config, machineConfig); err != nil {
+	if !m.Unfinished && !step.Repair && !difference.ChangesRegistries(images) {
+		if err := l.pull(ctx, m, images); err != nil {
 			return false, err
 		}
 	}

@@ -16,14 +16,17 @@ func (l *Lifecycle) Pull(ctx context.Context, step plan.Step) error {
 	if err != nil {
 		return err
 	}
-	return l.pull(ctx, m, l.Observed.Talos[m.Name].Config, machineConfig)
+	images, err := talos.NewImages(l.Observed.Talos[m.Name].Config, machineConfig)
+	if err != nil {
+		return err
+	}
+	return l.pull(ctx, m, images)
 }
 
 // pull comes before a config, since Talos stops what runs before it looks for the new image.
-func (l *Lifecycle) pull(ctx context.Context, m cluster.Machine, have, want []byte) error {
-	images, err := talos.NewImages(have, want)
-	if err != nil || len(images) == 0 {
-		return err
+func (l *Lifecycle) pull(ctx context.Context, m cluster.Machine, images []talos.Image) error {
+	if len(images) == 0 {
+		return nil
 	}
 	l.Progress(m.Name, "pulling images")
 	if err := l.Talos.Node(m).Pull(ctx, images); err != nil {

@@ -48,9 +48,15 @@ func NewImages(have, want []byte) ([]Image, error) {
 	return images, nil
 }
 
-// ChangesRegistries reports whether the node pulls images in another way afterwards.
-func (d Difference) ChangesRegistries() bool {
+// ChangesRegistries reports whether the node pulls one of the images in another way afterwards.
+func (d Difference) ChangesRegistries(images []Image) bool {
 	return slices.ContainsFunc(d.Paths, func(path string) bool {
+		if host, isMirror := strings.CutPrefix(path, "RegistryMirrorConfig/"); isMirror && host != "*" {
+			return slices.ContainsFunc(images, func(image Image) bool {
+				from, _ := splitRegistry(image.Reference)
+				return from == host
+			})
+		}
 		return path == "machine.registries" || path == "machine.env" || path == "EnvironmentConfig" || strings.HasPrefix(path, "Registry")
 	})
 }

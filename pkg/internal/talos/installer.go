@@ -38,11 +38,13 @@ func (n Node) ReachFactory(ctx context.Context, image cluster.Image, running clu
 	return nil
 }
 
+func needsMirror(factory *url.URL) bool { return factory.Scheme != "https" || factory.Path != "" }
+
 // factoryMirror returns the document to append to a config, or nil if it needs none. An image's reference has no
 // scheme and no path before /v2, so without a mirror Talos asks https://HOST/v2.
 func factoryMirror(machineConfig []byte, factory string) ([]byte, error) {
 	base, err := url.Parse(factory)
-	if err != nil || base.Scheme == "https" && base.Path == "" {
+	if err != nil || !needsMirror(base) {
 		return nil, err
 	}
 	cfg, err := configloader.NewFromBytes(machineConfig)

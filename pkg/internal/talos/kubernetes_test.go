@@ -13,6 +13,7 @@ import (
 func TestKubernetesKeys(t *testing.T) {
 	type k8s = api.Kubernetes
 	const suite = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
+	const mirrors = "RegistryMirrorConfig/factory.example RegistryMirrorConfig/ghcr.io RegistryMirrorConfig/registry.k8s.io "
 	for _, tt := range []struct {
 		name, pool string
 		kubernetes k8s
@@ -40,9 +41,9 @@ func TestKubernetesKeys(t *testing.T) {
 		{name: "kube_proxy", pool: "controlplane", kubernetes: k8s{KubeProxy: new(false)},
 			paths: "cluster.proxy", fixed: "kubernetes.kube_proxy", text: "proxy: disabled: true"},
 		{name: "image_prefix", pool: "controlplane", kubernetes: k8s{ImagePrefix: "registry.example:5000/k"},
-			paths: "cluster.apiServer cluster.controllerManager cluster.proxy cluster.scheduler machine.kubelet", text: "image: registry.example:5000/k/kube-proxy:v1.34.3"},
+			paths: mirrors + "cluster.apiServer cluster.controllerManager cluster.proxy cluster.scheduler machine.kubelet", text: "image: registry.example:5000/k/kube-proxy:v1.34.3"},
 		{name: "image_prefix on a worker", pool: "gpu", kubernetes: k8s{ImagePrefix: "registry.example"},
-			paths: "machine.kubelet", text: "image: registry.example/kubelet:v1.34.3"},
+			paths: mirrors + "machine.kubelet", text: "image: registry.example/kubelet:v1.34.3"},
 		{name: "cert_sans", pool: "controlplane", kubernetes: k8s{CertSANs: []string{"api.example", "192.0.2.5"}},
 			paths: "cluster.apiServer", text: "certSANs: - 192.0.2.5 - api.example admission"},
 		{name: "the API server's suites", pool: "controlplane", kubernetes: k8s{APIServerTLSCipherSuites: []string{suite, "TLS_AES_128_GCM_SHA256"}},

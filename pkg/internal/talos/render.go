@@ -167,6 +167,9 @@ func (r *Renderer) renderWith(t template, patches []api.Patch) (rendering, error
 			return rendering{}, err
 		}
 	}
+	if stages[len(patches)], err = r.withPrefixMirrors(stages[len(patches)], t); err != nil {
+		return rendering{}, fmt.Errorf("make the mirrors for kubernetes.image_prefix: %w", err)
+	}
 	validate := func(stage int) (rendering, error) {
 		return withoutPanic(func() (rendering, error) { return encodeAndValidate(stages[stage], mode) })
 	}
