@@ -105,7 +105,8 @@ type Network struct {
 	// 1280 to 65520.
 	// Default: 1450 on a managed SDN that sets none.
 	MTU int `json:"mtu,omitempty"`
-	// Name servers. Set them where there is no DHCP, or nodes ask public ones.
+	// Name servers. Set them where there is no DHCP, or nodes ask public ones. On OpenStack they are those of the subnet that is made, which
+	// has no DNS without them on some clouds.
 	DNS []netip.Addr `json:"dns,omitempty"`
 	// Time servers.
 	NTP []string `json:"ntp,omitempty"`

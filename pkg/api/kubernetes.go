@@ -35,9 +35,7 @@ type Kubernetes struct {
 	// It is nil unless the file states it; see RunsKubeProxy.
 	KubeProxy *bool `json:"kube_proxy,omitempty"`
 
-	// Pull `PREFIX/kube-apiserver`, `kube-controller-manager`, `kube-scheduler`, `kube-proxy` and `kubelet` (a copy of
-	// `ghcr.io/siderolabs/kubelet`). etcd, CoreDNS, Flannel and pause have versions that follow Talos, and keep their names: mirror them
-	// with a `RegistryMirrorConfig` patch.
+	// A registry, with a path or none, that has [copies of all images](configuration.md#a-registry-of-your-own) that the cluster needs.
 	//
 	// Once loaded, it has no trailing slash.
 	ImagePrefix string `json:"image_prefix,omitempty"`

@@ -33,7 +33,7 @@ type OpenStack struct {
 	// Spread each pool that names no zone over all zones. Not with `availability_zone`.
 	// Default: `false`.
 	SpreadZones bool `json:"spread_zones,omitempty"`
-	// Of each pool's server group; or `anti-affinity`, `soft-affinity`, `affinity`.
+	// Of each pool's server group; or `anti-affinity`, `soft-affinity`, `affinity`. With `none` there is no group, and so no limit on its members.
 	// Default: `soft-anti-affinity`.
 	ServerGroupPolicy string `json:"server_group_policy,omitempty"`
 
@@ -47,6 +47,9 @@ type OpenStack struct {
 	// Default: off.
 	ManilaCSI *ManilaCSI `json:"manila_csi,omitempty"`
 }
+
+// NoServerGroup is the server_group_policy of servers that are in no group.
+const NoServerGroup = "none"
 
 // OpenStackAPI says what holds network.kubeapi_vip.
 type OpenStackAPI struct {

@@ -9,6 +9,7 @@ kubernetes:
 
 network:
   cidr: 10.0.0.0/24 # a network is made for the cluster
+  dns: [1.1.1.1, 8.8.8.8] # or your own; without any, nodes resolve no names on some clouds
 
 openstack:
   url: https://keystone.example:5000/v3 # or `cloud: NAME`, an entry of clouds.yaml

@@ -117,7 +117,7 @@ type Inventory struct {
 	NameConflicts []Machine
 	// Foreign holds the names of all machines that are not in Machines.
 	Foreign []string
-	// Flavors has the sizes that the pools name, by their spelling in cluster.yaml.
+	// Flavors has the sizes that the pools name, by their spelling in cluster.yaml. Only a pool with autoscaling needs one.
 	Flavors map[string]Size
 	// Zones has, by pool, the zone of its new machines, where that is certain.
 	Zones map[string]string

@@ -43,6 +43,8 @@ type Resolved struct {
 	StockImage bool
 	// Changes are the differences between Existing and the spec.
 	Changes []Change
+	// Warnings say what may go wrong in making it, where the provider cannot be sure enough to refuse.
+	Warnings []string
 	// Detail is the provider's own, for its Prepare and Ensure.
 	Detail any
 }

@@ -19,7 +19,7 @@ const (
 
 var (
 	metadataKey         = lazyRegexp(`^[\w:.-]([\w:. -]{0,253}[\w:.-])?$`)
-	serverGroupPolicies = []string{"soft-anti-affinity", "anti-affinity", "soft-affinity", "affinity"}
+	serverGroupPolicies = []string{"soft-anti-affinity", "anti-affinity", "soft-affinity", "affinity", api.NoServerGroup}
 )
 
 var openStackRules = Provider{

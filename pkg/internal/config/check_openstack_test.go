@@ -66,7 +66,7 @@ func TestOpenStackMistakes(t *testing.T) {
 		{"", "", "volume: {type: ssd}", "set disk to boot from a volume"},
 		{"", "", "disk: 5", "too small for Talos"},
 		{"", "", "availability_zone: 'az1:host1'", "give only the zone"},
-		{"", "", "server_group_policy: apart", "use one of: soft-anti-affinity"},
+		{"", "", "server_group_policy: apart", "use one of: soft-anti-affinity, anti-affinity, soft-affinity, affinity, none"},
 		{"", "", "cloud_tags: {a/b: c}", "cannot be a metadata key"},
 		{"", "", "cloud_tags: {a: " + strings.Repeat("x", 256) + "}", "cannot be a metadata value"},
 		{"", "", "cloud_tags: {Pools.x: c}", "set by the plugin"},

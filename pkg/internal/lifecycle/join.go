@@ -45,9 +45,18 @@ func join(ctx context.Context, l *Lifecycle, step plan.Step) error {
 		err = l.bringUp(ctx, step, m)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) && !hint.Has(err) {
-		return hint.With(err, "%s", joinRemedy(l, step))
+		return hint.With(err, "%s%s", likelyCause(l, step, err), joinRemedy(l, step))
 	}
 	return err
+}
+
+// likelyCause starts the hint for a new node that has run out of time.
+func likelyCause(l *Lifecycle, step plan.Step, err error) string {
+	cause := l.Renderer.PlatformOf(step.Settings).LateJoinHint
+	if _, late := errors.AsType[timeout](err); !late || cause == "" || step.Action == api.Update {
+		return ""
+	}
+	return cause + "; then "
 }
 
 func joinRemedy(l *Lifecycle, step plan.Step) string {

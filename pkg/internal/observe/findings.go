@@ -8,24 +8,33 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/snapshot"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 // Resolve has the provider place the members, and price each difference of those that exist. It does no I/O.
 func Resolve(d load.Directory, in *plan.Input, membership plan.Membership) plan.Findings {
-	findings := plan.Findings{Resolved: map[string]cluster.Resolved{}, Configs: map[string]plan.ConfigChange{}, Images: map[string]cluster.Image{}}
-	contract := d.Contract(in.Observed.Machines)
-	var specs []cluster.Spec
+	specs, images := specsOf(d, in, membership)
+	return resolve(d, specs, images, in.Observed.Inventory)
+}
+
+func specsOf(d load.Directory, in *plan.Input, membership plan.Membership) (specs []cluster.Spec, images map[string]cluster.Image) {
+	contract, images := d.Contract(in.Observed.Machines), map[string]cluster.Image{}
 	for _, pool := range membership {
-		findings.Images[pool.Pool.Name] = d.Image(pool.Pool)
+		images[pool.Pool.Name] = d.Image(pool.Pool)
 		for _, node := range pool.Members {
-			specs = append(specs, d.Spec(node, findings.Images[pool.Pool.Name], contract))
+			specs = append(specs, d.Spec(node, images[pool.Pool.Name], contract))
 			specs[len(specs)-1].Phase = in.PhaseFor(node)
 		}
 	}
+	return specs, images
+}
+
+func resolve(d load.Directory, specs []cluster.Spec, images map[string]cluster.Image, have cluster.Inventory) plan.Findings {
+	findings := plan.Findings{Resolved: map[string]cluster.Resolved{}, Configs: map[string]plan.ConfigChange{}, Images: images}
 	var resolved []cluster.Resolved
-	resolved, findings.Refusals = d.Provider.Resolve(specs, in.Observed.Inventory)
+	resolved, findings.Refusals = d.Provider.Resolve(specs, have)
 	for _, r := range resolved {
 		findings.Resolved[r.Name] = r
 	}
@@ -37,7 +46,12 @@ func Findings(ctx context.Context, d load.Directory, v *View, in *plan.Input, me
 	if plan.Is[plan.Destroy](in.Request) {
 		return Resolve(d, in, nil), nil
 	}
-	findings := Resolve(d, in, membership)
+	specs, images := specsOf(d, in, membership)
+	have, err := provider.Survey(ctx, d.Provider, specs, in.Observed.Inventory)
+	if err != nil {
+		return plan.Findings{}, err
+	}
+	findings := resolve(d, specs, images, have)
 	if offer := d.Platform.Addons; offer != nil {
 		findings.Addons = plan.WantedAddons{Now: offer(in.RunningKubernetes()), Upgraded: offer(d.Cluster.Kubernetes.Version)}
 	}

@@ -41,6 +41,9 @@ func checkOwnership(b *builder) {
 				b.refuse("the name %s is held by a machine without this cluster's mark; rename that machine", node.Name)
 			}
 			checkNode(b, node)
+			for _, warning := range b.findings.Resolved[node.Name].Warnings {
+				b.warn("%s", warning)
+			}
 		}
 		for _, node := range r.Leaving {
 			if b.reaches(node.Name) {

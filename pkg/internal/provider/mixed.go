@@ -70,6 +70,16 @@ func (p Mixed) Observe(ctx context.Context, known []cluster.Ref) (cluster.Invent
 	return both, nil
 }
 
+// Survey implements Surveyor.
+func (p Mixed) Survey(ctx context.Context, want []cluster.Spec, have cluster.Inventory) (_ cluster.Inventory, err error) {
+	if d, live := have.Detail.(details); live {
+		made, _ := partition(want, func(s cluster.Spec) bool { return s.Listed != nil })
+		d.made, err = Survey(ctx, p.Made, made, d.made)
+		have.Detail = d
+	}
+	return have, err
+}
+
 // Resolve implements Provider.
 func (p Mixed) Resolve(want []cluster.Spec, have cluster.Inventory) ([]cluster.Resolved, []cluster.Refusal) {
 	d, _ := have.Detail.(details)

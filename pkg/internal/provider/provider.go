@@ -62,6 +62,20 @@ type Adopter interface {
 	Adopt(ctx context.Context, m cluster.Machine) error
 }
 
+// A Surveyor is a Provider whose Observe leaves out what a plan with nothing to make can do without, such as quotas.
+type Surveyor interface {
+	// Survey returns the inventory with all that Resolve needs for the wanted machines. It writes nothing.
+	Survey(ctx context.Context, want []cluster.Spec, have cluster.Inventory) (cluster.Inventory, error)
+}
+
+// Survey is Surveyor.Survey for any provider.
+func Survey(ctx context.Context, p Provider, want []cluster.Spec, have cluster.Inventory) (cluster.Inventory, error) {
+	if s, can := p.(Surveyor); can {
+		return s.Survey(ctx, want, have)
+	}
+	return have, nil
+}
+
 // A Platform is what a machine config needs to know of a provider's machines.
 type Platform struct {
 	// Name is Talos's name for it, such as "nocloud".
@@ -85,6 +99,8 @@ type Platform struct {
 	MetadataOpenToPods bool
 	// KeepsUserData means that others can read what a machine has booted with. It then gets its real config over the Talos API.
 	KeepsUserData bool
+	// LateJoinHint names a likely cause when a new node does not join in time, or is empty.
+	LateJoinHint string
 	// CloudController means that an add-on initializes the Nodes.
 	CloudController bool
 	// Addons returns those that are wanted with a version of Kubernetes, and asks no server. It is nil if the provider has none to offer.

@@ -75,8 +75,9 @@ func (im *importer) openstack() {
 	im.secret(o.get("credential_id"), "openstack.application_credential_id")
 	im.secret(o.get("credential_secret"), "openstack.application_credential_secret")
 	if metadata := o.get("metadata").only(); !metadata.Bool(false) {
-		metadata.Note("dropped: the metadata service is not blocked; keep pods from it with a network policy")
+		metadata.Note("dropped: the nodes keep pods from the metadata service, but not those on the host's network")
 	}
-	o.first().Note("OpenStack servers cannot be adopted, so this describes a new cluster. As in taloscluster, its servers get no floating IP: " +
-		"run from inside network.cidr, or set openstack.node_floating_ips. For the label ncsa/project, add the project's name to tags")
+	o.first().Note("this describes a new cluster. To adopt the old one, set openstack.network to %[1]s-net, network.kubeapi_vip to the address of the port %[1]s-kubeapi, "+
+		"and kubernetes.endpoint to the old kubeconfig's server. As in taloscluster, servers get no floating IP: "+
+		"run from inside network.cidr, or set openstack.node_floating_ips. For the label ncsa/project, add the project's name to tags", im.top.get("name").text())
 }

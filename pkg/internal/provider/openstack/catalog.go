@@ -46,10 +46,7 @@ func (k *catalog) read(ctx context.Context, c *services, reads *errgroup.Group) 
 			return nil
 		})
 	}
-	read("flavors", func() (err error) {
-		k.flavors, err = cloud.List(ctx, flavors.ListDetail(c.nova, nil), flavors.ExtractFlavors)
-		return err
-	})
+	reads.Go(func() error { return k.readFlavors(ctx, c) })
 	read("availability zones", func() error {
 		zones, err := listPage(ctx, availabilityzones.List(c.nova), availabilityzones.ExtractAvailabilityZones)
 		for _, zone := range zones {
@@ -95,6 +92,13 @@ func (k *catalog) read(ctx context.Context, c *services, reads *errgroup.Group) 
 		}
 		return err
 	})
+}
+
+func (k *catalog) readFlavors(ctx context.Context, c *services) (err error) {
+	if k.flavors, err = cloud.List(ctx, flavors.ListDetail(c.nova, nil), flavors.ExtractFlavors); err != nil {
+		return fmt.Errorf("read the flavors: %w", err)
+	}
+	return nil
 }
 
 // flavor prefers a name to an id, as ids are often small numbers.

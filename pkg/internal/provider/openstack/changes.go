@@ -31,7 +31,10 @@ func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) []clus
 	if f, _ := s.flavor(pool.Flavor); !v.hasFlavor(pool.Flavor) && (f == nil || f.Name != v.Flavor.Name) {
 		changes.Replace("flavor", v.Flavor.Name, pool.Flavor)
 	}
-	changes.Replace("server_group_policy", v.Metadata[keyPolicy], p.policyOf(pool))
+	// A server joins a group only as it is made, and another tool's is no worse for being in none of ours.
+	if v.Metadata[keyAdopted] == "" {
+		changes.Replace("server_group_policy", v.Metadata[keyPolicy], p.policyOf(pool))
+	}
 	have := v.volumesAmong(s.volumes)
 	tagged := []metadata{v.Metadata}
 	for _, volume := range have {
@@ -46,7 +49,7 @@ func (p *Provider) changes(m *cluster.Machine, pool *api.Pool, s *survey) []clus
 			continue
 		}
 		changes.Replace(sizeKey, strconv.Itoa(volume.Size), strconv.Itoa(int(d.size)))
-		if d.kind != "" && s.volumeTypes[d.kind] != volume.VolumeType {
+		if d.kind != "" && d.kind != volume.VolumeType && s.volumeTypes[d.kind] != volume.VolumeType {
 			changes.Replace(kindKey, volume.VolumeType, d.kind)
 		}
 	}

@@ -27,6 +27,15 @@ func (p *Provider) create(ctx context.Context, c *services, m cluster.Resolved, 
 	if id, err = p.clearPlace(ctx, c, m.Mark); id != "" || err != nil {
 		return id, nil, err
 	}
+	if m.Detail == nil { // the plan took it to exist
+		var k catalog
+		reads, reading := errgroup.WithContext(ctx)
+		k.read(reading, c, reads)
+		if err := reads.Wait(); err != nil {
+			return "", nil, err
+		}
+		m.Detail = k.placement(m.Pool, m.Host)
+	}
 	nova, _, err := machineClients(ctx, p.cloud.As(m.Pool.Credentials))
 	if err != nil {
 		return "", nil, err

@@ -18,7 +18,10 @@ type group = servergroups.ServerGroup
 
 // policyOf returns "" if the pool's servers are in no group.
 func (p *Provider) policyOf(pool *api.Pool) string {
-	return cmp.Or(pool.ServerGroupPolicy, p.settings.ServerGroupPolicy)
+	if policy := cmp.Or(pool.ServerGroupPolicy, p.settings.ServerGroupPolicy); policy != api.NoServerGroup {
+		return policy
+	}
+	return ""
 }
 
 // groupName is the mark too, since a group has no metadata. A group's policy is fixed, so a new one takes a new group.

@@ -43,7 +43,8 @@ func (s *site) checkFailedBuilds(t *testing.T, c *providertest.Cluster) {
 	c.Pool.Disk = 20
 	refused := c.Resolve(1)[0]
 	s.Fault("quota", "instances", "0")
-	if _, refusals := c.Provider().Resolve([]cluster.Spec{refused.Spec}, c.Observe()); len(refusals) != 1 {
+	want := []cluster.Spec{refused.Spec}
+	if _, refusals := c.Provider().Resolve(want, c.Survey(want, c.Observe())); len(refusals) != 1 {
 		t.Errorf("a full quota gives the refusals %v", refusals)
 	}
 	expectError(t, ensure(t.Context(), c, refused), "Quota exceeded")

@@ -138,6 +138,7 @@ func TestOpenStack(t *testing.T) {
 			c.Expect()
 		}
 	})
+	t.Run("adoption", s.checkAdoption)
 	if after := s.holdings(t); after != before {
 		t.Errorf("the project is left with\n%swant\n%s", after, before)
 	}

@@ -11,16 +11,19 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
 )
 
 // A survey is the Detail of an inventory.
 type survey struct {
+	// catalog and groups are empty unless surveyed.
 	catalog
+	groups   []group
+	surveyed bool
 	// servers are the cluster's by id, the stillborn included.
 	servers map[string]*server
 	volumes []*volume
-	groups  []group
 	network networkState
 }
 
@@ -28,6 +31,7 @@ type survey struct {
 type networkState interface {
 	Changes(cluster.Mark) []cluster.Change
 	Refusals(existing, want []cluster.Mark) []cluster.Refusal
+	Warnings() []string
 }
 
 // Observe implements provider.Provider.
@@ -42,9 +46,11 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	reads, reading := errgroup.WithContext(ctx)
 	reads.Go(func() (err error) { all, err = c.listWith(reading, known); return err })
 	reads.Go(func() (err error) { s.volumes, err = c.volumes.Fresh(reading); return err })
-	reads.Go(func() (err error) { s.groups, err = p.listGroups(reading, c); return err })
 	reads.Go(func() (err error) { state, err = c.network.Survey(reading); return err })
-	s.read(reading, c, reads)
+	// The autoscaler must know the size of a node that does not exist yet.
+	if slices.ContainsFunc(p.cluster.Pools(), func(pool *api.Pool) bool { return pool.Autoscaling != nil }) {
+		reads.Go(func() error { return s.readFlavors(reading, c) })
+	}
 	if err := reads.Wait(); err != nil {
 		return cluster.Inventory{}, err
 	}
@@ -84,6 +90,37 @@ func (p *Provider) Observe(ctx context.Context, known []cluster.Ref) (cluster.In
 	have.Drift = state.Drift(marks)
 	have.Leftovers = append(have.Leftovers, state.Leftovers(p.withNetwork(marks))...)
 	return have, nil
+}
+
+// Survey implements provider.Surveyor. A plan that makes nothing is spared half of the calls.
+func (p *Provider) Survey(ctx context.Context, want []cluster.Spec, have cluster.Inventory) (cluster.Inventory, error) {
+	observed, live := have.Detail.(*survey)
+	if !live {
+		return have, nil
+	}
+	// A flavor or a volume type that is given by its id looks like a change until the catalog is read.
+	makes := slices.ContainsFunc(want, func(m cluster.Spec) bool {
+		return m.Existing == nil || findings.NeedsNew(cluster.Resolved{Spec: m, Changes: p.changes(m.Existing, m.Pool, observed)})
+	})
+	if !makes && len(have.Drift) == 0 {
+		return have, nil
+	}
+	c, err := p.connect(ctx)
+	if err != nil {
+		return have, err
+	}
+	s := *observed
+	reads, reading := errgroup.WithContext(ctx)
+	if state, is := s.network.(*network.State); is {
+		reads.Go(func() (err error) { s.network, err = c.network.WithQuota(reading, state); return err })
+	}
+	if makes {
+		s.catalog, s.surveyed = catalog{}, true
+		s.read(reading, c, reads)
+		reads.Go(func() (err error) { s.groups, err = p.listGroups(reading, c); return err })
+	}
+	have.Detail = &s
+	return have, reads.Wait()
 }
 
 // withNetwork adds a mark that no machine has, for which the network keeps what machines share even if there is none.

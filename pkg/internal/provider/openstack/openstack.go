@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/cloud"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/image"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/openstack/network"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -31,7 +32,11 @@ type Provider struct {
 	building sync.RWMutex
 }
 
-var _ provider.Provider = (*Provider)(nil)
+var _ interface {
+	provider.Provider
+	provider.Surveyor
+	provider.Adopter
+} = (*Provider)(nil)
 
 // New does no I/O, so that Resolve works with no credentials or network. dir is the cluster directory (for ca_file).
 func New(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.Credentials) *Provider {
@@ -44,6 +49,10 @@ func New(c *api.Cluster, dir string, owner cluster.Owner, credentials provider.C
 
 // Platform describes the machines that this provider makes.
 func (p *Provider) Platform() provider.Platform {
+	var late string
+	if p.cluster != nil && p.settings.Network == "" && len(p.cluster.Network.DNS) == 0 {
+		late = network.NoDNS
+	}
 	return provider.Platform{
 		Name:            "openstack",
 		MetadataService: true, MetadataOpenToPods: true, KeepsUserData: true,
@@ -53,6 +62,7 @@ func (p *Provider) Platform() provider.Platform {
 		EtcdDisk:        "/dev/vdb",
 		Balanced:        p.settings.API.LoadBalancer == api.LoadBalancerOctavia,
 		CloudController: p.settings.CloudController != nil,
+		LateJoinHint:    late,
 		Addons:          p.wantedAddons,
 	}
 }

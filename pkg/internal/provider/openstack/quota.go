@@ -1,8 +1,11 @@
 package openstack
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider/findings"
@@ -53,9 +56,9 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals find
 			if g != nil {
 				members += len(g.Members)
 			}
-			if limit := s.compute.MaxServerGroupMembers; limit >= 0 && joining[name] > 0 && members > limit {
+			if limit := s.compute.MaxServerGroupMembers; limit > 0 && joining[name] > 0 && members > limit {
 				refusals.OfPool(m.Pool.Name, fmt.Sprintf("pool %s: the quota allows a server group only %d members, temporary nodes included; "+
-					"split the pool, or ask for a higher quota of server_group_members", m.Pool.Name, limit))
+					"split the pool, set server_group_policy to none, or ask for a higher quota of server_group_members", m.Pool.Name, limit))
 			}
 		}
 		freed := s.usageOf(m.Mark)
@@ -74,11 +77,11 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals find
 		used, limit int
 	}{
 		quotaInstances: {"instances", s.compute.TotalInstancesUsed, s.compute.MaxTotalInstances},
-		quotaCores:     {"cores", s.compute.TotalCoresUsed, s.compute.MaxTotalCores},
-		quotaRAM:       {"ram (MB)", s.compute.TotalRAMUsed, s.compute.MaxTotalRAMSize},
+		quotaCores:     {"cores", s.compute.TotalCoresUsed, zeroIsNone(s.compute.MaxTotalCores)},
+		quotaRAM:       {"ram (MB)", s.compute.TotalRAMUsed, zeroIsNone(s.compute.MaxTotalRAMSize)},
 		quotaVolumes:   {"volumes", s.storage.TotalVolumesUsed, s.storage.MaxTotalVolumes},
 		quotaGigabytes: {"gigabytes", s.storage.TotalGigabytesUsed, s.storage.MaxTotalVolumeGigabytes},
-		quotaGroups:    {"server_groups", s.compute.TotalServerGroupsUsed, s.compute.MaxServerGroups},
+		quotaGroups:    {"server_groups", s.compute.TotalServerGroupsUsed, zeroIsNone(s.compute.MaxServerGroups)},
 	} {
 		if quota.limit < 0 || quota.used+total[q] <= quota.limit || !s.hasVolumes && (q == quotaVolumes || q == quotaGigabytes) {
 			continue
@@ -90,6 +93,23 @@ func (p *Provider) checkQuota(s *survey, want []cluster.Resolved) (refusals find
 		}
 	}
 	return refusals
+}
+
+// zeroIsNone is for the limits that Nova, with unified limits, shows as 0 when nobody has set them, and does not enforce.
+func zeroIsNone(limit int) int { return cmp.Or(limit, -1) }
+
+// quotaWarnings names the limits that checkQuota cannot go by.
+func (k *catalog) quotaWarnings(grouped bool) []string {
+	limits := map[string]int{"cores": k.compute.MaxTotalCores, "ram": k.compute.MaxTotalRAMSize}
+	if grouped {
+		limits["server_groups"], limits["server_group_members"] = k.compute.MaxServerGroups, k.compute.MaxServerGroupMembers
+	}
+	maps.DeleteFunc(limits, func(_ string, limit int) bool { return limit != 0 })
+	if len(limits) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the project's quota of %s is 0, which is taken to mean no limit, as it does with Nova's unified limits; "+
+		"if Nova refuses a server, ask for a higher quota", strings.Join(slices.Sorted(maps.Keys(limits)), ", "))}
 }
 
 // usageOf returns what is held now in a machine's place, by itself or by what an earlier attempt has left.

@@ -38,8 +38,11 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 		if live && findings.NeedsNew(*r) {
 			refusals.OfPool(spec.Pool.Name, s.check(spec.Pool, p.zoneOf(spec.Pool))...)
 		}
-		if live {
+		if live && s.surveyed {
 			r.Detail = s.placement(spec.Pool, zone)
+		}
+		if live && spec.Existing == nil {
+			r.Warnings = append(s.network.Warnings(), s.quotaWarnings(p.policyOf(spec.Pool) != "")...)
 		}
 		r.Summary = summary(*r)
 	}

@@ -12,6 +12,7 @@ import (
 
 type soundNetwork struct{}
 
+func (soundNetwork) Warnings() []string                             { return nil }
 func (soundNetwork) Changes(cluster.Mark) []cluster.Change          { return nil }
 func (soundNetwork) Refusals(_, _ []cluster.Mark) []cluster.Refusal { return nil }
 
@@ -55,7 +56,7 @@ func newScene() *scene {
 	boot := &volume{ID: "boot", Size: 20, VolumeType: "hdd", Metadata: tagset.OfMark(mark)}
 	boot.Metadata[keyRole] = roleBoot
 	s := &survey{
-		servers: map[string]*server{v.ID: v}, volumes: []*volume{boot}, network: soundNetwork{},
+		servers: map[string]*server{v.ID: v}, volumes: []*volume{boot}, network: soundNetwork{}, surveyed: true,
 		groups: []group{{Name: "prod-w." + policy + ".pools.abc", Members: []string{v.ID}}},
 		catalog: catalog{
 			flavors: []flavor{{ID: "1", Name: "small", VCPUs: 2, RAM: 4096, Disk: 20}, {ID: "2", Name: "bare", VCPUs: 4, RAM: 8192, Swap: 512}},
@@ -76,8 +77,8 @@ func TestResolve(t *testing.T) {
 	for name, tt := range map[string]struct {
 		edit func(*scene)
 		// changes end in "!" if they cost a replacement. Each of refusals is a part of one.
-		changes, zones string
-		refusals       []string
+		changes, zones     string
+		refusals, warnings []string
 	}{
 		"no change":              {edit: func(*scene) {}},
 		"flavor and type by id":  {edit: func(s *scene) { s.pool.Flavor, s.pool.Volume.Type = "1", "7" }},
@@ -126,16 +127,34 @@ func TestResolve(t *testing.T) {
 			edit:     func(s *scene) { s.replace, s.pool.ServerGroupPolicy, s.compute.MaxServerGroups = true, "affinity", 1 },
 			refusals: []string{"server_groups"},
 		},
-		"locked":         {edit: func(s *scene) { s.count, s.server.Locked = 0, true }, refusals: []string{"unlock"}},
-		"foreign volume": {edit: func(s *scene) { s.server.Volumes, s.replace = []attachedVolume{{"a", false}, {"b", true}}, true }, refusals: []string{"volume b"}},
+		"a quota of 0 may be none": {
+			edit: func(s *scene) {
+				c := &s.compute
+				s.count, c.MaxTotalCores, c.MaxTotalRAMSize, c.MaxServerGroups, c.MaxServerGroupMembers = 2, 0, 0, 0, 0
+				s.groups = nil
+			},
+			warnings: []string{"quota of cores, ram, server_group_members, server_groups is 0"},
+		},
+		"but not that of instances": {edit: func(s *scene) { s.count, s.compute.MaxTotalInstances = 2, 0 }, refusals: []string{"instances is 0"}},
+		"no group, and no limit on it": {
+			edit: func(s *scene) {
+				s.count, s.replace, s.pool.ServerGroupPolicy, s.compute.MaxServerGroupMembers, s.compute.MaxServerGroups = 3, true, "none", 1, 1
+			},
+		},
+		"leaving a group":                 {edit: func(s *scene) { s.pool.ServerGroupPolicy = "none" }, changes: "server_group_policy soft-anti-affinity -> none!"},
+		"made in no group":                {edit: func(s *scene) { s.config.OpenStack.ServerGroupPolicy, s.server.Metadata[keyPolicy] = "none", "" }},
+		"adopted in no group":             {edit: func(s *scene) { s.server.Metadata[keyAdopted], s.server.Metadata[keyPolicy] = "one", "" }},
+		"a type by name needs no catalog": {edit: func(s *scene) { s.pool.Volume.Type, s.catalog, s.surveyed = "hdd", catalog{}, false }},
+		"locked":                          {edit: func(s *scene) { s.count, s.server.Locked = 0, true }, refusals: []string{"unlock"}},
+		"foreign volume":                  {edit: func(s *scene) { s.server.Volumes, s.replace = []attachedVolume{{"a", false}, {"b", true}}, true }, refusals: []string{"volume b"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene()
 			tt.edit(s)
 			resolved, refusals := s.resolve()
-			var changes, zones []string
+			var changes, zones, warnings []string
 			for _, r := range resolved {
-				zones = append(zones, r.Host)
+				zones, warnings = append(zones, r.Host), append(warnings, r.Warnings...)
 				for _, c := range r.Changes {
 					changes = append(changes, c.Text+map[cluster.Cost]string{cluster.Replacement: "!"}[c.Cost])
 				}
@@ -145,6 +164,9 @@ func TestResolve(t *testing.T) {
 			}
 			if got := strings.Join(zones, " "); tt.zones != "" && got != tt.zones {
 				t.Errorf("the zones are %q; want %q", got, tt.zones)
+			}
+			if !slices.EqualFunc(warnings, tt.warnings, strings.Contains) {
+				t.Errorf("the warnings are %q; want %q", warnings, tt.warnings)
 			}
 			if !slices.EqualFunc(refusals, tt.refusals, func(r cluster.Refusal, part string) bool { return strings.Contains(r.Reason, part) }) {
 				t.Errorf("the refusals are %v; want %q", refusals, tt.refusals)

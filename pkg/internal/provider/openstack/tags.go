@@ -23,10 +23,12 @@ const (
 	keyFlavorID   = tagset.Prefix + "flavor_id"
 	keyFlavorName = tagset.Prefix + "flavor_name"
 	keyPolicy     = tagset.Prefix + "policy"
-	// keyVolume, followed by a number, names a volume that the server was made with.
+	// keyVolume, followed by a number, names a volume that the server was made or adopted with.
 	keyVolume = tagset.Prefix + "volume."
 	// keyRole tells a machine's volumes apart.
 	keyRole = tagset.Prefix + "role"
+	// keyAdopted is on a server or a volume that another tool made. It holds the thing's own id, which a copy does not have.
+	keyAdopted = tagset.Prefix + "adopted"
 )
 
 type metadata = tagset.Set
@@ -69,6 +71,11 @@ func setTags(ctx context.Context, client *gophercloud.ServiceClient, kind, id st
 	if len(set) == 0 {
 		return nil
 	}
+	return addMetadata(ctx, client, kind, id, set)
+}
+
+// addMetadata leaves the other keys as they are.
+func addMetadata(ctx context.Context, client *gophercloud.ServiceClient, kind, id string, set metadata) error {
 	return cloud.Retry(ctx, func() error {
 		_, err := client.Post(ctx, client.ServiceURL(kind, id, "metadata"), map[string]any{"metadata": set}, nil,
 			&gophercloud.RequestOpts{OkCodes: []int{http.StatusOK}})

@@ -73,7 +73,8 @@ func (p *Provider) listVolumes(ctx context.Context, c *services) ([]*volume, err
 	}
 	var ours []*volume
 	for i, v := range all {
-		if metadata(v.Metadata).IsOf(p.owner) && v.Metadata["src_backup_id"] == "" && v.SnapshotID == "" && v.SourceVolID == "" {
+		original := v.Metadata["src_backup_id"] == "" && v.SnapshotID == "" && v.SourceVolID == ""
+		if metadata(v.Metadata).IsOf(p.owner) && (original || v.Metadata[keyAdopted] == v.ID) {
 			ours = append(ours, &all[i])
 		}
 	}

@@ -85,6 +85,14 @@ func (c *Cluster) Observe(known ...cluster.Ref) cluster.Inventory {
 	return have
 }
 
+// Survey completes an inventory for those machines.
+func (c *Cluster) Survey(want []cluster.Spec, have cluster.Inventory) cluster.Inventory {
+	c.t.Helper()
+	have, err := provider.Survey(c.t.Context(), c.Provider(), want, have)
+	c.Must(err)
+	return have
+}
+
 // Resolve observes, and resolves the pool's machines with those numbers.
 func (c *Cluster) Resolve(numbers ...int) []cluster.Resolved {
 	c.t.Helper()
@@ -104,7 +112,7 @@ func (c *Cluster) Resolve(numbers ...int) []cluster.Resolved {
 		}
 		want = append(want, spec)
 	}
-	resolved, refusals := c.Provider().Resolve(want, have)
+	resolved, refusals := c.Provider().Resolve(want, c.Survey(want, have))
 	if len(refusals) > 0 || len(resolved) != len(want) {
 		c.t.Fatalf("Resolve gave %d of %d machines and refused %v", len(resolved), len(want), refusals)
 	}

@@ -56,7 +56,10 @@ func TestOpenStackNetwork(t *testing.T) {
 		c, owner := testCluster(prefix(third)), cluster.Owner{Cluster: "net", Identity: fmt.Sprintf("%016x", third)}
 		return c, New(c, owner, clients), cluster.Mark{Owner: owner, Pool: api.ControlPlanePool, Number: 1}, cluster.Mark{Owner: owner, Pool: "w", Number: 2}
 	}
-	survey := func(t *testing.T, n *Network) *State { t.Helper(); return must(n.Survey(ctx))(t) }
+	survey := func(t *testing.T, n *Network) *State {
+		t.Helper()
+		return must(n.WithQuota(ctx, must(n.Survey(ctx))(t)))(t)
+	}
 
 	t.Run("vip", func(t *testing.T) {
 		t.Parallel()

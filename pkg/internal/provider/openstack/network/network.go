@@ -60,8 +60,13 @@ func (n *Network) wantsFloatingIP(m cluster.Mark) bool {
 
 // The mark is the description of all that we create, since tags would take a second call. Its format is permanent.
 func (n *Network) mark() string {
-	return fmt.Sprintf("kubectl-pools cluster=%s identity=%s", n.owner.Cluster, n.owner.Identity)
+	return fmt.Sprintf("%s%s identity=%s", markPrefix, n.owner.Cluster, n.owner.Identity)
 }
+
+const markPrefix = "kubectl-pools cluster="
+
+// isMark reports whether the description is a mark of any cluster.
+func isMark(description string) bool { return strings.HasPrefix(description, markPrefix) }
 
 func (n *Network) machineMark(machine string) string { return n.mark() + " machine=" + machine }
 

@@ -96,3 +96,18 @@ func TestNetworkNames(t *testing.T) {
 		expect(t, fmt.Sprintf("%s %v", found.ID, err), want)
 	}
 }
+
+func TestASubnetWithoutNameServersIsWarnedOf(t *testing.T) {
+	for name, edit := range map[string]func(*State){
+		"":             func(*State) {},
+		"name servers": func(s *State) { s.n.cluster.Network.DNS = []netip.Addr{netip.MustParseAddr("127.0.0.53")} },
+		"not ours":     func(s *State) { s.n.cluster.OpenStack.Network = "theirs" },
+		"made already": func(s *State) { s.subnet.ID = "1" },
+	} {
+		s := &State{n: New(testCluster("127.1.0"), testOwner, Clients{})}
+		edit(s)
+		if warned := len(s.Warnings()) > 0; warned != (name == "") {
+			t.Errorf("case %q: the warnings are %q", name, s.Warnings())
+		}
+	}
+}

@@ -141,6 +141,13 @@ func (at *machinePorts) forget(portID string) {
 	}
 }
 
+// allows reports whether the port has an address pair for just that address.
+func (p port) allows(address netip.Addr) bool {
+	return slices.ContainsFunc(p.Pairs, func(pair ports.AddressPair) bool {
+		return strings.TrimSuffix(pair.IPAddress, "/32") == address.String()
+	})
+}
+
 func (n *Network) announcesVIP(m cluster.Mark) bool {
 	return !n.balanced() && m.Pool == api.ControlPlanePool
 }
@@ -151,8 +158,7 @@ func (s *State) securityWork(m cluster.Mark, at *machinePorts) []task {
 	vip := s.n.cluster.Network.KubeAPIVIP.String()
 	for _, p := range at.ports {
 		ungrouped := !slices.Contains(p.Groups, s.group.ID)
-		unpaired := s.n.announcesVIP(m) && p.ID == at.port(0).ID &&
-			!slices.ContainsFunc(p.Pairs, func(pair ports.AddressPair) bool { return strings.TrimSuffix(pair.IPAddress, "/32") == vip })
+		unpaired := s.n.announcesVIP(m) && p.ID == at.port(0).ID && !p.allows(s.n.cluster.Network.KubeAPIVIP)
 		var missing []string
 		if ungrouped {
 			missing = append(missing, "the security group")

@@ -37,6 +37,17 @@ func (s *State) Refusals(existing, want []cluster.Mark) []cluster.Refusal {
 	return append(refusals, s.overQuota(tasks)...)
 }
 
+// NoDNS is about a subnet of ours with no name servers. Neutron's dnsmasq then offers itself, and by default forwards nothing.
+const NoDNS = "network.dns is not set, and on some clouds nodes then resolve no names and never join; set it unless yours provides DNS"
+
+// Warnings returns what may keep a new machine from working. Once the subnet exists, its nodes have shown whether it does.
+func (s *State) Warnings() []string {
+	if c := s.n.cluster; c.OpenStack.Network == "" && s.subnet.ID == "" && len(c.Network.DNS) == 0 {
+		return []string{NoDNS}
+	}
+	return nil
+}
+
 func names(machines []cluster.Mark) map[string]bool {
 	set := map[string]bool{}
 	for _, m := range machines {
@@ -92,10 +103,14 @@ func (s *State) obstacles(live bool) []cluster.Refusal {
 	}
 	for _, p := range s.ports {
 		if len(changed) == 0 && s.n.hostsAPI() && p.NetworkID == s.network.ID && p.has(c.Network.KubeAPIVIP) && p.ID != s.apiPortID() && !s.balancer.pending() {
-			refuse("network.kubeapi_vip: %s is taken by %s; choose a free address", c.Network.KubeAPIVIP, describe(p))
+			refuse("%s", s.vipTakenBy(p))
 		}
 	}
 	return refusals
+}
+
+func (s *State) vipTakenBy(p port) string {
+	return fmt.Sprintf("network.kubeapi_vip: %s is taken by %s; choose a free address, or adopt the control planes that share it", s.n.cluster.Network.KubeAPIVIP, describe(p))
 }
 
 func (s *State) needsExternal() bool {

@@ -84,7 +84,7 @@ type State struct {
 	routers   []routers.Router
 	groups    []groups.SecGroup
 	balancers []balancer
-	// quota is empty if the cloud does not tell.
+	// quota is empty before WithQuota, and if the cloud does not tell.
 	quota map[string]quotas.QuotaDetail
 
 	// What the cluster uses. Each has no ID while it is missing.
@@ -96,13 +96,25 @@ type State struct {
 	balancer          balancer
 }
 
-// Survey reads everything, in a number of calls that does not depend on the number of machines.
+// Survey reads everything but the quota, in a number of calls that does not depend on the number of machines.
 func (n *Network) Survey(ctx context.Context) (*State, error) {
 	s, err := n.survey(ctx)
 	if err == nil {
 		n.latest.Store(s)
 	}
 	return s, err
+}
+
+// WithQuota returns a state whose Refusals go by the quota too.
+func (n *Network) WithQuota(ctx context.Context, s *State) (*State, error) {
+	var answer struct{ Quota map[string]quotas.QuotaDetail }
+	err := quotas.GetDetail(ctx, n.clients.Neutron, n.clients.ProjectID).ExtractInto(&answer)
+	if err != nil && !cloud.IsNotFound(err) && cloud.Status(err) != http.StatusForbidden {
+		return nil, fmt.Errorf("read the network quota: %w", err)
+	}
+	with := *s
+	with.quota = answer.Quota
+	return &with, nil
 }
 
 // cachedState returns the latest state if that will do, and else a new one.
@@ -148,14 +160,6 @@ func (n *Network) survey(ctx context.Context) (*State, error) {
 	calls.Go(func() (err error) {
 		s.groups, err = list(each, "security groups", groups.List(neutron, groups.ListOpts{ProjectID: project, Description: n.mark()}), groups.ExtractGroups)
 		return err
-	})
-	calls.Go(func() error {
-		var answer struct{ Quota map[string]quotas.QuotaDetail }
-		if err := quotas.GetDetail(each, neutron, project).ExtractInto(&answer); err != nil && !cloud.IsNotFound(err) && cloud.Status(err) != http.StatusForbidden {
-			return fmt.Errorf("read the network quota: %w", err)
-		}
-		s.quota = answer.Quota
-		return nil
 	})
 	if n.balanced() && n.clients.Octavia != nil {
 		calls.Go(func() (err error) {
