@@ -53,6 +53,7 @@ func ambientEntry(name, region string) (e entry, source string, err error) {
 			}
 		}
 	}
+	fill(true, "default_domain")
 	fill(e["token"] == "", "password", "application_credential_secret")
 	fill(e["username"]+e["user_id"] == "", "username", "user_id", "user_domain_id", "user_domain_name")
 	fill(e["project_id"]+e["project_name"]+e["trust_id"] == "", "project_id", "project_name", "project_domain_id", "project_domain_name")
@@ -118,6 +119,7 @@ func inRegion(settings map[string]value, stated, variable string) (entry, error)
 
 	e := entry{}
 	e.add(settings)
+	delete(e, "default_domain") // the client takes only the variable
 	e.add(settings["auth"].keys)
 	e["region_name"] = region
 	// A profile has one address for all regions, such as https://identity.{region_name}.example.

@@ -101,7 +101,7 @@ func TestOpenStackClientReadsTheSame(t *testing.T) {
 		},
 		"a token":        {only(plain + "auth_type: v3token, auth: {auth_url: URL/v3, token: t, project_id: '1'}"), "", "A-public"},
 		"one domain":     {only(plain + "auth: {auth_url: URL, domain_name: D, " + bare + "}"), "", "A-public"},
-		"default_domain": {only(plain + "identity_api_version: 3, default_domain: d, auth: {auth_url: URL, " + bare + "}"), "", "A-public"},
+		"default_domain": {only(plain + "identity_api_version: 3, default_domain: unused, auth: {auth_url: URL, " + bare + "}"), "OS_DEFAULT_DOMAIN=d", "A-public"},
 		"older spellings": {
 			only(plain + "endpoint_type: internal, auth: {auth-url: URL, username: me, password: '{x}', tenant_name: p, user-domain-name: D, project-domain-name: E}"), "", "A-internal",
 		},
