@@ -68,7 +68,7 @@ func (s *site) checkFailedBuilds(t *testing.T, c *providertest.Cluster) {
 		t.Errorf("user data is in the error %v", err)
 	}
 	_, err = c.Provider().Ensure(t.Context(), refused, make([]byte, 49150))
-	expectError(t, err, "at most 49149")
+	expectError(t, err, "is too long")
 }
 
 // killAtCreate ends an Ensure at the call that creates the server, which is "before" or "after" it takes effect.
