@@ -49,6 +49,8 @@ type Resolved struct {
 	Move *Move
 	// MovedFrom is as a Machine's, for a new one that would have gone to a host in maintenance.
 	MovedFrom string
+	// Warnings say what may go wrong in making it, where the provider cannot be sure enough to refuse.
+	Warnings []string
 	// Detail is the provider's own, for its Prepare and Ensure.
 	Detail any
 }

@@ -21,6 +21,12 @@ type Queue interface {
 	AwaitTurn(ctx context.Context, m cluster.Resolved) (turn context.Context, leave func(), err error)
 }
 
+// A Surveyor is a Provider whose Observe leaves out what a plan with nothing to make can do without, such as quotas.
+type Surveyor interface {
+	// Survey returns the inventory with all that Resolve needs for the wanted machines. It writes nothing.
+	Survey(ctx context.Context, want []cluster.Spec, have cluster.Inventory) (cluster.Inventory, error)
+}
+
 // A Mover is a Provider whose hosts can be emptied. Its Resolve says which machines are due to move.
 type Mover interface {
 	// Move returns once the machine is on the host of m.Move, with its UUID and its disks. It neither stops nor starts it,
@@ -60,4 +66,12 @@ func Move(ctx context.Context, p Provider, m cluster.Resolved) error {
 		return errors.New("machines of this provider cannot be moved")
 	}
 	return mover.Move(ctx, namesOf(p).markedResolved(m))
+}
+
+// Survey is Surveyor.Survey for any provider.
+func Survey(ctx context.Context, p Provider, want []cluster.Spec, have cluster.Inventory) (cluster.Inventory, error) {
+	if s, can := p.(Surveyor); can {
+		return s.Survey(ctx, want, have)
+	}
+	return have, nil
 }

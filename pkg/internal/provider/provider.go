@@ -96,6 +96,8 @@ type Platform struct {
 	MetadataOpenToPods bool
 	// KeepsUserData means that others can read what a machine has booted with. It then gets its real config over the Talos API.
 	KeepsUserData bool
+	// LateJoinHint names a likely cause when a new node does not join in time, or is empty.
+	LateJoinHint string
 	// CloudController means that an add-on initializes the Nodes.
 	CloudController bool
 	// Addons returns those that are wanted with a version of Kubernetes, and asks no server. It is nil if the provider has none to offer.

@@ -114,8 +114,8 @@ func (p *Provider) machine(s *server, volumes []*volume, at network.Attachment) 
 	}
 	m.Power, m.Problem = s.power()
 	// A plan from the snapshot can only compare spellings.
-	if pool := p.cluster.Pool(mark.Pool); pool != nil && s.hasFlavor(pool.Flavor) {
-		m.Size.Flavor = pool.Flavor
+	if pool := p.cluster.Pool(mark.Pool); pool != nil && s.hasFlavor(pool.For(m.Name).Flavor) {
+		m.Size.Flavor = pool.For(m.Name).Flavor
 	}
 	if boot := s.volumesAmong(volumes)[roleBoot]; boot != nil {
 		m.Size.Disk = api.GiB(boot.Size)
