@@ -32,6 +32,15 @@ type SavedPlan struct {
 	DeleteLocalData bool     `json:"deleteLocalData,omitempty"`
 }
 
+// A ClusterPlan is one item of plan --all -o json.
+type ClusterPlan struct {
+	Plan
+	// Directory is the cluster's, from the top of the repository.
+	Directory string `json:"directory"`
+	// Error says why there is no plan.
+	Error string `json:"error,omitempty"`
+}
+
 // An Action says what a Step costs.
 type Action string
 
@@ -72,6 +81,8 @@ type HistoryEntry struct {
 	Context string   `json:"context"`
 	Version string   `json:"version"`
 	Steps   []string `json:"steps"`
+	// Error says why a run failed.
+	Error string `json:"error,omitempty"`
 }
 
 // A Recipient is one item of secrets recipients -o json.

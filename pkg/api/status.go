@@ -29,6 +29,7 @@ type PoolStatus struct {
 	Talos      Version `json:"talos,omitempty"`
 	Kubernetes Version `json:"kubernetes,omitempty"`
 	Schematic  string  `json:"schematic,omitempty"`
+	Origin     `json:",inline"`
 }
 
 // NodeStatus is one item of get nodes.
@@ -58,6 +59,16 @@ type NodeStatus struct {
 	Kubernetes    Version   `json:"kubernetes,omitempty"`
 	Schematic     string    `json:"schematic,omitempty"`
 	Created       time.Time `json:"created,omitzero"`
+	// Details are only in the output of describe.
+	Details *NodeDetails `json:"details,omitempty"`
+	Origin  `json:",inline"`
+}
+
+// An Origin says where an item comes from. It is set only by --all.
+type Origin struct {
+	Cluster string `json:"cluster,omitempty"`
+	// Directory is the cluster's, from the top of the repository.
+	Directory string `json:"directory,omitempty"`
 }
 
 // ClusterStatus is the output of status. Its lists are never null.
@@ -100,8 +111,13 @@ type ClusterStatus struct {
 	PausedPools []string `json:"pausedPools"`
 	// HealingStopped says why watch would not replace unhealthy nodes of the pools with auto_heal.
 	HealingStopped []string `json:"healingStopped,omitempty"`
-	// LastBackup is the newest that was taken from this clone.
+	// LastBackup is the newest that was taken from this clone, or that etcd_backup's destination has.
 	LastBackup *Backup `json:"lastBackup,omitempty"`
+	// BackupInterval is etcd_backup's, and BackupOverdue means that no backup is as recent as that asks.
+	BackupInterval string `json:"backupInterval,omitempty"`
+	BackupOverdue  bool   `json:"backupOverdue"`
+	// BackupProblem says why a place of backups cannot be read. A newer one may be there, so none counts as overdue.
+	BackupProblem string `json:"backupProblem,omitempty"`
 	// DiskEncryption means that every connected machine is set to encrypt its system disk.
 	DiskEncryption bool          `json:"diskEncryption"`
 	Encryption     Encryption    `json:"encryption"`
@@ -112,6 +128,9 @@ type ClusterStatus struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Problems say why the cluster is not ready.
 	Problems []string `json:"problems"`
+	// Error says why status --all could not look at the cluster. Its phase is then Unknown.
+	Error  string `json:"error,omitempty"`
+	Origin `json:",inline"`
 }
 
 // A Phase sums up a cluster's state.
@@ -128,6 +147,8 @@ const (
 	PhaseChanging Phase = "Changing"
 	PhaseDegraded Phase = "Degraded"
 	PhaseRunning  Phase = "Running"
+	// PhaseUnknown is only in the output of status --all.
+	PhaseUnknown Phase = "Unknown"
 )
 
 // A VersionCount says how many nodes run a version.
@@ -148,6 +169,12 @@ type EtcdMember struct {
 type Backup struct {
 	File string    `json:"file"`
 	Time time.Time `json:"time"`
+	// Size is in bytes.
+	Size int64 `json:"size,omitempty"`
+	// Place is the folder or bucket that holds File.
+	Place string `json:"place,omitempty"`
+	// Kind is manual, scheduled, before-upgrade or before-rotation.
+	Kind string `json:"kind,omitempty"`
 }
 
 // Encryption says what is encrypted at rest.

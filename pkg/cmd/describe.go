@@ -22,7 +22,8 @@ func describeCommand(a *app) *cobra.Command {
 		Use:   "describe [pool|node] NAME",
 		Short: "Show a pool or a node in detail",
 		Long: `Show a pool or a node: its settings, its state and why, what apply would do to
-it, and the last runs that concerned it.`,
+it, and the last runs that concerned it. Of a node it also shows what Talos says
+(stage, failing services, disks and versions), and the Node's recent events.`,
 		Example: `  kubectl pools describe gpu
   kubectl pools describe node/prod-gpu-01`,
 		Args: takesNames(1, 2),
@@ -66,6 +67,7 @@ it, and the last runs that concerned it.`,
 				}
 				known = append(known, node.Metadata.Name)
 				if node.Metadata.Name == name {
+					node.Details = report.Details(cmd.Context(), name)
 					if formatted {
 						return a.console.ShowNodes(output, []api.NodeStatus{node}, true)
 					}

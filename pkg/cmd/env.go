@@ -71,6 +71,8 @@ func (a *app) openFor(ctx context.Context, command plan.Command) (load.Directory
 	if err != nil {
 		return load.Directory{}, err
 	}
+	a.opening.Lock()
+	defer a.opening.Unlock()
 	return load.Open(ctx, env, command)
 }
 

@@ -17,7 +17,7 @@ func etcdCommand(a *app) *cobra.Command {
 		Args:    takes(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(backupCommand(a), restoreCommand(a))
+	cmd.AddCommand(backupCommand(a), listBackupsCommand(a), restoreCommand(a))
 	return cmd
 }
 

@@ -16,12 +16,14 @@ import (
 
 func getCommand(a *app) *cobra.Command {
 	var output ui.Output
+	var all *bool
 	cmd := &cobra.Command{
 		Use:   "get [pools|nodes] [NAME...]",
 		Short: "List the pools or the nodes",
 		Long:  "List the pools, or the nodes. A pool's name after nodes stands for its nodes.",
 		Example: `  kubectl pools get
   kubectl pools get nodes gpu -o wide
+  kubectl pools get nodes --all
   kubectl pools get nodes -o jsonpath='{.items[*].address}'`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kind, names := "pools", args
@@ -33,6 +35,9 @@ func getCommand(a *app) *cobra.Command {
 			}
 			if err := output.Check(); err != nil {
 				return usageError("%w", err)
+			}
+			if *all {
+				return a.getOfAll(cmd.Context(), output, kind, names)
 			}
 			_, report, err := a.inspect(cmd.Context())
 			if err != nil {
@@ -49,6 +54,7 @@ func getCommand(a *app) *cobra.Command {
 		},
 	}
 	output.AddFlags(cmd)
+	all = addAll(cmd)
 	return cmd
 }
 

@@ -37,6 +37,7 @@ func planCommand(a *app) *cobra.Command {
 	cmd.Flags().VarP(choice{&output.format, []string{"json", "markdown"}}, "output", "o", "Output format")
 	cmd.Flags().StringVar(&output.file, "out", "", "Save the plan in this file, for apply --plan")
 	addPlanFlags(cmd, &f)
+	addPlanAll(a, cmd, &f, &output)
 	return cmd
 }
 

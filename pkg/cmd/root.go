@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,8 @@ type app struct {
 	directory   string
 	offline     bool
 	lockTimeout time.Duration
+	// opening is shared by the clusters of --all, whose fetches of one state branch would collide.
+	opening *sync.Mutex
 	// started tells a failure from wrong usage.
 	started bool
 }
@@ -25,7 +28,7 @@ func newApp(console *ui.Console) *app {
 	flags := genericclioptions.NewConfigFlags(false)
 	// Nothing here is namespaced or cached.
 	flags.Namespace, flags.CacheDir = nil, nil
-	return &app{console: console, kubeFlags: flags}
+	return &app{console: console, kubeFlags: flags, opening: &sync.Mutex{}}
 }
 
 // NewCommand returns the root command, for programs that embed it.

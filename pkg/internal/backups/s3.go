@@ -88,9 +88,20 @@ func OpenBucket(ctx context.Context, place string, secrets map[string]string, fa
 func (b bucket) Locate(name string) string { return scheme + b.name + "/" + b.folder + name }
 
 func (b bucket) List(ctx context.Context, prefix string) (names []string, err error) {
+	files, err := b.list(ctx, prefix)
+	for _, file := range files {
+		names = append(names, file.Name)
+	}
+	return names, err
+}
+
+func (b bucket) Files(ctx context.Context) ([]File, error) { return b.list(ctx, "") }
+
+func (b bucket) list(ctx context.Context, prefix string) (files []File, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(b.folder + prefix)})
+	// The delimiter leaves out the folders below, which may hold a great deal.
+	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(b.folder + prefix), Delimiter: new("/")})
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
@@ -98,11 +109,11 @@ func (b bucket) List(ctx context.Context, prefix string) (names []string, err er
 		}
 		for _, object := range page.Contents {
 			if rest, found := strings.CutPrefix(aws.ToString(object.Key), b.folder+prefix); found {
-				names = append(names, prefix+rest)
+				files = append(files, File{prefix + rest, aws.ToInt64(object.Size), aws.ToTime(object.LastModified)})
 			}
 		}
 	}
-	return names, nil
+	return files, nil
 }
 
 // Put uploads in parts, of which it holds a few at a time.

@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	stampLayout = "20060102T150405Z"
-	// clockSkew is how far the clock of another watcher may be ahead.
-	clockSkew = 5 * time.Minute
+	// StampLayout is that of the time in the name of a file.
+	StampLayout = "20060102T150405Z"
+	// ClockSkew is how far the clock of another watcher may be ahead.
+	ClockSkew = 5 * time.Minute
 )
 
 // A Series is the files of a store that are named by Prefix, a time and Suffix. It touches no others.
@@ -20,14 +21,14 @@ type Series struct {
 }
 
 // Name returns the name of the file for a time.
-func (s Series) Name(t time.Time) string { return s.Prefix + t.UTC().Format(stampLayout) + s.Suffix }
+func (s Series) Name(t time.Time) string { return s.Prefix + t.UTC().Format(StampLayout) + s.Suffix }
 
 // times returns the newest first. It passes over files from the future, which would put off every backup until then.
 func (s Series) times(ctx context.Context, now time.Time) (times []time.Time, err error) {
 	names, err := s.Store.List(ctx, s.Prefix)
 	for _, name := range names {
-		stamp := name[len(s.Prefix):min(len(name), len(s.Prefix)+len(stampLayout))]
-		if t, err := time.Parse(stampLayout, stamp); err == nil && s.Name(t) == name && t.Before(now.Add(clockSkew)) {
+		stamp := name[len(s.Prefix):min(len(name), len(s.Prefix)+len(StampLayout))]
+		if t, err := time.Parse(StampLayout, stamp); err == nil && s.Name(t) == name && t.Before(now.Add(ClockSkew)) {
 			times = append(times, t)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 )
@@ -17,12 +18,21 @@ import (
 type Store interface {
 	// List returns the names that start with prefix.
 	List(ctx context.Context, prefix string) ([]string, error)
+	// Files returns all that are in the folder itself.
+	Files(ctx context.Context) ([]File, error)
 	// Put leaves a whole file of that name, or what was there before.
 	Put(ctx context.Context, name string, write func(io.Writer) error) error
 	Open(ctx context.Context, name string) (io.ReadCloser, error)
 	Delete(ctx context.Context, name string) error
 	// Locate returns a file's path or URL.
 	Locate(name string) string
+}
+
+// A File is one of a Store. Size is in bytes.
+type File struct {
+	Name     string
+	Size     int64
+	Modified time.Time
 }
 
 // A Dir is a directory, which need not exist yet. Its files are private.
@@ -40,6 +50,19 @@ func (d Dir) List(_ context.Context, prefix string) (names []string, err error) 
 		}
 	}
 	return names, err
+}
+
+// Files passes over one that is deleted meanwhile, as watch may do.
+func (d Dir) Files(ctx context.Context) (files []File, err error) {
+	names, err := d.List(ctx, "")
+	for _, name := range names {
+		if info, err := os.Stat(d.Locate(name)); err == nil {
+			files = append(files, File{name, info.Size(), info.ModTime()})
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return files, err
 }
 
 // Put leaves no part of a file behind.

@@ -23,7 +23,7 @@ type Upgrades struct {
 // Name returns the name of the file for a time. From describes what ran then, and stays the same for a retry.
 func (u Upgrades) Name(t time.Time, from string) string {
 	digest := sha256.Sum256([]byte(from))
-	return fmt.Sprintf("%s%s-%x%s", u.Prefix, t.UTC().Format(stampLayout), digest[:3], u.Suffix)
+	return fmt.Sprintf("%s%s-%x%s", u.Prefix, t.UTC().Format(StampLayout), digest[:3], u.Suffix)
 }
 
 type attempt struct {
@@ -43,7 +43,7 @@ func (u Upgrades) attempts(ctx context.Context, newest string) (upgrades [][]att
 		if parts == nil {
 			continue
 		}
-		t, err := time.Parse(stampLayout, parts[1])
+		t, err := time.Parse(StampLayout, parts[1])
 		if err != nil {
 			continue
 		}

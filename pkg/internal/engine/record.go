@@ -116,7 +116,7 @@ func resultCommit(approved Planned, now progress, failure error, interrupted boo
 		c.Result = api.Interrupted
 	default:
 		cause, _, _ := strings.Cut(failure.Error(), "\n")
-		c.Result, c.Lines = api.Failed, append(c.Lines, "", "Stopped by "+now.Directory.Report.Mask(cause))
+		c.Result, c.Lines = api.Failed, append(c.Lines, "", store.FailurePrefix+now.Directory.Report.Mask(cause))
 	}
 	c.Subject += " [" + string(c.Result) + "]"
 	return c

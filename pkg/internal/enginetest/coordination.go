@@ -60,5 +60,10 @@ func (e events) Create(ctx context.Context, event *corev1.Event, _ metav1.Create
 	return event, e.once(ctx, "create an Event", func() { e.events = append(e.events, event.Reason+": "+event.Message) })
 }
 
+// List returns none, since the world keeps only their texts.
+func (e events) List(ctx context.Context, _ metav1.ListOptions) (*corev1.EventList, error) {
+	return &corev1.EventList{}, e.once(ctx, "list the Events", func() {})
+}
+
 // Happened returns the reasons and messages of the Kubernetes Events.
 func (w *World) Happened() string { return strings.Join(w.events, "\n") }

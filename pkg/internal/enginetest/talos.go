@@ -190,6 +190,11 @@ func (n talosNode) ConfigFailures(ctx context.Context) ([]talos.Failure, error) 
 
 func (n talosNode) Diagnose(context.Context) []string { return []string{"its log says nothing"} }
 
+func (n talosNode) Details(ctx context.Context) (api.TalosDetails, error) {
+	running, err := n.Observe(ctx)
+	return api.TalosDetails{Stage: running.Stage}, err
+}
+
 func (n talosNode) Manifests(ctx context.Context) (manifests cluster.Manifests, err error) {
 	err = n.ask(ctx, "manifests", func(m *Machine) { manifests.Talos = []map[string]any{{"kube-proxy": m.config.versions.Controllers}} })
 	return manifests, err

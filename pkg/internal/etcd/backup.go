@@ -141,8 +141,8 @@ func healthyMember(ctx context.Context, d load.Directory, machines []cluster.Mac
 	return "", node
 }
 
-// LastBackup returns the newest backup that this clone has taken, or nil.
-func LastBackup(d load.Directory) (backup *api.Backup) {
+// notedBackup returns the newest backup that this clone has taken, or nil.
+func notedBackup(d load.Directory) (backup *api.Backup) {
 	if d.Repo == nil {
 		return nil
 	}

@@ -46,6 +46,19 @@ func (e *BlockedError) Error() string {
 type blocker struct {
 	text     string
 	byBudget bool
+	// lasting means that it may not pass by itself.
+	lasting bool
+}
+
+// waitingFor names every lasting blocker as the timeout would, so that nobody has to wait for that.
+// Of those that pass it names one, since they change all the time.
+func waitingFor(blockers []blocker, timeout time.Duration) string {
+	lasting := slices.DeleteFunc(slices.Clone(blockers), func(b blocker) bool { return !b.lasting })
+	if len(lasting) == 0 {
+		return "draining: " + blockers[0].text
+	}
+	blocked := blockedBy(lasting, timeout)
+	return fmt.Sprintf("draining: %s; if that lasts, %s (the drain times out after %s)", blocked.Blockers, blocked.Remedy(), timeout)
 }
 
 func blockedBy(blockers []blocker, timeout time.Duration) *BlockedError {
@@ -108,7 +121,7 @@ func (c *Client) Drain(ctx context.Context, node string, timeout time.Duration, 
 		}); err != nil || len(blockers) == 0 {
 			return err
 		}
-		progress("draining: " + blockers[0].text)
+		progress(waitingFor(blockers, timeout))
 		select {
 		case <-changed:
 		case <-expired:
@@ -182,7 +195,7 @@ func describeEnding(pod *corev1.Pod) blocker {
 	if len(pod.Finalizers) > 0 {
 		text += " (finalizers: " + strings.Join(pod.Finalizers, ", ") + ")"
 	}
-	return blocker{text: text}
+	return blocker{text: text, lasting: len(pod.Finalizers) > 0}
 }
 
 // isWebhookDenial tells an operator that holds a pod back for now from a lack of rights.
@@ -204,7 +217,7 @@ func isReady(pod *corev1.Pod) bool {
 func explainRefusal(ctx context.Context, client kubernetes.Interface, pod *corev1.Pod, refusal error) blocker {
 	cause, byBudget := apierrors.StatusCause(refusal, policyv1.DisruptionBudgetCause)
 	if !byBudget {
-		return blocker{text: fmt.Sprintf("pod %s/%s cannot be evicted: %v", pod.Namespace, pod.Name, refusal)}
+		return blocker{text: fmt.Sprintf("pod %s/%s cannot be evicted: %v", pod.Namespace, pod.Name, refusal), lasting: true}
 	}
 	name := "a disruption budget"
 	if budgets, err := client.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{}); err == nil {
@@ -216,7 +229,7 @@ func explainRefusal(ctx context.Context, client kubernetes.Interface, pod *corev
 	if !isReady(pod) {
 		text += "; the pod is not ready, and unhealthyPodEvictionPolicy: AlwaysAllow would let it go"
 	}
-	return blocker{text: text, byBudget: true}
+	return blocker{text: text, byBudget: true, lasting: true}
 }
 
 // Release frees the pods and volumes of a machine that is confirmed to be off, for other nodes to take.

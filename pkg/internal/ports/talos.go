@@ -30,6 +30,7 @@ type TalosNode interface {
 	BootID(ctx context.Context) (string, error)
 	ConfigFailures(ctx context.Context) ([]talos.Failure, error)
 	Diagnose(ctx context.Context) []string
+	Details(ctx context.Context) (api.TalosDetails, error)
 	Manifests(ctx context.Context) (cluster.Manifests, error)
 
 	NeedsReboot(ctx context.Context, machineConfig []byte) (bool, error)

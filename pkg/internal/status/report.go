@@ -20,6 +20,7 @@ type Report struct {
 	Nodes []api.NodeStatus
 	*plan.Plan
 	directory load.Directory
+	view      *observe.View
 	// steps are what apply --reboot would do.
 	steps []api.Step
 	// live means that the provider has answered.
@@ -58,7 +59,9 @@ func Inspect(ctx context.Context, d load.Directory) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newReport(d, p.Plan, live), nil
+	report := newReport(d, p.Plan, live)
+	report.view = v
+	return report, nil
 }
 
 func newReport(d load.Directory, p *plan.Plan, live bool) *Report {

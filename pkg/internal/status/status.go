@@ -2,11 +2,13 @@ package status
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/semver"
 
@@ -20,7 +22,7 @@ import (
 )
 
 // Status sums up a report, and adds what the repository and the kubeconfig know.
-func (r *Report) Status(k kube.Kubeconfig) (api.ClusterStatus, error) {
+func (r *Report) Status(ctx context.Context, k kube.Kubeconfig) (api.ClusterStatus, error) {
 	d, s := r.directory, r.status()
 	var err error
 	if s.Encryption.Git, err = d.Secrets().KeyTypes(); err != nil {
@@ -51,9 +53,31 @@ func (r *Report) Status(k kube.Kubeconfig) (api.ClusterStatus, error) {
 	if err := r.addExposure(&s); err != nil {
 		return s, err
 	}
-	s.LastBackup = etcd.LastBackup(d)
+	r.addBackup(ctx, &s)
 	s.Certificates = append(d.Identity.Authorities(), contextCertificates(k, d.Identity)...)
-	return s, nil
+	return s, context.Cause(ctx)
+}
+
+// Unknown returns the status of a cluster that could not be looked at.
+func Unknown(name, why string) api.ClusterStatus {
+	problem, _, _ := strings.Cut(why, "\n")
+	return api.ClusterStatus{
+		APIVersion: api.GroupVersion, Kind: "Cluster", Metadata: api.Metadata{Name: name}, Phase: api.PhaseUnknown, Error: why, Problems: []string{problem},
+		TalosVersions: []api.VersionCount{}, KubernetesVersions: []api.VersionCount{}, EtcdMembers: []api.EtcdMember{}, PendingReboots: []string{},
+		Drift: []api.Step{}, Refusals: []string{}, PausedPools: []string{}, Encryption: api.Encryption{Git: []string{}}, Certificates: []api.Certificate{},
+	}
+}
+
+func (r *Report) addBackup(ctx context.Context, s *api.ClusterStatus) {
+	d, now := r.directory, time.Now()
+	var err error
+	if s.LastBackup, err = etcd.Last(ctx, d, now); err != nil {
+		s.BackupProblem, _, _ = strings.Cut(d.Report.Mask(err.Error()), "\n")
+	}
+	if schedule := d.Cluster.EtcdBackup; schedule != nil {
+		s.BackupInterval = schedule.Interval.String()
+		s.BackupOverdue = err == nil && r.Input.Bootstrapped() && etcd.Overdue(schedule, s.LastBackup, now)
+	}
 }
 
 // addExposure names those who can read secrets and should not.

@@ -31,6 +31,9 @@ const (
 // messagePrefix sets the user's words apart from the lines of the steps.
 const messagePrefix = "> "
 
+// FailurePrefix starts the line that says why a run failed.
+const FailurePrefix = "Stopped by "
+
 // A Commit is the record of one command.
 type Commit struct {
 	Cluster, Command, Subject, Message string

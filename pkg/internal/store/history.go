@@ -50,6 +50,8 @@ func historyEntry(c repo.Commit) api.HistoryEntry {
 	for _, line := range c.Body {
 		if text, quoted := strings.CutPrefix(line, strings.TrimSpace(messagePrefix)); quoted {
 			message = append(message, strings.TrimSpace(text))
+		} else if cause, failed := strings.CutPrefix(line, FailurePrefix); failed {
+			entry.Error = cause
 		} else if stepPattern.MatchString(line) {
 			entry.Steps = append(entry.Steps, line)
 		}

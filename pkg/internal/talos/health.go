@@ -19,6 +19,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
@@ -131,7 +132,7 @@ func servicesDown(ctx context.Context, c *client.Client) (down []*machine.Servic
 	return down, err
 }
 
-func describeService(service *machine.ServiceInfo) string {
+func failingService(service *machine.ServiceInfo) api.FailingService {
 	state, last := strings.ToLower(service.GetState()), ""
 	if events := service.GetEvents().GetEvents(); len(events) > 0 {
 		last = events[len(events)-1].GetMsg()
@@ -139,9 +140,14 @@ func describeService(service *machine.ServiceInfo) string {
 	if state == "running" {
 		state, last = "not healthy", service.GetHealth().GetLastMessage()
 	}
-	text := fmt.Sprintf("service %s is %s", service.GetId(), state)
-	if last != "" {
-		text += " (" + strings.Join(strings.Fields(last), " ") + ")"
+	return api.FailingService{Name: service.GetId(), State: state, Message: strings.Join(strings.Fields(last), " ")}
+}
+
+func describeService(service *machine.ServiceInfo) string {
+	failing := failingService(service)
+	text := fmt.Sprintf("service %s is %s", failing.Name, failing.State)
+	if failing.Message != "" {
+		text += " (" + failing.Message + ")"
 	}
 	return text
 }

@@ -57,10 +57,42 @@ func (c *Console) DescribeNode(node api.NodeStatus, metadata cluster.Metadata, h
 	s.put("Talos", string(node.Talos))
 	s.put("Schematic", node.Schematic)
 	s.put("Kubernetes", string(node.Kubernetes))
+	if node.Details != nil {
+		s.putTalos(node.Details)
+	}
 	s.putMetadata(metadata)
 	s.put("Pending", each(node.Pending, Phrase)...)
 	s.put("History", each(history, historyText)...)
+	if d := node.Details; d != nil && d.EventsProblem != "" {
+		s.put("Events", "<unknown> ("+d.EventsProblem+")")
+	} else if d != nil {
+		s.put("Events", each(d.Events, eventText)...)
+	}
 	return c.showSheet(s)
+}
+
+func (s *sheet) putTalos(details *api.NodeDetails) {
+	t := details.Talos
+	if t == nil {
+		s.put("Stage", "<unknown> ("+details.TalosProblem+")")
+		return
+	}
+	s.put("Stage", append([]string{t.Stage}, each(t.Unmet, func(unmet string) string { return "waits for " + unmet })...)...)
+	failing := each(t.FailingServices, func(f api.FailingService) string {
+		return f.Name + " is " + f.State + either(f.Message == "", "", " ("+f.Message+")")
+	})
+	s.put("Failing services", failing...)
+	s.put("Disks", each(t.Disks, diskText)...)
+	s.put("Versions", each(t.Versions, func(v api.ComponentVersion) string { return v.Name + " " + v.Version })...)
+}
+
+func diskText(d api.NodeDisk) string {
+	return fmt.Sprintf("%s %s %s", d.Path, bytesText(d.Size), d.Model) + either(d.System, " (system)", "") +
+		either(len(d.Partitions) == 0, "", " with "+strings.Join(d.Partitions, ", "))
+}
+
+func eventText(e api.NodeEvent) string {
+	return fmt.Sprintf("%s ago %s %s: %s", age(e.Time), e.Type, e.Reason, e.Message) + either(e.Count > 1, fmt.Sprintf(" (%d times)", e.Count), "")
 }
 
 func (s *sheet) putMetadata(m cluster.Metadata) {
@@ -97,9 +129,5 @@ func healthText(h api.Health) []string {
 func amountText(a api.Amount) string { return strconv.Itoa(a.Value) + either(a.Percent, "%", "") }
 
 func historyText(e api.HistoryEntry) string {
-	text := fmt.Sprintf("%.7s %s %s", e.Commit, e.Time.Format("2006-01-02 15:04"), e.Subject)
-	if why, _, _ := strings.Cut(e.Message, "\n"); why != "" {
-		text += ": " + why
-	}
-	return text + " (" + e.Author + ")"
+	return fmt.Sprintf("%.7s %s %s%s (%s)%s", e.Commit, e.Time.Format(minuteLayout), e.Subject, motive(e), e.Author, failure(e))
 }

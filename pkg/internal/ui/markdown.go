@@ -41,3 +41,8 @@ func (c *Console) Markdown(p api.Plan, context string) string {
 	list("Warnings", p.Warnings)
 	return out.String()
 }
+
+// MarkdownFailure stands in for the plan of a cluster, so that a reviewer does not take its absence for no changes.
+func MarkdownFailure(cluster, why string) string {
+	return fmt.Sprintf("### Plan for %s\n\n**Failed:** %s", escapeMarkdown(cluster), escapeMarkdown(why))
+}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"k8s.io/cli-runtime/pkg/printers"
 )
 
 // A sheet is a list of names and values, as kubectl describe prints it.
@@ -30,7 +32,8 @@ func (s *sheet) put(name string, values ...string) {
 func (c *Console) showSheet(s *sheet) error {
 	var lines []string
 	for _, r := range s.rows {
-		value := cmp.Or(strings.Join(strings.Fields(r.value), " "), "<none>")
+		// Anyone in the cluster may write an event, and so could send the terminal commands.
+		value := cmp.Or(printers.EscapeTerminal(strings.Join(strings.Fields(r.value), " ")), "<none>")
 		lines = append(lines, wrap(fmt.Sprintf("%-*s%s", s.column, r.name, value), c.outWidth, s.column+2)...)
 	}
 	_, err := io.WriteString(c.Out, strings.Join(lines, "\n")+"\n")

@@ -78,11 +78,7 @@ func (c *Console) ShowStatus(o Output, status api.ClusterStatus, now time.Time) 
 	if len(status.HealingStopped) > 0 {
 		s.put("Healing stopped", brief(status.HealingStopped)...)
 	}
-	if b := status.LastBackup; b != nil {
-		s.put("Last backup", fmt.Sprintf("%s ago, %s", duration.HumanDuration(now.Sub(b.Time)), b.File))
-	} else {
-		s.put("Last backup", "none from this clone")
-	}
+	s.put("Last backup", backupLines(status, now)...)
 	e := status.Encryption
 	s.put("Encryption",
 		fmt.Sprintf("secrets in git: SOPS, %d %s (%s)", len(e.Git), either(len(e.Git) == 1, "key", "keys"), strings.Join(slices.Compact(slices.Clone(e.Git)), ", ")),
@@ -100,6 +96,66 @@ func (c *Console) ShowStatus(o Output, status api.ClusterStatus, now time.Time) 
 		s.put("Problems", c.briefCauses(status.Problems)...)
 	}
 	return c.showSheet(s)
+}
+
+// ShowStatuses prints a row for each cluster.
+func (c *Console) ShowStatuses(o Output, statuses []api.ClusterStatus, now time.Time) error {
+	type status = api.ClusterStatus
+	known := func(cell func(status) any) func(status) any {
+		return func(s status) any {
+			if s.Error != "" {
+				return "<unknown>"
+			}
+			return cell(s)
+		}
+	}
+	return show(c, o, statuses, false, []column[status]{
+		{"Cluster", false, func(s status) any { return s.Metadata.Name }},
+		{"Phase", false, func(s status) any { return s.Phase }},
+		{"Ready", false, func(s status) any { return either(s.Ready, "yes", "no") }},
+		{"Healthy", false, known(func(s status) any { return fmt.Sprintf("%d/%d", s.MachinesHealthy, s.MachinesRequested) })},
+		{"Talos", false, known(func(s status) any { return runningVersions(s.TalosVersions) })},
+		{"Kubernetes", false, known(func(s status) any { return runningVersions(s.KubernetesVersions) })},
+		{"Drift", false, known(func(s status) any { return len(s.Drift) })},
+		{"Backup", false, known(func(s status) any { return backupCell(s, now) })},
+		{"Directory", false, func(s status) any { return s.Directory }},
+		{"Problem", false, func(s status) any { return problemCell(s.Problems) }},
+	})
+}
+
+func runningVersions(counts []api.VersionCount) string {
+	return strings.Join(each(counts, func(v api.VersionCount) string { return string(v.Version) }), ",")
+}
+
+func backupCell(s api.ClusterStatus, now time.Time) string {
+	text := "<none>"
+	if s.LastBackup != nil {
+		text = duration.HumanDuration(now.Sub(s.LastBackup.Time))
+	}
+	return text + either(s.BackupOverdue, ",overdue", "") + either(s.BackupProblem == "", "", ",unsure")
+}
+
+// problemCell leaves the remedy to the cluster's own status, where its command names the directory.
+func problemCell(problems []string) string {
+	if len(problems) == 0 {
+		return ""
+	}
+	cause, _, _ := strings.Cut(firstLine(problems[0]), "; ")
+	return cause + either(len(problems) > 1, fmt.Sprintf(" (and %d more)", len(problems)-1), "")
+}
+
+func backupLines(status api.ClusterStatus, now time.Time) []string {
+	lines := []string{either(status.BackupInterval == "" || status.BackupProblem != "", "none from this clone", "none")}
+	if b := status.LastBackup; b != nil {
+		lines[0] = fmt.Sprintf("%s ago, %s", duration.HumanDuration(now.Sub(b.Time)), b.File)
+	}
+	if status.BackupOverdue {
+		lines = append(lines, fmt.Sprintf("overdue: watch should take one every %s; kubectl pools etcd backup takes one now", status.BackupInterval))
+	}
+	if status.BackupProblem != "" {
+		lines = append(lines, "a newer one may exist; cannot "+status.BackupProblem)
+	}
+	return lines
 }
 
 func nodeStep(step api.Step) string { return step.Node + " " + Phrase(step) }

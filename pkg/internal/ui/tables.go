@@ -109,7 +109,7 @@ func gib(size api.GiB) string {
 // ShowPools prints pools. Single prints a lone one as itself instead of in a list.
 func (c *Console) ShowPools(o Output, pools []api.PoolStatus, single bool) error {
 	type pool = api.PoolStatus
-	return show(c, o, pools, single, []column[pool]{
+	return show(c, o, pools, single, append(originColumns(pools, func(p pool) api.Origin { return p.Origin }), []column[pool]{
 		{"Name", false, func(p pool) any { return p.Metadata.Name }},
 		{"Ready", false, func(p pool) any { return fmt.Sprintf("%d/%d", p.Ready, p.Wanted) }},
 		{"Machines", false, func(p pool) any { return p.Machines }},
@@ -121,13 +121,13 @@ func (c *Console) ShowPools(o Output, pools []api.PoolStatus, single bool) error
 		{"Talos", true, func(p pool) any { return p.Talos }},
 		{"Kubernetes", true, func(p pool) any { return p.Kubernetes }},
 		{"Schematic", true, func(p pool) any { return fmt.Sprintf("%.8s", p.Schematic) }},
-	})
+	}...))
 }
 
 // ShowNodes is ShowPools for nodes.
 func (c *Console) ShowNodes(o Output, nodes []api.NodeStatus, single bool) error {
 	type node = api.NodeStatus
-	return show(c, o, nodes, single, []column[node]{
+	return show(c, o, nodes, single, append(originColumns(nodes, func(n node) api.Origin { return n.Origin }), []column[node]{
 		{"Name", false, func(n node) any { return n.Metadata.Name }},
 		{"Status", false, func(n node) any { return nodeState(n) }},
 		{"Host", false, func(n node) any { return n.Host }},
@@ -141,7 +141,18 @@ func (c *Console) ShowNodes(o Output, nodes []api.NodeStatus, single bool) error
 		{"Memory", true, func(n node) any { return gib(n.Memory) }},
 		{"Disk", true, func(n node) any { return gib(n.Disk) }},
 		{"Provider-ID", true, func(n node) any { return n.ProviderID }},
-	})
+	}...))
+}
+
+// originColumns has none unless the items come from --all.
+func originColumns[T any](items []T, origin func(T) api.Origin) []column[T] {
+	if len(items) == 0 || origin(items[0]).Cluster == "" {
+		return nil
+	}
+	return []column[T]{
+		{"Cluster", false, func(item T) any { return origin(item).Cluster }},
+		{"Directory", true, func(item T) any { return origin(item).Directory }},
+	}
 }
 
 func nodeState(n api.NodeStatus) string {
