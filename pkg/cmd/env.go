@@ -28,6 +28,7 @@ func (a *app) kubeconfig() kube.Kubeconfig {
 }
 
 func (a *app) envAt(dir string) (store.Store, error) {
+	a.aimAt(dir)
 	dir, err := filepath.Abs(dir)
 	return store.Store{Dir: dir, Ports: live.Ports(a.kubeconfig()), Report: a.console, Version: currentVersion(), Offline: a.offline, LockTimeout: a.lockTimeout}, err
 }
@@ -38,7 +39,7 @@ func (a *app) namedDirectory() string { return cmp.Or(a.directory, os.Getenv(dir
 func (a *app) env() (store.Store, error) {
 	if dir := a.namedDirectory(); dir != "" {
 		if !holdsCluster(dir) {
-			return store.Store{}, hint.With(fmt.Errorf("there is no %s in %s", config.FileName, dir), "name the cluster directory, or make one with kubectl pools init")
+			return store.Store{}, hint.With(fmt.Errorf("there is no %s in %s", config.FileName, dir), "name the cluster directory, or make one with kubectl pools init NAME --provider PROVIDER -C %s", hint.Quote(dir))
 		}
 		return a.envAt(dir)
 	}
@@ -54,7 +55,7 @@ func (a *app) env() (store.Store, error) {
 	if dir := a.kubeconfig().Directory(); dir != "" && holdsCluster(dir) {
 		return a.envAt(dir)
 	}
-	return store.Store{}, hint.With(fmt.Errorf("there is no %s here or above, and the kubeconfig context notes none", config.FileName), "name the cluster directory with -C, or make one with kubectl pools init")
+	return store.Store{}, hint.With(fmt.Errorf("there is no %s here or above, and the kubeconfig context notes none", config.FileName), "name the cluster directory with -C, or make one with kubectl pools init NAME --provider PROVIDER")
 }
 
 func holdsCluster(dir string) bool {

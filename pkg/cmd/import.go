@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer"
 	"github.com/kubectl-pools/kubectl-pools/state"
 )
@@ -44,7 +46,7 @@ What is left out is named on standard error. What the files cannot say is a
 			a.notePlaceholders(result)
 			a.noteSecrets(result)
 			if result.Identity != nil {
-				a.console.Note("The input has a Talos identity, which `kubectl pools init --from` keeps.")
+				a.console.Note("The input has a Talos identity, which `kubectl pools init --from FILE` keeps.")
 			}
 			return nil
 		},
@@ -86,7 +88,7 @@ func (a *app) noteSecrets(result *importer.Result) {
 		a.console.Note("The input has credentials, which are not printed. Store them with:")
 	}
 	for _, key := range slices.Sorted(maps.Keys(result.Secrets)) {
-		a.console.Note("  kubectl pools secrets set " + key)
+		a.console.Note("  kubectl pools secrets set " + hint.Quote(key))
 	}
 }
 
@@ -110,7 +112,7 @@ func (a *app) importInto(file string, paths []string, options importer.Options) 
 	if err != nil {
 		return fmt.Errorf("add pools to %s: %w", file, err)
 	}
-	a.console.Note(fmt.Sprintf("Added to %s: %s. Check it with `kubectl pools validate`.", file, strings.Join(result.Pools, ", ")))
+	a.console.Note(fmt.Sprintf("Added to %s: %s. Check it with `kubectl pools validate -C %s`.", file, strings.Join(result.Pools, ", "), hint.Quote(filepath.Dir(file))))
 	a.notePlaceholders(result)
 	a.noteSecrets(result)
 	return nil

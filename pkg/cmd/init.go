@@ -94,7 +94,7 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 		return err
 	}
 	if result.Name == "" {
-		return usageError("%s does not name the cluster\nhint: give a name, as in `kubectl pools init prod --from %[1]s`", from)
+		return usageError("%s does not name the cluster\nhint: give a name, as in `kubectl pools init prod --from %s%s`", from, hint.Quote(from), a.directoryFlag())
 	}
 	// A name that no starter takes is no better here.
 	if _, err := state.Starter(state.Providers()[0], result.Name); err != nil {

@@ -18,6 +18,8 @@ type app struct {
 	directory   string
 	offline     bool
 	lockTimeout time.Duration
+	// commands are those that a hint must aim at the cluster.
+	commands []string
 	// opening is shared by the clusters of --all, whose fetches of one state branch would collide.
 	opening *sync.Mutex
 	// started tells a failure from wrong usage.
@@ -81,5 +83,6 @@ before it deletes them, and commits what happened.`,
 	root.AddCommand(versionCommand(a))
 	addCompletion(a, root)
 	refuseEmpty(root)
+	a.commands = clusterCommands(root)
 	return root
 }

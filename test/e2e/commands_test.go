@@ -16,7 +16,7 @@ import (
 // commands are what scripts may use beside testscript's own.
 var commands = map[string]func(ts *testscript.TestScript, neg bool, args []string){
 	"lab": lab, "pools": pools, "exits": exits, "machines": machines, "remember": remember, "unchanged": unchanged,
-	"edit": edit, "append": appendText, "await": await, "capture": capture,
+	"edit": edit, "append": appendText, "await": await, "capture": capture, "follow": follow,
 }
 
 const patience = 2 * time.Minute

@@ -69,7 +69,7 @@ func OpenBucket(ctx context.Context, place string, secrets map[string]string, fa
 	}
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("find credentials for %s: %w", place, err), "log in as for the aws command, "+
-			"or run kubectl pools secrets set for etcd_backup.access_key_id and etcd_backup.secret_access_key")
+			"or run kubectl pools secrets set KEY for etcd_backup.access_key_id and etcd_backup.secret_access_key")
 	}
 	return bucket{name: name, folder: folder, client: s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.Region = cmp.Or(o.Region, fallback, "us-east-1")

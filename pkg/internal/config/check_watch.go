@@ -98,7 +98,7 @@ func checkEtcdBackup(r *report, c *api.Cluster, section *place) {
 	}
 	b.Destination = strings.TrimSpace(b.Destination)
 	if at := section.at("destination"); strings.Contains(b.Destination, "://") && !bucketURL().MatchString(b.Destination) {
-		r.fail(at, "not a directory or a bucket; write a path or s3://BUCKET/PREFIX, and store keys and an endpoint with `kubectl pools secrets set`")
+		r.fail(at, "not a directory or a bucket; write a path or s3://BUCKET/PREFIX, and store keys and an endpoint with `kubectl pools secrets set KEY`")
 	} else if strings.HasPrefix(b.Destination, "~") {
 		r.fail(at, "~ is not expanded; write the whole path")
 	}

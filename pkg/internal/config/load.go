@@ -54,7 +54,7 @@ func readClusterFile(dir string) ([]byte, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, hint.With(fmt.Errorf("read %s: %w", filepath.Join(dir, FileName), err), "check the owner and mode of the file and its folders")
 	} else if err != nil {
-		return nil, hint.With(fmt.Errorf("read %s: %w", filepath.Join(dir, FileName), err), "name the cluster directory with -C, or make one with `kubectl pools init`")
+		return nil, hint.With(fmt.Errorf("read %s: %w", filepath.Join(dir, FileName), err), "name the cluster directory with -C, or make one with `kubectl pools init NAME --provider PROVIDER`")
 	}
 	return source, nil
 }

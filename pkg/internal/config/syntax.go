@@ -21,7 +21,7 @@ func parseDocument(source []byte) (*yaml.Node, error) {
 	case failure != nil:
 		return nil, *failure
 	case len(documents) == 0:
-		return nil, problem{position: position{1, 1}, text: "the file is empty; `kubectl pools init` writes one to start from"}
+		return nil, problem{position: position{1, 1}, text: "the file is empty; delete it, and `kubectl pools init NAME --provider PROVIDER` writes one to start from"}
 	}
 	if failure := foreignFile(documents[0]); failure != nil {
 		return nil, *failure

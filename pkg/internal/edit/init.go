@@ -105,7 +105,7 @@ func refuseLostIdentity(ctx context.Context, r ports.History, recorded api.Snaps
 	applied := last.Converges() && !last.Destroyed()
 	restore := fmt.Sprintf("find the last commit that has it with `git log -- %s`, and restore it with git checkout", secrets.TalosFile)
 	if applied {
-		restore = fmt.Sprintf("restore the old one with `git checkout %.12s -- %s` in the cluster's directory", last.Hash, secrets.TalosFile)
+		restore = fmt.Sprintf("restore the old one with `git checkout %.12s -- %s`", last.Hash, secrets.TalosFile)
 	}
 	switch {
 	case locksOut:

@@ -159,7 +159,7 @@ func poolObjection(pool *api.Pool, n census) string {
 
 // quorumObjection counts the node among the voters, since it is powered off before it leaves etcd.
 func quorumObjection(etcd cluster.Etcd, name string, controlPlanes int) string {
-	const repair = "repair it, or see kubectl pools etcd restore"
+	const repair = "repair it, or see kubectl pools etcd restore --help"
 	if controlPlanes == 1 {
 		return "it is the only control plane, and has the only copy of etcd; " + repair
 	}

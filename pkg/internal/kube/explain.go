@@ -35,7 +35,7 @@ func (c *Client) Kubectl(arguments string) string {
 	if c.Context == Minted || c.Context == "" {
 		return "kubectl " + arguments + " in a context of this cluster, which kubectl pools kubeconfig adds"
 	}
-	return "kubectl --context " + c.Context + " " + arguments
+	return "kubectl --context " + hint.Quote(c.Context) + " " + arguments
 }
 
 func remedy(err error, denied string) string {

@@ -32,7 +32,7 @@ func (d Directory) Decrypt() (Directory, error) {
 	store := d.Ports.Secrets(d.Secrets())
 	plain, err := store.Decrypt(secrets.TalosFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return d, hint.With(fmt.Errorf("%s is missing, and it is the only key to this cluster's machines", secrets.TalosFile), "restore it with git checkout; only for a cluster that has never had machines, kubectl pools init makes a new one")
+		return d, hint.With(fmt.Errorf("%s is missing, and it is the only key to this cluster's machines", secrets.TalosFile), "restore it with git checkout; only for a cluster that has never had machines, kubectl pools init NAME --provider PROVIDER makes a new one")
 	} else if err != nil {
 		return d, err
 	}

@@ -58,7 +58,7 @@ func Connect(ctx context.Context, d load.Directory) (load.Directory, error) {
 		d = d.WithFile(d.File)
 	case errors.Is(errors.Join(errs...), talos.ErrUnfit):
 		return d, hint.With(fmt.Errorf("controlplane.endpoints: %s", problem), "nothing was changed; list the cluster's control planes, and see that %s is its identity, "+
-			"as kubectl pools init --talos-secrets FILE makes it", secrets.TalosFile)
+			"as kubectl pools init NAME --provider PROVIDER --talos-secrets FILE makes it", secrets.TalosFile)
 	default:
 		d.External.Problem = problem
 	}

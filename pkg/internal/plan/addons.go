@@ -93,7 +93,7 @@ func warnOfUninitialized(b *builder, addon cluster.Addon) {
 		}
 	}
 	if len(earlier) > 0 {
-		b.warn("%s initializes only Nodes that register from now on; run kubectl pools replace for those without a provider id among %s", addon.Name, Shorten(earlier))
+		b.warn("%s initializes only Nodes that register from now on; run kubectl pools replace NODE... for those without a provider id among %s", addon.Name, Shorten(earlier))
 	}
 }
 

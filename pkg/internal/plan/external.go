@@ -25,7 +25,7 @@ func (in *Input) handover() string {
 		return "controlplane.external: this cluster has control planes of its own, which that would delete; set it back"
 	case !in.isExternal() && in.Snapshot.External != nil:
 		return "controlplane: it has been external, and one of our own would be a second cluster with the same identity; " +
-			"set external back, or make a new cluster with kubectl pools init"
+			"set external back, or make a new cluster with kubectl pools init NAME --provider PROVIDER"
 	}
 	return ""
 }

@@ -142,7 +142,7 @@ func (b *builder) admit(step *Step) {
 	step.DeadMembers = deadMembers(b)
 	for _, name := range step.DeadMembers {
 		if err := b.etcd.CheckLeave(name); err != nil {
-			b.refuse("%s cannot be taken out of etcd: %v; bring a control plane back, or use kubectl pools etcd restore", name, err)
+			b.refuse("%s cannot be taken out of etcd: %v; bring a control plane back, or use kubectl pools etcd restore FILE", name, err)
 		}
 		b.etcd = b.etcd.Without(name)
 	}

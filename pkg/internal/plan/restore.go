@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Recovered reports whether etcd works, and on none of the machines that the restore gave up.
@@ -96,7 +98,7 @@ func planRestore(b *builder) bool {
 	case restore == nil, !b.Scope.Restore && b.Observed.Etcd.Known:
 		return false
 	case !b.Scope.Restore:
-		b.refuse("a restore of etcd is unfinished; finish it with kubectl pools %s", cmp.Or(b.Operation.Command, "etcd restore FILE"))
+		b.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(b.Operation.Command))
 		return true
 	case b.Observed.Etcd.Known && !Recovered(restore, b.Observed),
 		// Unless this restore has made a control plane, an API that answers has an etcd that cannot be seen.
@@ -212,4 +214,13 @@ func reconnectWorkers(b *builder) {
 		}
 	}
 	b.wave(steps...)
+}
+
+// restoreCommand quotes the file of a recorded restore, whose words are stored with only spaces between them.
+func restoreCommand(recorded string) string {
+	file, found := strings.CutPrefix(recorded, "etcd restore ")
+	if !found {
+		file = "FILE"
+	}
+	return "kubectl pools etcd restore " + hint.Quote(file)
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,7 +36,7 @@ var phaseTexts = map[cluster.Phase]string{
 func (r Rotate) choose(c *chooser) error {
 	if c.isExternal() {
 		return hint.With(errors.New("the control plane is external, so the identity is not ours to rotate"),
-			"nothing was changed; use the tool that made it, and kubectl pools secrets remove-recipient for someone who leaves")
+			"nothing was changed; use the tool that made it, and kubectl pools secrets remove-recipient RECIPIENT for someone who leaves")
 	}
 	rotation := c.Observed.Rotation
 	c.Scope, c.Leaving, c.Subject = Scope{Identity: true, MembershipOnly: true}, r.Leaving, "rotate the identity"
@@ -193,7 +192,7 @@ func (r *rotator) checkStrangers() {
 // checkReachable refuses while a machine would miss a phase, and so be locked out by a later one.
 func (r *rotator) checkReachable(phase cluster.Phase) bool {
 	if r.Operation.Restore != nil {
-		r.refuse("a restore of etcd is unfinished; finish it with kubectl pools %s", cmp.Or(r.Operation.Command, "etcd restore FILE"))
+		r.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(r.Operation.Command))
 	}
 	for _, node := range r.membership.Members() {
 		if node.Machine == nil && node.UUID != "" {

@@ -61,5 +61,5 @@ func (p *Plan) expect(saved api.Plan) {
 	if len(differences) == 0 {
 		differences = []string{"it is for another cluster, or in another order"}
 	}
-	p.refuse("the steps are no longer those of the saved plan (%s); run kubectl pools plan --out again", Shorten(differences))
+	p.refuse("the steps are no longer those of the saved plan (%s); run kubectl pools plan --out FILE again", Shorten(differences))
 }

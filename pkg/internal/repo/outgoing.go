@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // An outgoing is what a push of a branch would add to the remote.
@@ -94,7 +95,7 @@ func (m madeList) checkMerged(h head, up upstream, o outgoing) error {
 	}
 	return withheldError{
 		fmt.Sprintf("%s has commit %.7s, which has not been merged into %s", h.name(), others[0], up),
-		fmt.Sprintf("merge it first, or run `git switch %s`; plan and diff work from any checkout", up.branch),
+		fmt.Sprintf("merge it first, or run `git switch %s`; plan and diff work from any checkout", hint.Quote(up.branch)),
 	}
 }
 
@@ -121,7 +122,7 @@ func (d delivery) withheld(ctx context.Context, o outgoing, newBranch bool) (map
 		if !strings.Contains(onlyHere, commit) {
 			reasons[commit] = withheldError{
 				fmt.Sprintf("commit %.7s is from another branch of %s, and has not been merged into %s", commit, d.up.remote, d.up),
-				fmt.Sprintf("merge it there, or push it yourself with `git push %s %s`; then run the same command again", d.up.remote, d.branch),
+				fmt.Sprintf("merge it there, or push it yourself with `git push %s %s`; then run the same command again", hint.Quote(d.up.remote), hint.Quote(d.branch)),
 			}
 			continue
 		}
@@ -133,7 +134,7 @@ func (d delivery) withheld(ctx context.Context, o outgoing, newBranch bool) (map
 			if name != "" && !d.covers(name) && !d.repo.tree.wasIncluded(ctx, commit, name) {
 				reasons[commit] = withheldError{
 					fmt.Sprintf("your commit %.7s would go along, and %s is no file of this cluster", commit, oneLine(name)),
-					fmt.Sprintf("push it yourself with `git push %s %s`, or move it to another branch; then run the same command again", d.up.remote, d.branch),
+					fmt.Sprintf("push it yourself with `git push %s %s`, or move it to another branch; then run the same command again", hint.Quote(d.up.remote), hint.Quote(d.branch)),
 				}
 				break
 			}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // pushAttempts bounds how often others may get in first.
@@ -173,7 +175,7 @@ func (d delivery) remedy(err error) string {
 	case errors.Is(err, errStale):
 		return "run the same command again"
 	case diverged:
-		return fmt.Sprintf("run `git pull --rebase %s %s`, then the same command again", up.remote, up.branch)
+		return fmt.Sprintf("run `git pull --rebase %s %s`, then the same command again", hint.Quote(up.remote), hint.Quote(up.branch))
 	case gitSaid(err, "--recurse-submodules=on-demand"):
 		return "push the submodule's commits, then run the same command again"
 	case !gitSaid(err, "[remote rejected]"):

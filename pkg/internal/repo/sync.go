@@ -35,7 +35,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 		return err
 	}
 	if known, _ := r.git.resolve(ctx, up.tracking()); known != "" && refs[up.ref()] == "" {
-		return hint.With(fmt.Errorf("%s has been deleted, and a run would bring its history back", up), "if that is right, run `git push %s HEAD:%s` first", up.remote, up.ref())
+		return hint.With(fmt.Errorf("%s has been deleted, and a run would bring its history back", up), "if that is right, run `git push %s HEAD:%s` first", hint.Quote(up.remote), hint.Quote(up.ref()))
 	}
 	theirs, err := r.git.track(ctx, l, *up, refs[up.ref()])
 	if err != nil {
@@ -43,7 +43,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 	}
 	tip, err := r.catchUp(ctx, h, *up, theirs)
 	if diverged, ok := errors.AsType[divergence](err); ok {
-		return hint.With(fmt.Errorf("%s and %s have diverged: %w", h.name(), up, diverged), "run `git pull --rebase %s %s`, then try again", up.remote, up.branch)
+		return hint.With(fmt.Errorf("%s and %s have diverged: %w", h.name(), up, diverged), "run `git pull --rebase %s %s`, then try again", hint.Quote(up.remote), hint.Quote(up.branch))
 	} else if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (r *Repo) Sync(ctx context.Context) error {
 		}
 	}
 	if err := r.tree.follow(context.WithoutCancel(ctx), h, tip); err != nil {
-		return hint.With(fmt.Errorf("bring %s up to %s: %w", h.name(), up, err), "combine your edits with the remote's (`git pull --rebase --autostash %s %s`), then try again", up.remote, up.branch)
+		return hint.With(fmt.Errorf("bring %s up to %s: %w", h.name(), up, err), "combine your edits with the remote's (`git pull --rebase --autostash %s %s`), then try again", hint.Quote(up.remote), hint.Quote(up.branch))
 	}
 	return nil
 }
@@ -151,7 +151,7 @@ func (r *Repo) requireBranch(ctx context.Context, h head, tip string, wanted ups
 	if _, behind, err := r.git.relate(ctx, wanted, tip, theirs); err != nil || !behind {
 		return err
 	}
-	return hint.With(fmt.Errorf("%s lacks commits of %s, so it may describe the cluster as it used to be", h.name(), wanted), "run `git merge %s` or `git switch %s`; if the cluster lives on another branch, set git.branch in cluster.yaml", wanted, wanted.branch)
+	return hint.With(fmt.Errorf("%s lacks commits of %s, so it may describe the cluster as it used to be", h.name(), wanted), "run `git merge %s` or `git switch %s`; if the cluster lives on another branch, set git.branch in cluster.yaml", hint.Quote(wanted.String()), hint.Quote(wanted.branch))
 }
 
 // follow moves the checked-out branch and the work tree to a commit. Staged and modified files stay

@@ -15,7 +15,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
-const historyWarning = "a removed key still opens the old files in git history; `kubectl pools secrets offboard` with that key makes what they hold useless"
+const historyWarning = "a removed key still opens the old files in git history; `kubectl pools secrets offboard RECIPIENT` with that key makes what they hold useless"
 
 const byHand = "hint: edit " + ConfigFile + " yourself, then run `kubectl pools secrets rotate`"
 
@@ -80,7 +80,7 @@ func (d *document) remove(recipient Recipient, ownToo bool, config *configText) 
 	return held, config.remove(d.name, recipient)
 }
 
-var errOwnKey = hint.With(errors.New("that is your own key"), "to give it up, run kubectl pools secrets remove-recipient with --yes; only someone who stays can offboard it")
+var errOwnKey = hint.With(errors.New("that is your own key"), "to give it up, run kubectl pools secrets remove-recipient RECIPIENT --yes; only someone who stays can offboard it")
 
 // SetIdentity returns [TalosFile] with new content, under a new data key. With a leaver, it also takes that
 // recipient out of [ConfigFile] and of every other file, and gives those new data keys too.
@@ -176,7 +176,7 @@ func (s Store) changeAccess(mayLockOut bool, rekey func(*document, *configText) 
 		c.Warnings = append(c.Warnings, name+" is left as it is, since its name does not end in "+ConfigFile)
 	}
 	for _, dir := range config.alsoAffected(s) {
-		c.Warnings = append(c.Warnings, fmt.Sprintf("the cluster in %s shares the changed rule, but its files keep their recipients until you run `kubectl pools secrets rotate` there", dir))
+		c.Warnings = append(c.Warnings, fmt.Sprintf("the cluster in %s shares the changed rule, but its files keep their recipients until you run `kubectl pools secrets rotate -C %s`", dir, hint.Quote(dir)))
 	}
 	return c, nil
 }

@@ -79,7 +79,7 @@ func decrypt(name string, content, dataKey []byte) (*document, error) {
 	silenceSOPS()
 	tree, err := defaultFormat().LoadEncryptedFile(content)
 	if errors.Is(err, sops.MetadataNotFound) {
-		return nil, hint.With(fmt.Errorf("decrypt %s: it is not encrypted with SOPS", name), "run `sops encrypt --in-place %s` before you commit it", name)
+		return nil, hint.With(fmt.Errorf("decrypt %s: it is not encrypted with SOPS", name), "run `sops encrypt --in-place %s` before you commit it", hint.Quote(name))
 	}
 	if err != nil {
 		return nil, damaged(name, "it is not a well-formed SOPS file")
@@ -148,7 +148,7 @@ func outline(node any) string {
 }
 
 func damaged(name, cause string) error {
-	return hint.With(fmt.Errorf("decrypt %s: %s", name, cause), "restore a good version (see `git log -- %s`), and change it only with `sops edit`", name)
+	return hint.With(fmt.Errorf("decrypt %s: %s", name, cause), "restore a good version (see `git log -- %s`), and change it only with `sops edit`", hint.Quote(name))
 }
 
 func missingKey(name string, metadata sops.Metadata, cause error) error {
@@ -168,5 +168,5 @@ func missingKey(name string, metadata sops.Metadata, cause error) error {
 	return hint.With(fmt.Errorf("decrypt %s: %w\n"+
 		"it is encrypted for: %s\n"+
 		"keys were looked for in: %s%s", name, errNoKey, strings.Join(recipients, ", "), strings.Join(keyLocations(), ", "), detail),
-		"point SOPS_AGE_KEY_FILE at the key of one of these recipients, or ask someone who has one to run `kubectl pools secrets add-recipient` with your public key")
+		"point SOPS_AGE_KEY_FILE at the key of one of these recipients, or ask someone who has one to run `kubectl pools secrets add-recipient RECIPIENT` with your public key")
 }

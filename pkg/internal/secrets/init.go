@@ -15,7 +15,7 @@ import (
 // secretsPattern matches our files from whichever directory sops is run in.
 const secretsPattern = `\.sops\.yaml$`
 
-const configTemplate = `# Who can decrypt this cluster's secrets. Change it with "kubectl pools secrets add-recipient"
+const configTemplate = `# Who can decrypt this cluster's secrets. Change it with "kubectl pools secrets add-recipient RECIPIENT"
 # and "remove-recipient", or edit it and run "kubectl pools secrets rotate".
 creation_rules:
   - path_regex: ` + secretsPattern + `

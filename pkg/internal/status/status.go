@@ -82,7 +82,7 @@ func (r *Report) addBackup(ctx context.Context, s *api.ClusterStatus) {
 
 // addExposure names those who can read secrets and should not.
 func (r *Report) addExposure(s *api.ClusterStatus) error {
-	remedy := "kubectl pools replace builds them anew without"
+	remedy := "kubectl pools replace NODE... builds them anew without"
 	for _, node := range r.Membership.Members() {
 		if node.Machine == nil || !node.Machine.KeysAtProvider {
 			continue

@@ -9,12 +9,14 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // A Console sends data to standard output, as it is, and everything else to standard error, masked.
@@ -29,6 +31,8 @@ type Console struct {
 
 	// The widths are 0 except on a terminal, so that scripts get whole lines, and all of them.
 	outWidth, errWidth int
+
+	aim atomic.Pointer[hint.Aim]
 
 	mu    sync.Mutex
 	board board
@@ -55,11 +59,21 @@ func (c *Console) println(w io.Writer, text string) {
 	c.board.draw(&c.Masker)
 }
 
+// Aim has the commands in messages reach a cluster. Data is left as it is.
+func (c *Console) Aim(aim hint.Aim) { c.aim.Store(&aim) }
+
+func (c *Console) aimed(text string) string {
+	if aim := c.aim.Load(); aim != nil {
+		return aim.Apply(text)
+	}
+	return text
+}
+
 // Result prints a line of data.
 func (c *Console) Result(text string) { c.println(c.Out, text) }
 
 // Note prints a line that is no data.
-func (c *Console) Note(text string) { c.println(c.Err, wrapText(c.Mask(text), c.errWidth)) }
+func (c *Console) Note(text string) { c.println(c.Err, wrapText(c.aimed(c.Mask(text)), c.errWidth)) }
 
 // Warn prints a warning in kubectl's form.
 func (c *Console) Warn(text string) { c.Note("Warning: " + text) }

@@ -33,7 +33,7 @@ func (c *Console) showSheet(s *sheet) error {
 	var lines []string
 	for _, r := range s.rows {
 		// Anyone in the cluster may write an event, and so could send the terminal commands.
-		value := cmp.Or(printers.EscapeTerminal(strings.Join(strings.Fields(r.value), " ")), "<none>")
+		value := cmp.Or(c.aimed(printers.EscapeTerminal(strings.Join(strings.Fields(r.value), " "))), "<none>")
 		lines = append(lines, wrap(fmt.Sprintf("%-*s%s", s.column, r.name, value), c.outWidth, s.column+2)...)
 	}
 	_, err := io.WriteString(c.Out, strings.Join(lines, "\n")+"\n")

@@ -51,7 +51,7 @@ func (t template) convertSet(set document, pool ...string) int {
 	}
 	d.Set(t.kernelArgs(set, members), at("kernel_args")...)
 	d.Set(readPatches(set.file, set.Get("patches"), setWeight).items(), at("config_patches")...)
-	set.Get("bootstrapSpec").Drop("`kubectl pools etcd restore` restores a backup")
+	set.Get("bootstrapSpec").Drop("`kubectl pools etcd restore FILE` restores a backup")
 
 	if pool[0] == "workers" {
 		if class.Exists() {

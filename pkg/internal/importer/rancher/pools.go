@@ -145,6 +145,6 @@ func (c conversion) credentials(p kube.Pool, v convert.Value) {
 	default:
 		name := id[strings.LastIndex(id, ":")+1:]
 		p.Set(name, "credentials")
-		v.Note("only the name is kept; store the credentials under credentials.%s with `kubectl pools secrets set`", name)
+		v.Note("only the name is kept; store the credentials under credentials.%s with `kubectl pools secrets set KEY`", name)
 	}
 }

@@ -55,7 +55,7 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 	d.Set(kube.Name(clusters[0]), "name")
 	c.kubernetes()
 	c.pools()
-	c.spec.Get("cloudCredentialSecretName").Drop("Rancher holds it; store the provider's credentials with `kubectl pools secrets set`")
+	c.spec.Get("cloudCredentialSecretName").Drop("Rancher holds it; store the provider's credentials with `kubectl pools secrets set KEY`")
 	c.spec.Get("rkeConfig", "upgradeStrategy").Drop("upgrades follow each pool's rolling_update and drain")
 	return nil
 }

@@ -48,7 +48,7 @@ func (im *importer) gather(given []*convert.File) (setting, error) {
 		}
 		switch f, err := beside(main, name, given); {
 		case errors.Is(err, fs.ErrNotExist) && filepath.Clean(name) == secretsFile:
-			item.Note("there is no %s, so set the credentials with `kubectl pools secrets set`", secretsFile)
+			item.Note("there is no %s, so set the credentials with `kubectl pools secrets set KEY`", secretsFile)
 		case err != nil:
 			item.Fail("%v", err)
 		case slices.Contains(files, f):

@@ -65,7 +65,7 @@ func (p *Provider) client(ctx context.Context, name string) (*ec2.Client, error)
 	}
 	if err != nil {
 		return nil, hint.With(fmt.Errorf("find AWS credentials: %w", err), "log in as for the aws command, check aws.profile, "+
-			"or run kubectl pools secrets set for aws.access_key_id and aws.secret_access_key")
+			"or run kubectl pools secrets set KEY for aws.access_key_id and aws.secret_access_key")
 	}
 	c := ec2.NewFromConfig(settings, func(o *ec2.Options) { o.Retryer, o.RetryMaxAttempts = newRetryer(), 0 })
 	p.clients.Store(name, c)
