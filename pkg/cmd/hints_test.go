@@ -36,6 +36,8 @@ var (
 	proseWord  = regexp.MustCompile(`^[a-z]+$`)
 	// notCommands follow the plugin's name where a text only speaks of it.
 	notCommands = []string{"did", "cluster"}
+	// choices fills in the placeholders that take only certain words.
+	choices = strings.NewReplacer("--provider PROVIDER", "--provider proxmox", "completion "+value, "completion bash")
 	// literalArguments are the only ones in prose that look like prose.
 	literalArguments = []string{"nodes", "controlplane"}
 )
@@ -58,7 +60,7 @@ func textOf(e ast.Expr) (text string, literal bool) {
 }
 
 func mentionsIn(where, text string) (found []mention) {
-	parts := strings.Split(text, "kubectl pools ")
+	parts := strings.Split(choices.Replace(text), "kubectl pools ")
 	for i, rest := range parts[1:] {
 		m := mention{where: where, rest: rest}
 		if before := parts[i]; strings.HasSuffix(before, "`") {
@@ -166,8 +168,8 @@ func TestEveryCommandInTheProductsTextIsAccepted(t *testing.T) {
 	}
 	t.Logf("checked %d mentions", len(found))
 	for _, m := range found {
-		// That package holds the patterns that find commands.
-		if strings.Contains(filepath.ToSlash(m.where), "internal/hint/") {
+		// The one holds the patterns that find commands, and the other prints the name before a number.
+		if where := filepath.ToSlash(m.where); strings.Contains(where, "internal/hint/") || strings.Contains(where, "cmd/version.go") {
 			continue
 		}
 		if err := m.check(); err != nil {

@@ -123,6 +123,6 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 		a.console.Warn("the input has no Talos identity, so a new one was made; to take over running Talos nodes, start anew with --talos-secrets")
 	}
 	a.notePlaceholders(result)
-	a.console.Note("Check it with `kubectl pools validate`. If the machines exist, `kubectl pools adopt` takes them over.")
+	a.console.Note("Check it with `kubectl pools validate`. If the machines exist, `kubectl pools adopt NODE...` takes them over.")
 	return nil
 }

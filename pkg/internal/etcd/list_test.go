@@ -44,7 +44,7 @@ func TestAShelfShowsOnlyTheClustersBackups(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		sealed, err := sealer.SealBackup(file, key, secrets.BackupLabel{Time: noon.AddDate(0, -1, 0)})
+		sealed, err := sealer.SealBackup(file, key, secrets.BackupLabel{Time: noon.AddDate(0, -1, 0), Kubernetes: "v1.34.3"})
 		if err != nil || sealed.Close() != nil || file.Close() != nil {
 			t.Fatalf("write %s: %v", name, err)
 		}
