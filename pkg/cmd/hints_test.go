@@ -39,7 +39,7 @@ var (
 	// choices fills in the placeholders that take only certain words.
 	choices = strings.NewReplacer("--provider PROVIDER", "--provider proxmox", "completion "+value, "completion bash")
 	// literalArguments are the only ones in prose that look like prose.
-	literalArguments = []string{"nodes", "controlplane"}
+	literalArguments = []string{"nodes", "controlplane", "proxmox"}
 )
 
 // textOf joins a sum of strings.

@@ -2,6 +2,8 @@ package etcd
 
 import (
 	"context"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,7 +16,9 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/backups"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -74,6 +78,21 @@ func TestAPlaceThatHangsIsLeftBehind(t *testing.T) {
 			t.Errorf("got %v after %s", err, time.Since(began))
 		}
 	})
+}
+
+func TestASilentBucketHoldsNobodyUp(t *testing.T) {
+	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
+	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer silent.Close()
+	d := load.Directory{
+		Cluster:     &api.Cluster{Name: "prod", EtcdBackup: &api.EtcdBackup{Destination: "s3://vault"}},
+		Identity:    must(talos.ParseIdentity(must(talos.GenerateIdentity()))),
+		Credentials: map[string]string{"etcd_backup.endpoint": silent.URL, "etcd_backup.access_key_id": "id", "etcd_backup.secret_access_key": "key"},
+	}
+	if last, err := Last(t.Context(), d, noon); last != nil || err == nil || err.Error() != "list the backups in s3://vault: no answer within 5s" {
+		t.Errorf("got %v, %v", last, err)
+	}
 }
 
 func TestOverdue(t *testing.T) {
