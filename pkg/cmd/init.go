@@ -94,7 +94,7 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 		return err
 	}
 	if result.Name == "" {
-		return usageError("%s does not name the cluster\nhint: give a name, as in `kubectl pools init prod --from %[1]s`", from)
+		return usageError("%s does not name the cluster\nhint: give a name, as in `kubectl pools init prod --from %s%s`", from, hint.Quote(from), a.directoryFlag())
 	}
 	// A name that no starter takes is no better here.
 	if _, err := state.Starter(state.Providers()[0], result.Name); err != nil {
@@ -123,6 +123,6 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 		a.console.Warn("the input has no Talos identity, so a new one was made; to take over running Talos nodes, start anew with --talos-secrets")
 	}
 	a.notePlaceholders(result)
-	a.console.Note("Check it with `kubectl pools validate`. If the machines exist, `kubectl pools adopt` takes them over.")
+	a.console.Note("Check it with `kubectl pools validate`. If the machines exist, `kubectl pools adopt NODE...` takes them over.")
 	return nil
 }

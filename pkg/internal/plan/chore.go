@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
@@ -36,7 +35,7 @@ func planChore(in *Input, membership Membership, findings Findings) *Plan {
 	case !b.bootstrapped && len(in.Observed.Machines) > 0 && !reboot.Hard:
 		b.refuse("cluster %s does not exist yet; run kubectl pools apply first", b.Cluster.Name)
 	case in.Operation.Restore != nil:
-		b.refuse("a restore of etcd is unfinished; finish it with kubectl pools %s", cmp.Or(in.Operation.Command, "etcd restore FILE"))
+		b.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(in.Operation.Command))
 	case in.Observed.Rotation.Phase != cluster.NotRotating && !reboot.Hard && !Is[Evacuate](in.Request):
 		b.refuse("%s; finish it with kubectl pools apply first", unfinishedRotation)
 	default:
