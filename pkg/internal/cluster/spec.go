@@ -81,6 +81,9 @@ type Change struct {
 // ClearUserData is the change of a machine with KeysAtProvider, where the provider can make it during a restart.
 var ClearUserData = Change{Text: "user data without the cluster's keys", Cost: Restart, Staged: true}
 
+// EtcdVolumeKey names a change of the disks that Talos mounts before etcd starts.
+const EtcdVolumeKey = "etcd_volume (machine.disks)"
+
 // Cost is what it takes to make a Change.
 type Cost int
 

@@ -71,6 +71,9 @@ func mayAdopt(b *builder, desired DesiredNode) bool {
 		b.refuse("%s cannot change between control plane and worker; put it in a pool of its kind", desired.Name)
 	case len(config.Fixed) > 0:
 		b.refuse("%s must stay as the live cluster has it; correct cluster.yaml", strings.Join(config.Fixed, " and "))
+	case desired.Pool.EtcdVolume != nil && slices.Contains(b.Observed.Unmarked, desired.Name) && slices.Contains(config.Replacement, cluster.EtcdVolumeKey):
+		// That disk would count as etcd's, and go with the machine unasked.
+		b.refuse("%s does not keep etcd on the disk of etcd_volume; take that key out, and add it after adopting", desired.Name)
 	case config.Endpoint:
 		b.refuse("the API's endpoint must stay as the live cluster has it; set kubernetes.endpoint to that")
 	case config.Rejected != "":

@@ -7,6 +7,8 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/config/types/block"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 const encryptionKey = "talos.disk_encryption"
@@ -20,7 +22,7 @@ func provisionedOnce(path string, before, after any) []string {
 	subject := path
 	switch {
 	case path == "machine.disks":
-		return []string{"etcd_volume (machine.disks)"}
+		return []string{cluster.EtcdVolumeKey}
 	case strings.HasPrefix(path, "machine.systemDiskEncryption."):
 		return []string{encryptionKey + " (machine.systemDiskEncryption)"}
 	case kind == block.VolumeConfigKind:

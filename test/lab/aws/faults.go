@@ -66,7 +66,7 @@ func (c *Cloud) PowerOff(name string) error {
 	})
 }
 
-// Hang leaves an instance running but silent until Clear.
+// Hang leaves an instance running but silent until Clear, or until it is stopped.
 func (c *Cloud) Hang(name string) error {
 	return c.meddle(name, func(i *instance) error {
 		i.hang(true)

@@ -107,7 +107,7 @@ func (c *Cloud) powerOn(i *instance) {
 }
 
 func (i *instance) powerOff(by guest.Actor) {
-	if i.on = false; i.machine != nil && i.machine.Running() {
+	if i.on, i.hung = false, false; i.machine != nil && i.machine.Running() {
 		i.machine.PowerOff(by)
 	}
 }

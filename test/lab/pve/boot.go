@@ -153,7 +153,7 @@ func (s *Server) powerOff(v *vm, by guest.Actor) {
 		v.guest = nil
 		s.unlocked(func() { machine.PowerOff(by) })
 	}
-	v.on = false
+	v.on, v.hung = false, false
 	s.applyPending(v)
 }
 

@@ -152,8 +152,11 @@ func (s *server) matchVolumes(attached []*volume, mark cluster.Mark, pool *api.P
 		case roleBoot:
 		case roleEtcd:
 			// That one is deleted without a question, so it must be the disk that Talos mounts for etcd.
-			if !take(d.role, func(v *volume) bool { return strings.HasSuffix(s.deviceOf(v), "db") && v.Size == int(d.size) }) {
-				return nil, hint.With(fmt.Errorf("its second disk is not a volume of %d GiB", d.size), "correct etcd_volume, or remove it")
+			fits := func(v *volume) bool {
+				return strings.HasSuffix(s.deviceOf(v), "db") && v.Size == int(d.size) && !strings.HasPrefix(v.Name, s.Name+"-data-")
+			}
+			if !take(d.role, fits) {
+				return nil, hint.With(fmt.Errorf("its second disk is not a volume of %d GiB for etcd", d.size), "correct etcd_volume, or remove it")
 			}
 		default:
 			if !take(d.role, func(v *volume) bool { return v.Name == s.Name+"-"+d.role }) {

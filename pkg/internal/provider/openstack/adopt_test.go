@@ -25,16 +25,17 @@ func TestWhichVolumesAreAdopted(t *testing.T) {
 		edit func(b, c *volume)
 		want string
 	}{
-		"only what the pool describes": {want: "boot=a"},
-		"in the order of the devices":  {pool: api.Pool{DataDisks: two}, want: "boot=a data-x=b data-y=c"},
-		"etcd's is the second":         {pool: api.Pool{EtcdVolume: &api.EtcdVolume{Size: 5}, DataDisks: osd}, want: "boot=a data-osd=c etcd=b"},
-		"and no other":                 {pool: api.Pool{EtcdVolume: &api.EtcdVolume{Size: 5}}, edit: func(b, _ *volume) { b.Size = 6 }, want: "its second disk is not"},
-		"no guessing":                  {pool: api.Pool{DataDisks: osd}, want: "it has 2 further volumes of 5 GiB, and data_disks has 1"},
-		"a name decides":               {pool: api.Pool{DataDisks: osd}, edit: func(_, c *volume) { c.Name = "prod-w-01-data-osd" }, want: "boot=a data-osd=c"},
-		"a claim's":                    {pool: api.Pool{DataDisks: osd}, edit: func(b, _ *volume) { b.Metadata = metadata{"cinder.csi.openstack.org/cluster": "k"} }, want: "boot=a data-osd=c"},
-		"a claim's by its name":        {pool: api.Pool{DataDisks: two}, edit: func(b, _ *volume) { b.Name = "pvc-1" }, want: "it has 1 further"},
-		"another cluster's":            {pool: api.Pool{DataDisks: osd}, edit: func(b, _ *volume) { b.Metadata = tagset.OfMark(another) }, want: "boot=a data-osd=c"},
-		"marked by a killed run":       {pool: api.Pool{DataDisks: two}, edit: func(b, _ *volume) { b.Metadata = tagset.OfMark(mark) }, want: "boot=a data-x=b data-y=c"},
+		"only what the pool describes":   {want: "boot=a"},
+		"in the order of the devices":    {pool: api.Pool{DataDisks: two}, want: "boot=a data-x=b data-y=c"},
+		"etcd's is the second":           {pool: api.Pool{EtcdVolume: &api.EtcdVolume{Size: 5}, DataDisks: osd}, want: "boot=a data-osd=c etcd=b"},
+		"and no other":                   {pool: api.Pool{EtcdVolume: &api.EtcdVolume{Size: 5}}, edit: func(b, _ *volume) { b.Size = 6 }, want: "its second disk is not"},
+		"nor one that is named for data": {pool: api.Pool{EtcdVolume: &api.EtcdVolume{Size: 5}, DataDisks: osd}, edit: func(b, _ *volume) { b.Name = "prod-w-01-data-osd" }, want: "its second disk is not"},
+		"no guessing":                    {pool: api.Pool{DataDisks: osd}, want: "it has 2 further volumes of 5 GiB, and data_disks has 1"},
+		"a name decides":                 {pool: api.Pool{DataDisks: osd}, edit: func(_, c *volume) { c.Name = "prod-w-01-data-osd" }, want: "boot=a data-osd=c"},
+		"a claim's":                      {pool: api.Pool{DataDisks: osd}, edit: func(b, _ *volume) { b.Metadata = metadata{"cinder.csi.openstack.org/cluster": "k"} }, want: "boot=a data-osd=c"},
+		"a claim's by its name":          {pool: api.Pool{DataDisks: two}, edit: func(b, _ *volume) { b.Name = "pvc-1" }, want: "it has 1 further"},
+		"another cluster's":              {pool: api.Pool{DataDisks: osd}, edit: func(b, _ *volume) { b.Metadata = tagset.OfMark(another) }, want: "boot=a data-osd=c"},
+		"marked by a killed run":         {pool: api.Pool{DataDisks: two}, edit: func(b, _ *volume) { b.Metadata = tagset.OfMark(mark) }, want: "boot=a data-x=b data-y=c"},
 		"shared": {
 			pool: api.Pool{DataDisks: osd}, want: "boot=a data-osd=c",
 			edit: func(b, _ *volume) { b.Attachments = append(b.Attachments, volumes.Attachment{ServerID: "other"}) },

@@ -35,7 +35,8 @@ func (p *Provider) createParams(m cluster.Resolved, s stamp) params {
 	if p.settings.ResourcePool == "" {
 		options["tags"] = tags.String()
 	} else {
-		options["pool"] = p.settings.ResourcePool
+		// A host's reboot must not start it before it has its tags.
+		options["pool"], options["onboot"] = p.settings.ResourcePool, 0
 	}
 	return options
 }
@@ -107,6 +108,13 @@ func (c *creation) clearDoubt(ctx context.Context) (made bool, err error) {
 	}
 	if _, made = l.withUUID(c.stamp.uuid); made {
 		return true, nil
+	}
+	if c.settings.ResourcePool != "" {
+		// It has no tags yet, so the listing cannot tell whose it is while its host does not answer.
+		v, ours, err := c.read(ctx, c.machine.Host, c.stamp.id)
+		if made = ours && v.uuid == c.stamp.uuid; made || err != nil && !says(err, msgNoConfig, msgHidden) {
+			return made, err
+		}
 	}
 	// A create that has failed frees the id again.
 	if taken, err = c.isTaken(ctx, c.stamp.id); err == nil {

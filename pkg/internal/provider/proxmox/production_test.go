@@ -3,9 +3,15 @@
 package proxmox
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/netip"
+	"net/url"
 	"os"
 	"os/exec"
 	"regexp"
@@ -71,6 +77,47 @@ func TestTokenWithRightsOnAResourcePoolOnly(t *testing.T) {
 	}
 	t.Run("killed after each write", func(t *testing.T) { s.killEachWrite(t, pooled(t), 5) })
 	t.Run("the answer to each write is lost", func(t *testing.T) { s.checkLostAnswers(t, pooled(t)) })
+	t.Run("only a VM with its tags starts with its host", func(t *testing.T) {
+		c := pooled(t)
+		want, p := c.Resolve(1), c.Provider().(*Provider)
+		c.Must(p.Prepare(t.Context(), want))
+		_, err := p.create(t.Context(), want[0], c.MachineConfig(want[0].Name))
+		c.Must(err)
+		before := s.vm(t, c.Observe().Machines[0]).Config["onboot"]
+		if after := s.vm(t, c.Apply(1)[0]).Config["onboot"]; before == "1" || after != "1" {
+			t.Errorf("onboot is %q before the tags, and %q after", before, after)
+		}
+	})
+	t.Run("a lost answer and a silent host make no second VM", func(t *testing.T) {
+		target, _ := url.Parse(s.relay.url)
+		proxy := httputil.NewSingleHostReverseProxy(target)
+		proxy.Transport, proxy.ErrorLog = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, log.New(io.Discard, "", 0) //nolint:gosec // the lab's
+		var creates atomic.Int32
+		var silent atomic.Bool
+		front := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/qemu") && creates.Add(1) == 1:
+				proxy.ServeHTTP(httptest.NewRecorder(), r)
+				silent.Store(true)
+				w.WriteHeader(596)
+			case silent.Load() && strings.HasSuffix(r.URL.Path, "/pending"):
+				w.WriteHeader(595)
+			default:
+				proxy.ServeHTTP(w, r)
+			}
+		}))
+		t.Cleanup(front.Close)
+		c := s.with(t, "kubectl-pools@pve!pools", secret, func(c *api.Cluster) {
+			c.Proxmox.URL, c.Proxmox.ResourcePool, c.Proxmox.ISOStorage = front.URL, "kubectl-pools", "kubectl-pools"
+		})
+		want, p := c.Resolve(1), c.Provider()
+		c.Must(p.Prepare(t.Context(), want))
+		_, err := p.Ensure(t.Context(), want[0], c.MachineConfig(want[0].Name))
+		silent.Store(false)
+		if c.Apply(1); err == nil || creates.Load() != 1 {
+			t.Errorf("%d creates, and the error %v", creates.Load(), err)
+		}
+	})
 	t.Run("a hidden VM is not taken for gone", func(t *testing.T) {
 		c := pooled(t)
 		m := c.Apply(1)[0]

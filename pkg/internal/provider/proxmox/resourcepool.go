@@ -107,7 +107,7 @@ func (p *Provider) wasDestroyed(ctx context.Context, l *listing, id int64) (bool
 	if err != nil {
 		return false, err
 	}
-	var made, destroyed, destroyedByUs int64
+	var made, restored, destroyed, destroyedByUs int64
 	for host := range l.hosts {
 		var tasks []struct {
 			UPID            upid
@@ -124,6 +124,8 @@ func (p *Provider) wasDestroyed(ctx context.Context, l *listing, id int64) (bool
 			case !succeeded(string(task.Status)):
 			case task.UPID.kind() == "qmcreate" && ours:
 				made = max(made, end)
+			case task.UPID.kind() == "qmrestore":
+				restored = max(restored, end)
 			case task.UPID.kind() == "qmdestroy" && ours:
 				destroyedByUs = max(destroyedByUs, end)
 			case task.UPID.kind() == "qmdestroy":
@@ -131,14 +133,15 @@ func (p *Provider) wasDestroyed(ctx context.Context, l *listing, id int64) (bool
 			}
 		}
 	}
-	return destroyedByUs > made || made > 0 && destroyed > made, nil
+	// A backup of that VM has its mark.
+	return destroyedByUs > max(made, restored) || made > 0 && destroyed > max(made, restored), nil
 }
 
 func (p *Provider) putTags(ctx context.Context, v *vm) error {
 	if !v.untagged {
 		return nil
 	}
-	return p.edit(ctx, v, "/config", params{"tags": v.current["tags"]})
+	return p.edit(ctx, v, "/config", params{"tags": v.current["tags"], "onboot": 1})
 }
 
 func (p *Provider) isOutsidePool(v *vm) bool {

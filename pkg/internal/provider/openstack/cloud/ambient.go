@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -92,6 +93,8 @@ func (e entry) add(settings map[string]value) {
 	}
 }
 
+var hostLabel = regexp.MustCompile(`^[\w-]+$`)
+
 // inRegion returns the entry with the values of one of its regions: cluster.yaml's, else the variable's, else the first.
 func inRegion(settings map[string]value, stated, variable string) (entry, error) {
 	regions := settings["regions"].items
@@ -108,6 +111,8 @@ func inRegion(settings map[string]value, stated, variable string) (entry, error)
 	region := cmp.Or(stated, variable)
 	switch {
 	case stated != "" || len(names) == 0:
+	case variable == "" && slices.Contains(names, settings["region_name"].text):
+		region = settings["region_name"].text
 	case variable == "" || len(names) == 1:
 		region = names[0]
 	case !slices.Contains(names, variable):
@@ -124,7 +129,11 @@ func inRegion(settings map[string]value, stated, variable string) (entry, error)
 	e["region_name"] = region
 	// A profile has one address for all regions, such as https://identity.{region_name}.example.
 	for key := range e {
-		if key == "auth_url" || strings.HasSuffix(key, "_endpoint_override") {
+		if (key == "auth_url" || strings.HasSuffix(key, "_endpoint_override")) && strings.Contains(e[key], "{region_name}") {
+			// Or whoever can edit cluster.yaml could choose the server that gets the password.
+			if !slices.Contains(names, region) && (len(names) > 0 || !hostLabel.MatchString(region)) {
+				return nil, hint.With(fmt.Errorf("its %s depends on the region, and %q is not one of its regions", key, region), "correct openstack.region, or add it to the entry's regions")
+			}
 			e[key] = strings.ReplaceAll(e[key], "{region_name}", region)
 		}
 	}

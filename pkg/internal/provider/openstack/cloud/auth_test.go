@@ -137,3 +137,26 @@ func loginOf(t *testing.T, auth Auth) string {
 	scoped, _ := json.Marshal(scope)
 	return string(identity) + " " + string(scoped)
 }
+
+func TestAPasswordGoesOnlyToItsOwnCloud(t *testing.T) {
+	emptyWorkstation(t, "OS_CLIENT_CONFIG_FILE=project/clouds.yaml")
+	writeFiles(t, map[string]string{
+		"project/clouds.yaml": `clouds:
+  c: {region_name: B, regions: [A, B], auth: {auth_url: "https://{region_name}.example", username: me}}
+  d: {auth: {auth_url: "https://id.{region_name}.example", username: me, password: own}}`,
+		"project/secure.yaml":                                "clouds: {c: {auth: {password: own}}}",
+		os.Getenv("HOME") + "/.config/openstack/secure.yaml": "clouds: {c: {auth: {password: other}}}",
+	})
+	for settings, want := range map[[2]string]string{
+		{"c", ""}:                "https://B.example/v3 own",
+		{"c", "A"}:               "https://A.example/v3 own",
+		{"c", "C"}:               "is not one of its regions",
+		{"d", "C"}:               "https://id.C.example/v3 own",
+		{"d", "other.example/x"}: "is not one of its regions",
+	} {
+		auth, err := ResolveAuth(api.OpenStack{Cloud: settings[0], Region: settings[1]}, ".", func(string) string { return "" })
+		if got := fmt.Sprintln(auth.URL, auth.Credential.Password, err); !strings.Contains(got, want) {
+			t.Errorf("%v gives %s; want %s", settings, got, want)
+		}
+	}
+}

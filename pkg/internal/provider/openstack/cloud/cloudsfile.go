@@ -73,6 +73,10 @@ func readEntry(name string) (settings map[string]value, path string, err error) 
 		return nil, "", err
 	}
 	beside := append(slices.Clip(dirs), filepath.Dir(main.path))
+	if os.Getenv("OS_CLIENT_CONFIG_FILE") != "" {
+		// An entry of the same name elsewhere may be another cloud's.
+		beside = append([]string{filepath.Dir(main.path)}, dirs...)
+	}
 	secure, err := readCloudsFile(os.Getenv("OS_CLIENT_SECURE_FILE"), "secure", "clouds", beside)
 	if err != nil {
 		return nil, "", err
