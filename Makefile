@@ -11,7 +11,7 @@ OPENSTACK_TAGS := openstack
 BENCH := .
 HISTORIES := 10000
 SEED := 0
-LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox repo secrets talos)
+LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox rehearsal repo secrets talos)
 CONCURRENT := autoscaler kube lifecycle provider/... talos ui wait watch
 WITH_TOOLS := PATH="$(CURDIR)/bin/tools:$(CURDIR)/bin:$$PATH"
 

@@ -8,6 +8,44 @@ type Plan struct {
 	Steps    []Step   `json:"steps"`
 	Warnings []string `json:"warnings"`
 	Refusals []string `json:"refusals"`
+	// Stranded has the pods that would fit on no node, for a while or for good.
+	Stranded []StrandedPod `json:"stranded"`
+	// Outage is set only by --without-host and --without-zone. The plan then has no steps.
+	Outage *Outage `json:"outage,omitempty"`
+}
+
+// A StrandedPod has a node now, and would have none.
+type StrandedPod struct {
+	Namespace string `json:"namespace"`
+	Pod       string `json:"pod"`
+	// Node is the one that it is on now.
+	Node   string `json:"node"`
+	Reason string `json:"reason"`
+}
+
+// An Outage is what would be lost if a host or a zone died now. Its lists are never null.
+type Outage struct {
+	Host    string         `json:"host,omitempty"`
+	Zone    string         `json:"zone,omitempty"`
+	Nodes   []string       `json:"nodes"`
+	Budgets []BrokenBudget `json:"budgets"`
+	// Etcd is null if its members are not known, as with an external control plane.
+	Etcd *Quorum `json:"etcd"`
+}
+
+// A BrokenBudget is a PodDisruptionBudget that is left with fewer healthy pods than it needs.
+type BrokenBudget struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Healthy   int    `json:"healthy"`
+	Needed    int    `json:"needed"`
+}
+
+// A Quorum says how many of etcd's voters stay healthy, and whether those are enough.
+type Quorum struct {
+	Voters  int  `json:"voters"`
+	Healthy int  `json:"healthy"`
+	Quorum  bool `json:"quorum"`
 }
 
 // A Step is one thing that apply would do.

@@ -104,6 +104,8 @@ type Operation struct {
 	Snapshot string `json:"snapshot,omitempty"`
 	// Reboots names the nodes that apply --reboot has yet to reboot.
 	Reboots []string `json:"reboots,omitempty"`
+	// Strands names the nodes whose restarts were approved although the plan strands pods.
+	Strands []string `json:"strands,omitempty"`
 	// Reboot is in older files, in place of Reboots. It stands for all nodes of the pools that Command names.
 	Reboot bool `json:"reboot,omitempty"`
 	// CreateManifests means that the objects of kubernetes.manifests are yet to be created.

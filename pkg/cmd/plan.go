@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/atomicfile"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/observe"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 )
 
@@ -24,19 +25,36 @@ type planOutput struct{ format, file string }
 func planCommand(a *app) *cobra.Command {
 	var f planFlags
 	var output planOutput
+	var host, zone string
 	cmd := &cobra.Command{
 		Use:   "plan",
 		Short: "Show what apply would do",
-		Long:  "Show what apply would do. It changes nothing, and exits 1 if apply would refuse.",
+		Long: `Show what apply would do, and which pods would then fit on no node. It changes
+nothing, and exits 1 if apply would refuse.
+
+With --without-host or --without-zone it shows instead what it would cost if
+that died now: the stranded pods, the disruption budgets that break, and
+whether etcd keeps its quorum.`,
 		Example: `  kubectl pools plan
   kubectl pools plan --from-snapshot -o markdown
+  kubectl pools plan --without-host pve2
   kubectl pools plan --out plan.json && kubectl pools apply --plan plan.json`,
 		Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.plan(cmd.Context(), f.command(), output) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if host != "" || zone != "" {
+				return a.outage(cmd.Context(), host, zone, output.format)
+			}
+			return a.plan(cmd.Context(), f.command(), output)
+		},
 	}
 	cmd.Flags().VarP(choice{&output.format, []string{"json", "markdown"}}, "output", "o", "Output format")
 	cmd.Flags().StringVar(&output.file, "out", "", "Save the plan in this file, for apply --plan")
+	cmd.Flags().StringVar(&host, "without-host", "", "Show what it would cost if this host died now")
+	cmd.Flags().StringVar(&zone, "without-zone", "", "Show what it would cost if this zone died now")
 	addPlanFlags(cmd, &f)
+	aboutSteps := []string{"out", "from-snapshot", "delete-local-data", "pool", "reboot"}
+	excludes(cmd, "without-host", append(aboutSteps, "without-zone")...)
+	excludes(cmd, "without-zone", aboutSteps...)
 	return cmd
 }
 
@@ -89,6 +107,25 @@ func (a *app) plan(ctx context.Context, command plan.Command, output planOutput)
 		return fmt.Errorf("save the plan: %w", err)
 	}
 	return nil
+}
+
+// outage goes by the cluster as it is, whatever apply would change.
+func (a *app) outage(ctx context.Context, host, zone, format string) error {
+	p, err := a.preview(ctx, plan.Command{Request: plan.Apply{}})
+	if err != nil {
+		return err
+	}
+	public, err := observe.Outage(ctx, p.View, p.Input, host, zone)
+	switch {
+	case err != nil:
+	case format == "json":
+		err = printJSON(a.console.Out, public)
+	case format == "markdown":
+		_, err = io.WriteString(a.console.Out, a.console.Markdown(public, p.View.Describe()))
+	default:
+		a.console.ShowPlan(public, p.View.Describe())
+	}
+	return err
 }
 
 func readSavedPlan(path string, request *plan.Apply, deleteLocalData *bool) error {

@@ -53,11 +53,15 @@ func unknownCommand(parent *cobra.Command, typed string) error {
 
 // excludes has a command refuse a flag together with any of the others.
 func excludes(cmd *cobra.Command, flag string, others ...string) {
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	earlier := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		for _, other := range others {
 			if cmd.Flags().Changed(flag) && cmd.Flags().Changed(other) {
 				return usageError("--%s does not go with --%s\nhint: leave one of them out", flag, other)
 			}
+		}
+		if earlier != nil {
+			return earlier(cmd, args)
 		}
 		return nil
 	}

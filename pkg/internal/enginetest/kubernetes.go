@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/rehearsal"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/wait"
 )
 
@@ -253,6 +254,11 @@ func (k kubernetes) Obstacles(ctx context.Context, names []string) (map[string]c
 			all[name] = found
 		}
 	})
+}
+
+// Workloads has no pods, since the world in memory has no scheduler.
+func (k kubernetes) Workloads(ctx context.Context) (rehearsal.Workloads, error) {
+	return rehearsal.Workloads{}, k.once(ctx, "list pods", func() {})
 }
 
 // Checker takes every condition to hold while no machine is hung.

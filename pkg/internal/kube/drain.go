@@ -87,7 +87,7 @@ func podsOn(node string) metav1.ListOptions {
 func (c *Client) Drain(ctx context.Context, node string, timeout time.Duration, progress func(string)) error {
 	watching, cancel := context.WithCancel(ctx)
 	defer cancel()
-	changed := changes(watching, c.watchNode(node),
+	changed := changes(watching, watchNode(c, node),
 		func(ctx context.Context) (watch.Interface, error) {
 			return c.api.CoreV1().Pods("").Watch(ctx, podsOn(node))
 		},

@@ -103,7 +103,7 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-func (c *Client) watchNode(name string) func(context.Context) (watch.Interface, error) {
+func watchNode(c *Client, name string) func(context.Context) (watch.Interface, error) {
 	return func(ctx context.Context) (watch.Interface, error) {
 		return c.api.CoreV1().Nodes().Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String()})
 	}
@@ -113,7 +113,7 @@ func (c *Client) watchNode(name string) func(context.Context) (watch.Interface, 
 func (c *Client) AwaitNode(ctx context.Context, m cluster.Ref, unmet func(cluster.Node) string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	changed := changes(ctx, c.watchNode(m.Name))
+	changed := changes(ctx, watchNode(c, m.Name))
 	lacking := "Kubernetes does not answer"
 	for {
 		n, err := c.api.CoreV1().Nodes().Get(ctx, m.Name, metav1.GetOptions{})

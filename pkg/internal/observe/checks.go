@@ -40,6 +40,9 @@ func Checks(ctx context.Context, d load.Directory, v *View, p *plan.Plan) (check
 	if err == nil {
 		checks.Obstacles, err = obstacles(ctx, v, p)
 	}
+	if err == nil {
+		checks.Stranded, checks.Unrehearsed, err = rehearse(ctx, v, p)
+	}
 	return checks, err
 }
 

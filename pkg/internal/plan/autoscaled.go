@@ -67,7 +67,7 @@ func (p *Plan) Groups() (groups []Group) {
 		if r.Pool.Autoscaling == nil || r.Pool.Paused {
 			continue
 		}
-		g := Group{Cluster: p.Input.Cluster, Pool: r.Pool, Size: p.sizeOf(r), Zone: p.Input.Observed.Zones[r.Pool.Name]}
+		g := Group{Cluster: p.Input.Cluster, Pool: r.Pool, Size: p.Input.sizeOf(r.Pool), Zone: p.Input.Observed.Zones[r.Pool.Name]}
 		for i, desired := range slices.Concat(r.Members, r.Leaving) {
 			instance := Instance{Name: desired.Name, Leaving: i >= len(r.Members)}
 			if m := desired.Machine; m != nil {
@@ -85,12 +85,12 @@ func (p *Plan) Groups() (groups []Group) {
 	return groups
 }
 
-func (p *Plan) sizeOf(r PoolMembership) cluster.Size {
-	size := cluster.SizeOf(r.Pool)
-	if named, known := p.Input.Observed.Flavors[size.Flavor]; known {
+func (in *Input) sizeOf(pool *api.Pool) cluster.Size {
+	size := cluster.SizeOf(pool)
+	if named, known := in.Observed.Flavors[size.Flavor]; known {
 		size.Cores, size.Memory, size.Disk, size.GPUs = named.Cores, named.Memory, cmp.Or(size.Disk, named.Disk), named.GPUs
 	}
-	size.GPUs += len(r.Pool.PCIDevices)
+	size.GPUs += len(pool.PCIDevices)
 	return size
 }
 

@@ -13,7 +13,7 @@ import (
 // Intent returns what must be on record before the first step. A pool's part stays that of the command which chose its nodes.
 func (p *Plan) Intent() api.Operation {
 	o := p.Operation
-	o.Format, o.Command = api.Format, p.Input.Line()
+	o.Format, o.Command, o.Strands = api.Format, p.Input.Line(), strands(p)
 	o.Restarts = len(p.Witnesses) > 0 || len(p.Later) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Work == Restart || s.Configure || p.isListed(s) })
 	deleted := map[string]bool{}
 	for _, step := range p.Steps() {
@@ -62,10 +62,11 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 			o.Pools = withPool(o.Pools, pool.Pool.Name, rest)
 		}
 	}
-	o.Reboots = slices.DeleteFunc(slices.Clone(o.Reboots), func(node string) bool {
+	settled := func(node string) bool {
 		m := in.Observed.Machine(node)
 		return m == nil || in.Covers(m.Mark.Pool) && !in.Scope.MembershipOnly
-	})
+	}
+	o.Reboots, o.Strands = slices.DeleteFunc(slices.Clone(o.Reboots), settled), slices.DeleteFunc(slices.Clone(o.Strands), settled)
 	if !in.Scope.MembershipOnly {
 		o.Manifests = o.Manifests && !in.Covers(api.ControlPlanePool)
 		o.RemoveCoreDNS = o.RemoveCoreDNS && o.Manifests
@@ -75,7 +76,7 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 
 // HasWork reports whether an operation holds anything for a later run.
 func HasWork(o api.Operation) bool {
-	return len(o.Pools) > 0 || len(o.Reboots) > 0 || o.Manifests || o.Restarts
+	return len(o.Pools) > 0 || len(o.Reboots) > 0 || len(o.Strands) > 0 || o.Manifests || o.Restarts
 }
 
 // FinishesOperation reports whether a run of the plan would drop a part of the operation on record.

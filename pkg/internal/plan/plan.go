@@ -168,6 +168,8 @@ type Plan struct {
 	Later    []Step
 	Warnings []string
 	Refusals []string
+	// Stranded has the pods that would fit on no node.
+	Stranded []cluster.Stranded
 	// Postponed says why the cluster will not have converged after the steps, or is empty.
 	Postponed string
 	// Witnesses are those of a Step, for a resumed run that has no change left to wait for them.
@@ -195,7 +197,7 @@ func (p *Plan) eachStep(yield func(*Step) bool) {
 // Public returns the plan in the form of the JSON output.
 func (p *Plan) Public() api.Plan {
 	public := api.Plan{
-		Cluster: p.Input.Cluster.Name, Steps: []api.Step{},
+		Cluster: p.Input.Cluster.Name, Steps: []api.Step{}, Stranded: PublicStranded(p.Stranded),
 		Warnings: append([]string{}, p.Warnings...), Refusals: append([]string{}, p.Refusals...),
 	}
 	for _, step := range slices.Concat(p.Steps(), p.Later) {

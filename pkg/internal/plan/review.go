@@ -26,6 +26,9 @@ type Checks struct {
 	RemovedAPIs []string
 	// Obstacles has the nodes that the plan takes out of service.
 	Obstacles map[string]cluster.Obstacles
+	// Stranded is what a rehearsal of the plan shows, and Unrehearsed says what that had to leave out.
+	Stranded    []cluster.Stranded
+	Unrehearsed []string
 }
 
 // Review adds the refusals and warnings that follow from the checks.
@@ -55,6 +58,7 @@ func (p *Plan) Review(checks Checks) {
 		p.refuse("Kubernetes v1.%d has removed the API %s, which has objects; delete them, or first serve a later version with the API server's runtime-config", p.Removal().Minor, resource)
 	}
 	p.reviewWorkloads(checks.Obstacles)
+	p.Stranded, p.Warnings = checks.Stranded, append(p.Warnings, checks.Unrehearsed...)
 }
 
 func (p *Plan) fileWarnings(warnings []string) []string {

@@ -23,9 +23,9 @@ func (p *Plan) NeedsPerson(allowRemovals bool) string {
 	case in.Observed.Rotation.Phase != cluster.NotRotating && !in.Scope.MembershipOnly:
 		return unfinishedRotation
 	case allowRemovals:
-		return p.irreversibleStep(true)
+		return cmp.Or(p.irreversibleStep(true), unapprovedStranding(p))
 	}
-	return cmp.Or(p.sweepingRemoval(), p.irreversibleStep(false))
+	return cmp.Or(p.sweepingRemoval(), p.irreversibleStep(false), unapprovedStranding(p))
 }
 
 // irreversibleStep passes over what a person, healing or the autoscaler has chosen, which is on record.

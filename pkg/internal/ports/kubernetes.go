@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/kube"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/rehearsal"
 )
 
 // Kubeconfig finds and saves ways into a cluster, as a [kube.Kubeconfig] does.
@@ -88,6 +89,7 @@ type Inspector interface {
 	ChangedSecrets(ctx context.Context, objects []cluster.Object) ([][]string, error)
 	InUse(ctx context.Context, resources []string) ([]string, error)
 	Obstacles(ctx context.Context, nodes []string) (map[string]cluster.Obstacles, error)
+	Workloads(ctx context.Context) (rehearsal.Workloads, error)
 }
 
 // A Coordinator holds the Lease and the Events of watch.

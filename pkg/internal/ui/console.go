@@ -32,8 +32,9 @@ type Console struct {
 
 	mu    sync.Mutex
 	board board
-	// steps are those of the plan that was shown last.
-	steps []api.Step
+	// steps are those of the plan that was shown last, and stranded counts its stranded pods.
+	steps    []api.Step
+	stranded int
 }
 
 // NewConsole shows live progress if standard error is a terminal that the user lets us draw on.

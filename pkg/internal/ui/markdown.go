@@ -16,10 +16,19 @@ var escapeMarkdown = strings.NewReplacer(
 // Markdown returns a plan as a comment for a pull request.
 func (c *Console) Markdown(p api.Plan, context string) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "### Plan for %s (%s)\n\n", p.Cluster, escapeMarkdown(context))
-	if len(p.Steps) == 0 {
+	title := "Plan for " + p.Cluster
+	if p.Outage != nil {
+		title = escapeMarkdown(outageTitle(p))
+	}
+	fmt.Fprintf(&out, "### %s (%s)\n\n", title, escapeMarkdown(context))
+	switch {
+	case p.Outage != nil:
+		for _, fact := range outageFacts(p) {
+			fmt.Fprintf(&out, "- %s\n", escapeMarkdown(fact))
+		}
+	case len(p.Steps) == 0:
 		out.WriteString("No changes.\n")
-	} else {
+	default:
 		out.WriteString("| Action | Node | Pool | Details |\n| --- | --- | --- | --- |\n")
 	}
 	for _, step := range p.Steps {
@@ -38,6 +47,7 @@ func (c *Console) Markdown(p api.Plan, context string) string {
 		}
 	}
 	list("Refused", p.Refusals)
+	out.WriteString(strandedMarkdown(p.Stranded))
 	list("Warnings", p.Warnings)
 	return out.String()
 }

@@ -38,27 +38,33 @@ func (c *Console) stepLines(steps []api.Step) []string {
 // ShowPlan prints the steps as data, and the warnings beside them. Refusals are the caller's error.
 func (c *Console) ShowPlan(p api.Plan, context string) {
 	heading := "Plan for " + p.Cluster
+	if p.Outage != nil {
+		heading = outageTitle(p)
+	}
 	if context != "" {
 		heading += " (" + context + ")"
 	}
 	switch {
+	case p.Outage != nil:
+		c.Result(heading + ":\n  " + strings.Join(outageFacts(p), "\n  "))
 	case len(p.Steps) > 0:
 		c.Result(heading + ":\n" + strings.Join(c.stepLines(p.Steps), "\n"))
 	case len(p.Refusals) == 0:
 		c.Result(heading + ": no changes")
 	}
+	c.showStranded(p.Stranded)
 	for _, warning := range c.Fold(p.Warnings) {
 		c.Warn(warning)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.steps = p.Steps
+	c.steps, c.stranded = p.Steps, len(p.Stranded)
 }
 
 // Recap sums up the last plan on a terminal, where it may have scrolled away or gone to a file. Removals come last.
 func (c *Console) Recap() {
 	c.mu.Lock()
-	steps := slices.Clone(c.steps)
+	steps, stranded := slices.Clone(c.steps), c.stranded
 	c.mu.Unlock()
 	if c.errWidth == 0 || len(steps) == 0 {
 		return
@@ -72,6 +78,9 @@ func (c *Console) Recap() {
 		nodes := slices.Compact(slices.Sorted(slices.Values(each(group, func(s api.Step) string { return s.Node }))))
 		differ := slices.ContainsFunc(group, func(s api.Step) bool { return s.Reason != first.Reason })
 		text += fmt.Sprintf("\n  %s %s %d: %s (%s%s)", actionMarks[first.Action], first.Action, len(nodes), nameRanges(nodes), either(differ, "the first: ", ""), first.Reason)
+	}
+	if stranded > 0 {
+		text += fmt.Sprintf("\n  %d stranded %s", stranded, either(stranded == 1, "pod", "pods"))
 	}
 	c.Note(text)
 }
