@@ -98,6 +98,7 @@ demo: build ## Create and scale a cluster in the lab
 bench: build ## Run the benchmarks, or those that BENCH matches, after test/lab/openstack/install.sh
 	@test/tools.sh bin/tools peers
 	$(WITH_TOOLS) go test -tags openstack ./test/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -v
+	go test ./pkg/internal/rehearsal -run '^$$' -bench '$(BENCH)' -benchtime 5x
 
 clean: ## Remove what was built and fetched
 	rm -rf bin dist

@@ -130,9 +130,13 @@ func unapprovedStranding(p *Plan) string {
 		}
 		return !slices.Contains(o.Strands, step.Node) && !slices.Contains(o.Reboots, step.Node)
 	}
+	// A removal takes room from every later wave too.
+	removal := slices.IndexFunc(waves, func(wave []Step) bool {
+		return slices.ContainsFunc(wave, func(step Step) bool { return step.absence() == cluster.Removed && isNew(step) })
+	})
 	var pods []string
 	for _, stranded := range avoidable(p) {
-		if slices.ContainsFunc(waves[stranded.Wave], isNew) {
+		if removal >= 0 && removal < stranded.Wave || slices.ContainsFunc(waves[stranded.Wave], isNew) {
 			pods = append(pods, stranded.Namespace+"/"+stranded.Pod)
 		}
 	}

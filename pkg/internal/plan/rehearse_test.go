@@ -84,6 +84,18 @@ func TestStrandingWaitsForAPersonOnce(t *testing.T) {
 	}
 }
 
+func TestAnApprovedRemovalCoversNoOther(t *testing.T) {
+	w := healthy(1, 4)
+	w.addPool("x", 4)
+	w.remove("w-04", false)
+	w.scale("x", 3)
+	p, _ := w.plan()
+	p.Stranded = []cluster.Stranded{{Wave: slices.IndexFunc(p.Waves, func(wave []plan.Step) bool { return wave[0].Node == full("w-04") })}}
+	if why := p.NeedsPerson(true); !strings.Contains(why, "strands") {
+		t.Errorf("%s is held for %q", outline(p), why)
+	}
+}
+
 func TestOutage(t *testing.T) {
 	w := healthy(3, 1)
 	for node, host := range map[string]string{"cp-01": "pve1", "cp-02": "pve1", "cp-03": "pve2", "w-01": "pve2"} {

@@ -8,7 +8,7 @@ import (
 // Packing is a hard problem, so the search for a better arrangement is bounded. The bounds count looks at a node,
 // and not time, so that the same cluster always gets the same answer.
 const (
-	totalEffort  = 8_000_000
+	totalEffort  = 6_000_000
 	searchEffort = 400_000
 	// searchedPods is the most pods for which every arrangement is tried.
 	searchedPods = 48
@@ -259,7 +259,8 @@ func (s *simulation) search(toBeat []*pod) {
 			queue = append(queue, p)
 		}
 	}
-	if len(queue) > searchedPods {
+	// The rest of the effort is kept for the quick attempts of later waves.
+	if len(queue) > searchedPods || s.effort > totalEffort/2 {
 		return
 	}
 	// A pod that seeks others comes after them.

@@ -35,7 +35,12 @@ type Workloads struct {
 func Run(w Workloads, scenario cluster.Scenario) []cluster.Stranded {
 	s := newSimulation(w, scenario.Owned)
 	found := map[*pod]cluster.Stranded{}
+	// latest is the last wave that has taken a node out of service.
+	latest := 0
 	for i, wave := range scenario.Waves {
+		if len(wave) == 0 {
+			continue
+		}
 		var away []string
 		for _, move := range wave {
 			if move.Absence == 0 {
@@ -43,11 +48,12 @@ func Run(w Workloads, scenario cluster.Scenario) []cluster.Stranded {
 				continue
 			}
 			s.depart(move)
+			latest = i
 			if move.Absence.Returns() {
 				away = append(away, move.Node)
 			}
 		}
-		s.settle(i)
+		s.settle(latest)
 		if len(away) == 0 {
 			continue
 		}

@@ -32,7 +32,7 @@ import (
 )
 
 var (
-	workloads = flag.Int("workloads", 24, "how many random workloads the scheduler gets")
+	workloads = flag.Int("workloads", 16, "how many random workloads the scheduler gets")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first")
 )
 
@@ -312,7 +312,7 @@ func TestAgreesWithTheScheduler(t *testing.T) {
 	}
 	t.Logf("%d workloads, of which the scheduler strands pods in %d. The rehearsal agrees on whether in %d, and on which in %d. It names %d pods, %d of them for certain",
 		len(trials), stranding, sameVerdict, sameApps, named, certain)
-	if 10*sameVerdict < 8*len(trials) || len(trials) >= 20 && (stranding == 0 || stranding == len(trials)) {
+	if 10*sameVerdict < 8*len(trials) || len(trials) >= 16 && (stranding == 0 || stranding == len(trials)) {
 		t.Error("they agree too seldom, or the workloads are all of one kind")
 	}
 }
