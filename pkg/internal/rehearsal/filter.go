@@ -120,6 +120,8 @@ type filter struct {
 	*class
 	seeks []*term
 	skews []skew
+	// outranks is the priority below which pods give way.
+	outranks int32
 }
 
 // A skew is a spread with the counts that it starts from.
@@ -133,7 +135,10 @@ type skew struct {
 // filterFor leaves out the affinities and spreads on groups that are in flux, if that is not nil.
 func (s *simulation) filterFor(c *class, inFlux func(*group) bool) filter {
 	s.effort += len(s.nodes)
-	f := filter{class: c, seeks: c.seeks}
+	f := filter{class: c, seeks: c.seeks, outranks: math.MinInt32}
+	if c.preempts {
+		f.outranks = c.priority
+	}
 	if inFlux != nil && len(c.seeks) > 0 && inFlux(c.seeks[0].group) {
 		f.seeks = nil
 	}

@@ -2,6 +2,7 @@ package rehearsal
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -110,16 +111,52 @@ func (s *simulation) markHopeless(left []*pod) (hope bool) {
 			waiting[g]++
 		}
 	}
+	// A pod that preempts may free more than it takes, and its victims move too.
+	threat := s.threat()
 	for _, p := range left {
 		if _, is := known[p.class]; !is && p.evicted {
-			known[p.class] = !s.canPlace(s.filterFor(p.class, func(g *group) bool {
-				return waiting[g] > 1 || waiting[g] == 1 && !slices.Contains(p.groups, g)
-			}))
+			f := s.filterFor(p.class, func(g *group) bool {
+				return threat > s.lowest || waiting[g] > 1 || waiting[g] == 1 && !slices.Contains(p.groups, g)
+			})
+			f.outranks = max(f.outranks, threat)
+			known[p.class] = !s.canPlace(f)
 		}
 		p.hopeless = p.evicted && known[p.class]
 		hope = hope || !p.hopeless
 	}
 	return hope
+}
+
+// threat returns the highest priority of a waiting pod that may have to preempt.
+func (s *simulation) threat() int32 {
+	waiting, highest := s.waiting(), int32(math.MinInt32)
+	for _, p := range waiting {
+		if p.preempts && p.priority > max(highest, s.lowest) && (len(waiting) > searchedPods || !s.isSureOfRoom(p, waiting)) {
+			highest = p.priority
+		}
+	}
+	return highest
+}
+
+// isSureOfRoom reports whether some node takes the pod even after all the other waiting ones that it could take.
+func (s *simulation) isSureOfRoom(p *pod, waiting []*pod) bool {
+	if len(p.ports)+len(p.avoids)+len(p.seeks)+len(p.spreads) > 0 || slices.ContainsFunc(p.groups, func(g *group) bool { return len(g.terms) > 0 }) {
+		return false
+	}
+	return slices.ContainsFunc(s.nodes, func(n *node) bool {
+		if n.down || s.unsuited(p.class, n) != "" {
+			return false
+		}
+		free := slices.Clone(n.free)
+		for _, other := range waiting {
+			if other != p && other.lacking(n.free) < 0 && s.unsuited(other.class, n) == "" {
+				for _, need := range other.needs {
+					free[need.resource] -= need.amount
+				}
+			}
+		}
+		return p.lacking(free) < 0
+	})
 }
 
 // isLesserLoss compares the pods that are left out: first by priority, as preemption does, and then by number.
@@ -199,7 +236,7 @@ func (s *simulation) canPlace(f filter) bool {
 
 // preempt returns the node that would take the pod without some pods of lower priority, and those. It moves none.
 func (s *simulation) preempt(f filter) (best *node, least []*pod) {
-	if !f.preempts || f.priority <= s.lowest {
+	if f.outranks <= s.lowest {
 		return nil, nil
 	}
 	choices := 0
@@ -226,7 +263,7 @@ func (s *simulation) victims(f filter, n *node) (victims []*pod) {
 	s.effort += len(n.pods)
 	var lower []*pod
 	for _, p := range n.pods {
-		if p.priority < f.priority {
+		if p.priority < f.outranks {
 			lower = append(lower, p)
 		}
 	}

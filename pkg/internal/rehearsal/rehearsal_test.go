@@ -202,6 +202,13 @@ func TestStranded(t *testing.T) {
 			w.addPod("db-1", "b", 5, priority(10))
 			w.wave(removed, "b")
 		}, "batch-1", "gives way to a pod of higher priority"},
+		"a victim may free a port for another pod": {func(w *world) {
+			w.addPod("old-1", "a", 3, hostPort)
+			w.addPod("batch-1", "a", 2.5)
+			w.addPod("edge-1", "b", 1, hostPort)
+			w.addPod("db-1", "b", 3, priority(10))
+			w.wave(removed, "b")
+		}, "old-1", "gives way"},
 		"a pod that never preempts": {func(w *world) {
 			w.addPod("batch-1", "a", 5)
 			w.addPod("db-1", "b", 5, priority(10), func(p *corev1.Pod) { p.Spec.PreemptionPolicy = new(corev1.PreemptNever) })

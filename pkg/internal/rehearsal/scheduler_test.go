@@ -279,13 +279,10 @@ func TestAgreesWithTheScheduler(t *testing.T) {
 	var stranding, sameVerdict, sameApps, named, certain int
 	for i, tr := range trials {
 		var pending, ours []string
-		preempted := false
 		for _, p := range tr.Pods {
-			node := outcomes[i][p.Name]
-			if node == "" {
+			if outcomes[i][p.Name] == "" {
 				pending = append(pending, appOf(p.Name))
 			}
-			preempted = preempted || node != p.Spec.NodeName && !slices.ContainsFunc(tr.Waves[0], func(m cluster.Move) bool { return m.Node == p.Spec.NodeName })
 		}
 		stranded := rehearsal.Run(tr.Workloads, tr.Scenario)
 		for _, s := range stranded {
@@ -294,7 +291,7 @@ func TestAgreesWithTheScheduler(t *testing.T) {
 				certain++
 			}
 			if node := outcomes[i][s.Pod]; node != "" && (!s.Contested || len(pending) == 0) {
-				t.Errorf("%s: the scheduler has put %s on %s (preempting: %t), which %s", tr.namespace, s.Pod, node, preempted, s.Reason)
+				t.Errorf("%s: the scheduler has put %s on %s, which %s", tr.namespace, s.Pod, node, s.Reason)
 			}
 		}
 		if len(pending) > 0 {
