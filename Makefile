@@ -11,7 +11,7 @@ OPENSTACK_TAGS := openstack
 BENCH := .
 HISTORIES := 10000
 SEED := 0
-LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox repo secrets talos)
+LAB_PACKAGES := ./test/e2e ./test/lab/... $(addprefix ./pkg/internal/,backups enginetest provider/aws provider/metal provider/proxmox rehearsal repo secrets talos)
 CONCURRENT := autoscaler kube lifecycle provider/... talos ui wait watch
 WITH_TOOLS := PATH="$(CURDIR)/bin/tools:$(CURDIR)/bin:$$PATH"
 
@@ -98,6 +98,7 @@ demo: build ## Create and scale a cluster in the lab
 bench: build ## Run the benchmarks, or those that BENCH matches, after test/lab/openstack/install.sh
 	@test/tools.sh bin/tools peers
 	$(WITH_TOOLS) go test -tags openstack ./test/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -v
+	go test ./pkg/internal/rehearsal -run '^$$' -bench '$(BENCH)' -benchtime 5x
 
 clean: ## Remove what was built and fetched
 	rm -rf bin dist

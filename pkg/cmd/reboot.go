@@ -13,7 +13,7 @@ func rebootCommand(a *app) *cobra.Command {
 		Use:   "reboot POOL|NODE...",
 		Short: "Drain and reboot nodes, within the pool's rolling_update",
 		Long: `Drain and reboot nodes, within the pool's rolling_update.
-It changes nothing else; apply --reboot makes the changes that wait for a reboot.
+It changes nothing else; for the changes that wait, use apply --reboot.
 With --hard the provider resets a machine that hangs. Its disks stay.`,
 		Example: `  kubectl pools reboot gpu
   kubectl pools reboot prod-worker-02 --hard`,

@@ -46,7 +46,7 @@ type Resolved struct {
 	// Changes are the differences between Existing and the spec.
 	Changes []Change
 	// Move is set if Existing is due to leave its host.
-	Move *Move
+	Move *Migration
 	// MovedFrom is as a Machine's, for a new one that would have gone to a host in maintenance.
 	MovedFrom string
 	// Warnings say what may go wrong in making it, where the provider cannot be sure enough to refuse.
@@ -55,8 +55,8 @@ type Resolved struct {
 	Detail any
 }
 
-// A Move takes a machine off a host in maintenance, or back to it afterwards.
-type Move struct {
+// A Migration takes a machine off a host in maintenance, or back to it afterwards.
+type Migration struct {
 	// To is empty if it cannot go anywhere.
 	To string
 	// Live means that it runs all the while.

@@ -19,7 +19,7 @@ func (f *File) SetMaintenance(host string, listed bool) (*File, error) {
 	case slices.Contains(hosts, host) == listed:
 		return f, nil
 	case !proxmoxName.MatchString(host):
-		return nil, hint.With(fmt.Errorf("%s is not a name in Proxmox", quote(host)), "kubectl pools get nodes -o wide shows the hosts")
+		return nil, hint.With(fmt.Errorf("%s is not a name in Proxmox", quote(host)), "kubectl pools get nodes shows the hosts")
 	}
 	wanted, settings := *f.Cluster, *f.Cluster.Proxmox
 	wanted.Proxmox, settings.Maintenance = &settings, slices.DeleteFunc(slices.Clone(hosts), func(other string) bool { return other == host })

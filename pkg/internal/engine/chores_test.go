@@ -2,10 +2,13 @@ package engine_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
@@ -113,6 +116,29 @@ func TestReboot(t *testing.T) {
 		p.expect(resetCommand("lab-web-01"), "!shop/db")
 		p.expectFleet(boots, "1 1 1 1 1 1 1 1")
 	})
+	scenario(t, "voters are reset one by one", func(p *player) {
+		p.expect(applyCommand(), "")
+		p.Change(func() { p.Machines("controlplane")[0].Muted, p.Machines("controlplane")[1].Muted = true, true })
+		p.pass(3 * time.Minute)
+		both := command(plan.Reboot{Names: []string{"lab-controlplane-01", "lab-controlplane-02"}, Hard: true}, "reboot")
+		if waves := p.plan(both).Waves; len(waves) != 2 {
+			p.t.Errorf("the waves are %v", waves)
+		}
+		p.expect(both, "rebooted")
+	})
+	scenario(t, "a node that is stuck after a killed reboot", func(p *player) {
+		p.expect(applyCommand(), "")
+		_, _ = p.first.Run(rebootCommand("lab-web-01"), enginetest.Fault{Kind: enginetest.KillAfter, On: "reboot", At: 1})
+		m := p.named("lab-web-01")
+		p.Change(func() { m.Muted = true })
+		p.pass(5 * time.Minute)
+		p.set("workers.web.memory", "6")
+		if reason := p.plan(resetCommand(m.Name)).Steps()[0].Reason; !strings.HasSuffix(reason, "the size") {
+			p.t.Errorf("the plan says only %q", reason)
+		}
+		p.expect(resetCommand(m.Name), "rebooted")
+		p.expectFleet(boots, "1 1 1 1 1 3 1 1")
+	})
 	scenario(t, "control planes that hang together come back together", func(p *player) {
 		p.expect(applyCommand(), "")
 		names := []string{"lab-controlplane-01", "lab-controlplane-02"}
@@ -178,7 +204,7 @@ func TestRename(t *testing.T) {
 		p.set("workers.app.node_prefix", "lab-web", "workers.app.protect", "", "workers.app.count", "1")
 		p.expect(applyCommand(), "!pool app is protected")
 		p.set("workers.app.count", "3", "workers.db.node_prefix", "lab-other")
-		p.expect(applyCommand(), "!node_prefix would rename its nodes")
+		p.expect(applyCommand(), "!node_prefix would rename lab-db-01")
 	}, "workers.web.protect", "true", "workers.web.health", "")
 }
 
@@ -234,6 +260,36 @@ func TestEvacuate(t *testing.T) {
 		p.set("workers.web.paused", "true", "workers.db.count", "0")
 		p.expect(evacuateCommand("pve1"), "!its pool is paused")
 		p.expect(evacuateCommand("pve1"), "!is due to be removed")
+		p.set("workers.web.paused", "", "workers.db.count", "1")
+		m := p.named("lab-web-01")
+		p.Change(func() { m.Unread = true })
+		p.expect(evacuateCommand("pve1"), "!may still run")
+		p.Change(func() { m.Unread = false })
+		_, _ = p.first.Run(rotateCommand(), enginetest.Fault{Kind: enginetest.KillAfter, At: 3})
+		p.expect(evacuateCommand("pve1"), "!rotation of the identity is unfinished")
 		p.expectFleet(host, home)
 	})
+	scenario(t, "other commands leave the maintenance alone", func(p *player) {
+		p.expect(applyCommand(), "")
+		p.expect(evacuateCommand("pve1"), "")
+		p.expect(command(plan.Rollback{Revision: "HEAD~2"}, "rollback"), "")
+		p.expect(scaleCommand("db", 1), "node/lab-db-02 deleted")
+		p.expectFleet(host, away)
+	}, "workers.db.count", "2", "workers.db.local_data", "discard")
+	scenario(t, "watch starts what was shut down, and does not heal it", func(p *player) {
+		p.expect(applyCommand(), "")
+		p.expect(evacuateCommand("pve1"), "")
+		before := p.fleet(uuid)
+		w, ctx := p.watcherFor(action{})
+		ctx, stop := context.WithTimeout(ctx, 20*time.Minute)
+		defer stop()
+		var running sync.WaitGroup
+		running.Go(func() { w.Run(ctx) })
+		p.pass(10 * time.Minute)
+		p.set("proxmox.maintenance", "")
+		p.Change(p.first.Push)
+		running.Wait()
+		p.expectFleet(uuid, before)
+		p.expectFleet(host, home)
+	}, "workers.db.health", "{auto_heal: true, unhealthy_timeout: 1m}", "workers.db.local_data", "discard")
 }

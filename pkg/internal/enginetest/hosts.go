@@ -23,12 +23,12 @@ func (i *infrastructure) hostFor(number int) string {
 	return ""
 }
 
-func (i *infrastructure) moveOf(spec cluster.Spec) *cluster.Move {
+func (i *infrastructure) moveOf(spec cluster.Spec) *cluster.Migration {
 	m := spec.Existing
 	if m == nil || m.Unfinished || m.Power == cluster.PowerUnknown {
 		return nil
 	}
-	move := &cluster.Move{To: m.MovedFrom, Live: m.Power == cluster.Running && spec.Pool.Name != "auto", Why: "the lab says so"}
+	move := &cluster.Migration{To: m.MovedFrom, Live: m.Power == cluster.Running && spec.Pool.Name != "auto", Why: "the lab says so"}
 	switch {
 	case m.Maintenance && spec.Pool.Name == "db":
 		move.To, move.Tied = "", true

@@ -45,7 +45,7 @@ func (w *World) AddForeign(name string) *Machine {
 }
 
 func (m *Machine) asListed() cluster.Machine {
-	if m.HostDown {
+	if m.HostDown || m.Unread {
 		return cluster.Machine{Ref: cluster.Ref{Name: m.Name, ProviderID: m.ProviderID}, Mark: m.Mark, Host: m.Host, Problem: "its host is offline"}
 	}
 	return m.Machine

@@ -66,6 +66,8 @@ type Machine struct {
 	cluster.Machine
 	// HostDown makes its power unknown. Hung lasts until it is powered off.
 	HostDown, Hung bool
+	// Muted means that its kubelet is dead until its next boot, and Unread that the provider cannot read it although it runs.
+	Muted, Unread bool
 	// Guarded means that a disruption budget keeps its pods from being evicted.
 	Guarded bool
 	// Volumes are the local ones that are bound to it.
@@ -157,7 +159,7 @@ func (w *World) remove(m *Machine) {
 func (m *Machine) Boot() {
 	m.Power, m.Hung, m.booted, m.boots = cluster.Running, false, time.Now().Add(bootTime), m.boots+1
 	m.registered, m.leftEtcd, m.hasPods, m.hasAPI, m.judged, m.published = false, false, false, false, nil, nil
-	m.config, m.nextConfig = cmp.Or(m.nextConfig, m.config), nil
+	m.config, m.nextConfig, m.Muted = cmp.Or(m.nextConfig, m.config), nil, false
 }
 
 // Config returns the machine config that it runs.
@@ -173,7 +175,7 @@ func (m *Machine) isUp() bool {
 }
 
 func (m *Machine) kubeletWorks() bool {
-	return m.isUp() && m.config.flaw == "" && !m.config.throwaway && !m.badTalos
+	return m.isUp() && !m.Muted && m.config.flaw == "" && !m.config.throwaway && !m.badTalos
 }
 
 func (m *Machine) isControlPlane() bool { return m.config.versions.APIServer != "" }
@@ -234,7 +236,7 @@ func (w *World) advance() {
 		if m.config == nil {
 			continue
 		}
-		if m.Hung || m.HostDown || m.Power != cluster.Running || m.config.flaw != "" || m.badTalos {
+		if m.Hung || m.Muted || m.HostDown || m.Power != cluster.Running || m.config.flaw != "" || m.badTalos {
 			w.ailed[m] = now
 		}
 		// etcd admits nobody while a voter is down.

@@ -58,7 +58,8 @@ func conditionOf(o *cluster.Observed, m cluster.Machine) condition {
 	switch up := registered && o.Kubernetes.IsUp(node); {
 	case up && m.Power != cluster.Stopped:
 		return healthy
-	case up, m.Power == cluster.PowerUnknown:
+	// One that a run has drained and shut down is the next run's to start.
+	case up, m.Power == cluster.PowerUnknown, m.Power == cluster.Stopped && registered && node.OurCordon:
 		return unproven
 	case registered:
 		return notReady

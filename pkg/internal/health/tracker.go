@@ -72,7 +72,7 @@ func (t *Tracker) note(now time.Time, o *cluster.Observed) {
 			earlier.unwell = now
 			t.tries[m.Name] = earlier
 		}
-		if m.Power == cluster.PowerUnknown {
+		if m.Power == cluster.PowerUnknown || m.Maintenance {
 			continue
 		}
 		c, seen := t.clocks[m.Ref]

@@ -22,7 +22,7 @@ func rebootOnly(ctx context.Context, l *Lifecycle, step plan.Step) error {
 		return err
 	}
 	// A killed run may have rebooted it so lately that its Node does not show that.
-	if id, err := l.Talos.Node(m).BootID(ctx); err == nil && step.Boot.ID != "" && id != step.Boot.ID && l.Observed.Kubernetes.Nodes[m.Name].OurCordon {
+	if id, err := l.Talos.Node(m).BootID(ctx); err == nil && !step.Undrained && step.Boot.ID != "" && id != step.Boot.ID && l.Observed.Kubernetes.Nodes[m.Name].OurCordon {
 		return l.returnToService(ctx, step, m)
 	}
 	drains := !step.Boot.Hard || carriesLoad(ctx, l, client, step, m)

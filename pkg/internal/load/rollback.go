@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -51,6 +52,9 @@ func rollBack(ctx context.Context, d Directory, revision, command string) (Direc
 	if err := (secrets.Store{Dir: d.Dir, Root: d.root()}).CheckNamed(files); err != nil {
 		return d, hint.With(fmt.Errorf("in revision %s, %w", d.RolledBackTo, err), "nothing was changed; make that edit by hand, with sops edit for the encrypted files")
 	}
+	if file, err = withMaintenanceOf(d.File, file); err != nil {
+		return d, err
+	}
 	d.Restored = files
 	return d.WithFile(file), nil
 }
@@ -86,4 +90,18 @@ func wouldLose(ctx context.Context, d Directory, name string, replacement []byte
 	}
 	committed, _ := d.Repo.ReadAt(ctx, "HEAD", name)
 	return !sameText(working, committed) && !sameText(working, replacement)
+}
+
+// withMaintenanceOf keeps the hosts that are in maintenance now, which no revision can know.
+func withMaintenanceOf(now, old *config.File) (_ *config.File, err error) {
+	if now == nil || now.Cluster.Proxmox == nil || old.Cluster.Proxmox == nil {
+		return old, nil
+	}
+	hosts := now.Cluster.Proxmox.Maintenance
+	for _, host := range slices.Concat(old.Cluster.Proxmox.Maintenance, hosts) {
+		if old, err = old.SetMaintenance(host, slices.Contains(hosts, host)); err != nil {
+			return nil, err
+		}
+	}
+	return old, nil
 }

@@ -3,19 +3,24 @@ package plan
 import (
 	"slices"
 
-	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
 // A chore is a request about machines that stay. It leaves alone what else cluster.yaml or an unfinished run wants.
 type chore interface {
-	// concerns reports whether the chore may touch the node.
-	concerns(in *Input, node DesiredNode) bool
+	// concerns reports whether the chore may touch the machine.
+	concerns(in *Input, m *cluster.Machine) bool
 	plan(b *builder, nodes []DesiredNode)
 }
 
 func (c *chooser) beginChore(subject string) {
 	c.Scope, c.Subject = Scope{Chore: true, MembershipOnly: true}, subject
+}
+
+// isChoreOf takes the name of a machine that exists.
+func isChoreOf(in *Input, node string) bool {
+	request, is := in.Request.(chore)
+	return is && request.concerns(in, in.Observed.Machine(node))
 }
 
 func planChore(in *Input, membership Membership, findings Findings) *Plan {
@@ -30,7 +35,7 @@ func planChore(in *Input, membership Membership, findings Findings) *Plan {
 
 	request := in.Request.(chore)
 	reboot, _ := request.(Reboot)
-	nodes := slices.DeleteFunc(membership.Members(), func(node DesiredNode) bool { return node.Machine == nil || !request.concerns(in, node) })
+	nodes := slices.DeleteFunc(membership.Members(), func(node DesiredNode) bool { return node.Machine == nil || !request.concerns(in, node.Machine) })
 	switch {
 	case !b.bootstrapped && len(in.Observed.Machines) > 0 && !reboot.Hard:
 		b.refuse("cluster %s does not exist yet; run kubectl pools apply first", b.Cluster.Name)
@@ -75,15 +80,4 @@ func startStopped(b *builder, nodes []DesiredNode) (steps []Step) {
 	}
 	b.wave(steps...)
 	return steps
-}
-
-// liftCordons returns to service the nodes that a killed run has left cordoned, and that need nothing else.
-func liftCordons(b *builder, nodes []DesiredNode, due func(DesiredNode) bool) {
-	var steps []Step
-	for _, node := range nodes {
-		if b.Observed.Kubernetes.Nodes[node.Name].OurCordon && b.inService(node) && !b.joined[node.Name] && !due(node) && b.covered[node.Pool.Name] {
-			steps = append(steps, b.step(node, api.Update, Uncordon, "lift the cordon of an earlier run"))
-		}
-	}
-	b.wave(steps...)
 }

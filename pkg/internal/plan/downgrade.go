@@ -39,7 +39,7 @@ func checkEtcdVersion(b *builder) {
 	}
 	if ahead != "" && b.covered[r.Pool.Name] && !slices.ContainsFunc(r.Members, holdsBack) {
 		b.refuse("pool %s runs Talos %s, and a downgrade to %s is refused: its etcd may not read what the newer one has stored; "+
-			"set the version back, or give the backup from before the upgrade to kubectl pools etcd restore --force", r.Pool.Name, ahead, TalosVersion(b.Cluster, r.Pool))
+			"set the version back, or with the backup from before the upgrade run kubectl pools etcd restore FILE --force", r.Pool.Name, ahead, TalosVersion(b.Cluster, r.Pool))
 	}
 }
 

@@ -28,8 +28,8 @@ func TestEffects(t *testing.T) {
 		{"work that declares nothing", Step{Work: ShutDown + 1}, 0, true},
 		{"new keys", Step{Work: Adjust, Phase: cluster.Accepting}, Irreversible, true},
 		{"the next phase", Step{Work: Advance}, Irreversible, true},
-		{"a live migration", Step{Work: Migrate, Want: cluster.Resolved{Move: &cluster.Move{Live: true}}}, Reversible, false},
-		{"another migration", Step{Work: Migrate, Want: cluster.Resolved{Move: &cluster.Move{}}}, Restarts, true},
+		{"a live migration", Step{Work: Migrate, Want: cluster.Resolved{Move: &cluster.Migration{Live: true}}}, Reversible, false},
+		{"another migration", Step{Work: Migrate, Want: cluster.Resolved{Move: &cluster.Migration{}}}, Restarts, true},
 		{"a shutdown", Step{Work: ShutDown}, Stops, true},
 	} {
 		p := Plan{Waves: [][]Step{{tt.step}}}

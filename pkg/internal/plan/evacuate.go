@@ -36,58 +36,68 @@ func (e Evacuate) choose(c *chooser) error {
 }
 
 // concerns takes in every machine that has been moved, since a killed run may have left it off or cordoned.
-func (e Evacuate) concerns(_ *Input, node DesiredNode) bool {
-	return node.Machine.Host == e.Host || node.Machine.MovedFrom != ""
+func (e Evacuate) concerns(_ *Input, m *cluster.Machine) bool {
+	return m.Host == e.Host || m.MovedFrom != ""
 }
 
 func (e Evacuate) plan(b *builder, nodes []DesiredNode) {
-	for _, r := range b.membership {
-		for i, node := range slices.Concat(r.Members, r.Leaving) {
-			switch m := node.Machine; {
-			case m == nil || m.Host != e.Host || m.SitsOut():
-			case m.Power == cluster.PowerUnknown:
-				b.refuse("%s cannot be started: %s; wait until it is back", node.Name, m.Problem)
-			case e.Undo:
-			case r.Pool.Paused:
-				b.refuse("%s is on %s, and its pool is paused; run kubectl pools resume %s first", node.Name, e.Host, r.Pool.Name)
-			case i >= len(r.Members):
-				b.refuse("%s is on %s, and is due to be removed; run kubectl pools apply first", node.Name, e.Host)
-			default:
-				checkSettled(b, node)
-			}
+	e.check(b)
+	started := startStopped(b, nodes)
+	var resumed []Step
+	for _, node := range nodes {
+		m, registered := node.Machine, b.Observed.Kubernetes.Nodes[node.Name]
+		if m.Power != cluster.Running || m.Maintenance || m.Unfinished || !b.covered[node.Pool.Name] || destination(b, node) != "" {
+			continue
+		}
+		// A killed run, or its host, has moved or started it.
+		zone := cluster.WantedMetadata(b.Cluster, node.Pool, m.Zone).Labels[cluster.ZoneLabel]
+		if registered.OurCordon || b.inService(node) && registered.Metadata.Labels[cluster.ZoneLabel] != zone {
+			resumed, b.joined[node.Name] = append(resumed, b.step(node, api.Update, Join, "return it to service")), true
 		}
 	}
-	started := startStopped(b, nodes)
-	if e.Undo && len(started) > 0 && b.Observed.Rotation.Phase == cluster.NotRotating {
+	b.wave(resumed...)
+	if e.Undo && len(started)+len(resumed) > 0 && b.Observed.Rotation.Phase == cluster.NotRotating {
 		// They have missed what was applied meanwhile.
 		checkClusterWideKeys(b)
-		for i := range started {
-			started[i].CatchUp, started[i].Reason = true, started[i].Reason+", and bring its config up to date"
+		for step := range b.plan.eachStep {
+			step.CatchUp, step.Reason = true, step.Reason+", and bring its config up to date"
 		}
 	}
-	for _, node := range nodes {
-		registered, zone := b.Observed.Kubernetes.Nodes[node.Name], cluster.WantedMetadata(b.Cluster, node.Pool, node.Machine.Zone).Labels[cluster.ZoneLabel]
-		// A killed run has moved it.
-		if b.covered[node.Pool.Name] && !b.joined[node.Name] && b.inService(node) && b.findings.Resolved[node.Name].Move == nil && registered.Metadata.Labels[cluster.ZoneLabel] != zone {
-			step := b.step(node, api.Update, Adjust, "set label "+cluster.ZoneLabel)
-			step.Want.Changes, b.joined[node.Name] = nil, true
-			b.wave(step)
-		}
-	}
-	liftCordons(b, nodes, func(node DesiredNode) bool { return b.findings.Resolved[node.Name].Move != nil })
 	planMoves(b, nodes)
 	for _, node := range nodes {
-		switch m := node.Machine; {
-		case m.Host == e.Host && m.Maintenance && m.Power == cluster.PowerUnknown:
-			b.warn("%s stays where it is: %s", node.Name, m.Problem)
-		case m.Host == e.Host && m.SitsOut() && !b.joined[node.Name]:
+		if m := node.Machine; m.Host == e.Host && m.SitsOut() && !b.joined[node.Name] {
 			b.warn("%s stays off until kubectl pools evacuate %s --undo", node.Name, e.Host)
 		}
 	}
 }
 
+// check sees to it that success means an empty host, or one whose machines are back.
+func (e Evacuate) check(b *builder) {
+	for _, r := range b.membership {
+		for i, node := range slices.Concat(r.Members, r.Leaving) {
+			_, answers := b.Observed.Talos[node.Name]
+			switch m := node.Machine; {
+			case m == nil || m.Host != e.Host:
+			case m.Power == cluster.PowerUnknown && e.Undo:
+				b.refuse("%s cannot be started: %s; wait until it is back", node.Name, m.Problem)
+			case m.Power == cluster.PowerUnknown && (answers || b.Observed.Kubernetes.Nodes[node.Name].Ready || !b.Observed.Kubernetes.Known):
+				b.refuse("%s may still run, and cannot be moved: %s; wait until it can be reached", node.Name, m.Problem)
+			case e.Undo, m.SitsOut():
+			case r.Pool.Paused:
+				b.refuse("%s is on %s, and its pool is paused; run kubectl pools resume %s first", node.Name, e.Host, r.Pool.Name)
+			case i >= len(r.Members):
+				b.refuse("%s is on %s, and is due to be removed; run kubectl pools apply first", node.Name, e.Host)
+			case lacksKeys(b.Observed, node.Name):
+				b.refuse("%s; finish it with kubectl pools apply first", unfinishedRotation)
+			default:
+				checkSettled(b, node)
+			}
+		}
+	}
+}
+
 func destination(b *builder, node DesiredNode) string {
-	return cmp.Or(b.findings.Resolved[node.Name].Move, &cluster.Move{}).To
+	return cmp.Or(b.findings.Resolved[node.Name].Move, &cluster.Migration{}).To
 }
 
 // movesFirst is for a machine that is off. One that has failed is started where it is, if it can be, since that is faster.
@@ -118,7 +128,7 @@ func planMoves(b *builder, nodes []DesiredNode) {
 		case move.Live:
 			moves = append(moves, b.step(node, api.Migrate, Migrate, fmt.Sprintf("live from %s to %s", m.Host, move.To)))
 		default:
-			if step, ok := disruptingMove(b, node, api.Migrate, Migrate, fmt.Sprintf("restart on %s, since %s", move.To, move.Why)); ok {
+			if step, ok := disruptingMove(b, node, api.Migrate, Migrate, fmt.Sprintf("restart on %s, since %s%s", move.To, move.Why, changesAtStart(b, node))); ok {
 				moves = append(moves, step)
 			}
 		}

@@ -279,7 +279,7 @@ func removalRank(in *Input, node DesiredNode) int {
 	switch {
 	case node.Machine == nil:
 		return rankTrace
-	case in.Observed.Kubernetes.Nodes[node.Name].OurCordon:
+	case in.Observed.Kubernetes.Nodes[node.Name].OurCordon && !node.Machine.Maintenance:
 		return rankDraining
 	}
 	return rankOther

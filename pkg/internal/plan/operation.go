@@ -13,7 +13,7 @@ import (
 // Intent returns what must be on record before the first step. A pool's part stays that of the command which chose its nodes.
 func (p *Plan) Intent() api.Operation {
 	o := p.Operation
-	o.Format, o.Command = api.Format, p.Input.Line()
+	o.Format, o.Command, o.Strands = api.Format, p.Input.Line(), strands(p)
 	o.Restarts = len(p.Witnesses) > 0 || len(p.Later) > 0 || slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Effect() == Restarts || s.Configure || p.isListed(s) })
 	deleted := map[string]bool{}
 	for _, step := range p.Steps() {
@@ -62,13 +62,14 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 			o.Pools = withPool(o.Pools, pool.Pool.Name, rest)
 		}
 	}
-	o.Reboots = slices.DeleteFunc(slices.Clone(o.Reboots), func(node string) bool {
+	settled := func(node string) bool {
 		m := in.Observed.Machine(node)
 		return m == nil || in.Covers(m.Mark.Pool) && !in.Scope.MembershipOnly
-	})
+	}
+	o.Reboots = slices.DeleteFunc(slices.Clone(o.Reboots), settled)
+	o.Strands = slices.DeleteFunc(slices.Clone(o.Strands), func(node string) bool { return settled(node) || isChoreOf(in, node) })
 	o.Boots = slices.DeleteFunc(slices.Clone(o.Boots), func(boot api.Boot) bool {
-		m := in.Observed.Machine(boot.Name)
-		return m == nil || in.Covers(m.Mark.Pool) && !in.Scope.MembershipOnly || Is[Reboot](in.Request) && slices.Contains(in.Scope.Nodes, boot.Name)
+		return settled(boot.Name) || Is[Reboot](in.Request) && isChoreOf(in, boot.Name)
 	})
 	if !in.Scope.MembershipOnly {
 		o.Manifests = o.Manifests && !in.Covers(api.ControlPlanePool)
@@ -79,7 +80,7 @@ func (p *Plan) Finished(o api.Operation) api.Operation {
 
 // HasWork reports whether an operation holds anything for a later run.
 func HasWork(o api.Operation) bool {
-	return len(o.Pools) > 0 || len(o.Reboots) > 0 || len(o.Boots) > 0 || o.Manifests || o.Restarts
+	return len(o.Pools)+len(o.Reboots)+len(o.Boots)+len(o.Strands) > 0 || o.Manifests || o.Restarts
 }
 
 // FinishesOperation reports whether a run of the plan would drop a part of the operation on record.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 )
 
 // checkOwnership refuses whatever leaves a doubt about which machines and Nodes are ours.
@@ -22,7 +23,7 @@ func checkOwnership(b *builder) {
 		}
 		seen[m.Name] = m.ProviderID
 		if pool := b.Cluster.Pool(m.Mark.Pool); pool != nil && pool.NodePrefix != "" && !m.IsListed() && m.Mark.Cluster == b.Cluster.Name && numberOf(b.Cluster, pool.Name, m.Name) == 0 {
-			b.refuse("pool %s: node_prefix would rename its nodes, which keep their names for good; undo that, or move to a new pool", pool.Name)
+			b.refuse("pool %s: node_prefix would rename %s, which keeps its name for good; undo that, or if its pool has left %s, put that back and scale it to 0 first", pool.Name, m.Name, config.FileName)
 		}
 	}
 

@@ -80,8 +80,8 @@ func (in *Input) dueBoot(node DesiredNode) (api.Boot, bool) {
 	return boot, in.Observed.Kubernetes.Nodes[node.Name].BootID == boot.ID
 }
 
-func (Reboot) concerns(in *Input, node DesiredNode) bool {
-	return slices.Contains(in.Scope.Nodes, node.Name)
+func (Reboot) concerns(in *Input, m *cluster.Machine) bool {
+	return slices.Contains(in.Scope.Nodes, m.Name)
 }
 
 func (r Reboot) plan(b *builder, nodes []DesiredNode) {
@@ -104,15 +104,12 @@ func (r Reboot) plan(b *builder, nodes []DesiredNode) {
 	}
 	var hung []Step
 	for _, node := range nodes {
-		if boot, is := due[node.Name]; is && r.Hard && b.hasHung(node) {
-			step := b.step(node, api.Reboot, RebootOnly, "reset at the provider, with no drain (it is out of service); its disks stay")
-			step.Boot, step.Undrained, b.joined[node.Name] = boot, true, true
-			if hung = append(hung, step); node.Pool.IsControlPlane() && !b.etcd.IsHealthyVoter(node.Name) {
+		if boot, is := due[node.Name]; is && r.Hard && b.hasHung(node) && !b.etcd.IsHealthyVoter(node.Name) {
+			hung = append(hung, resetStep(b, node, boot))
+			if delete(due, node.Name); node.Pool.IsControlPlane() {
 				b.etcd = b.etcd.With(node.Name)
-			} else if node.Pool.IsControlPlane() {
-				b.checkRestart(node)
 			}
-			delete(due, node.Name)
+			b.joined[node.Name] = true
 		}
 	}
 	// In one wave, since none of the control planes may be able to reach quorum alone.
@@ -121,7 +118,7 @@ func (r Reboot) plan(b *builder, nodes []DesiredNode) {
 	} else {
 		b.wave(hung...)
 	}
-	liftCordons(b, nodes, func(node DesiredNode) bool { return due[node.Name].Name != "" })
+	liftCordons(b, slices.DeleteFunc(slices.Clone(nodes), func(node DesiredNode) bool { return due[node.Name].Name != "" }))
 	for _, pool := range b.membership {
 		roll(b, pool, func(node DesiredNode) (Step, bool) {
 			if boot, is := due[node.Name]; is {
@@ -137,11 +134,11 @@ func plainRebootStep(b *builder, node DesiredNode, boot api.Boot) (Step, bool) {
 	step := b.step(node, api.Reboot, RebootOnly, b.drainTerms(node)+" and reboot")
 	step.Boot = boot
 	switch {
-	case boot.Hard && !b.Observed.Kubernetes.Known:
-		step.Reason, step.Undrained = "reset at the provider, with no drain (Kubernetes is down); its disks stay", true
+	case boot.Hard && (b.hasHung(node) || !b.Observed.Kubernetes.Known && node.Pool.IsControlPlane()):
+		step = resetStep(b, node, boot)
 		step.QuorumLost = !b.etcd.Known
-	case boot.Hard:
-		step.Reason = b.drainTerms(node) + " if its kubelet still answers, and reset at the provider; its disks stay"
+	case boot.Hard && b.Observed.Kubernetes.Known:
+		step.Reason = b.drainTerms(node) + " if its kubelet still answers, and reset at the provider; its disks stay" + changesAtStart(b, node)
 	case silence != "" && node.Machine.IsListed():
 		b.refuse("%s cannot reboot, since its Talos API does not answer: %s; reset it by hand", node.Name, silence)
 	case silence != "":
@@ -154,4 +151,32 @@ func plainRebootStep(b *builder, node DesiredNode, boot api.Boot) (Step, bool) {
 		b.checkOtherControlPlanes(node)
 	}
 	return step, true
+}
+
+// resetStep is for a node that cannot be drained.
+func resetStep(b *builder, node DesiredNode, boot api.Boot) Step {
+	step := b.step(node, api.Reboot, RebootOnly, "reset at the provider, with no drain (it is out of service); its disks stay"+changesAtStart(b, node))
+	step.Boot, step.Undrained = boot, true
+	return step
+}
+
+// changesAtStart completes the reason of a step in which the provider starts a machine, as cluster.yaml has it.
+func changesAtStart(b *builder, node DesiredNode) (text string) {
+	for _, change := range b.findings.Resolved[node.Name].Changes {
+		if change.Cost != cluster.Replacement {
+			text += "; " + change.Text
+		}
+	}
+	return text
+}
+
+// liftCordons returns to service the nodes that a killed run has rebooted.
+func liftCordons(b *builder, nodes []DesiredNode) {
+	var steps []Step
+	for _, node := range nodes {
+		if b.Observed.Kubernetes.Nodes[node.Name].OurCordon && b.inService(node) && !b.joined[node.Name] {
+			steps = append(steps, b.step(node, api.Update, Uncordon, "lift the cordon of an earlier run"))
+		}
+	}
+	b.wave(steps...)
 }

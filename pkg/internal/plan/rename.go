@@ -52,7 +52,7 @@ func (r Rename) begin(c *chooser) error {
 
 func (Rename) choose(*chooser) error { return nil }
 
-func (r Rename) concerns(_ *Input, node DesiredNode) bool { return node.Pool.Name == r.To }
+func (r Rename) concerns(_ *Input, m *cluster.Machine) bool { return m.Mark.Pool == r.To }
 
 func (r Rename) plan(b *builder, nodes []DesiredNode) {
 	checkClusterWideKeys(b)

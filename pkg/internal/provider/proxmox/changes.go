@@ -60,6 +60,9 @@ func (p *Provider) changes(m *cluster.Machine, v *vm, pool *api.Pool) []cluster.
 		if v.follows("firmware", pool.Firmware != "") {
 			changes.Replace("firmware", v.next.firmware(), string(cmp.Or(pool.Firmware, api.FirmwareBIOS)))
 		}
+		if p.lacksAutostart(v) {
+			changes.Add(cluster.InPlace, "start with its host again")
+		}
 		if p.isOutsidePool(v) {
 			changes.Add(cluster.InPlace, "%s", findings.Transition("proxmox.resource_pool", v.resourcePool, p.settings.ResourcePool))
 		}

@@ -47,6 +47,7 @@ func (p *Provider) Ensure(ctx context.Context, m cluster.Resolved, machineConfig
 			return p.refresh(ctx, v)
 		},
 		func(ctx context.Context, v *vm) error { return p.setFirewall(ctx, v, m.Pool) },
+		p.restoreAutostart,
 		p.start,
 		func(ctx context.Context, v *vm) error {
 			address, err := p.awaitAddress(ctx, v)

@@ -2,6 +2,7 @@ package proxmox
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,6 +15,28 @@ import (
 
 // fromTag names the host that a VM goes back to after that one's maintenance.
 const fromTag = tagPrefix + "from."
+
+// autostartTag means that we have taken onboot away for the time of a maintenance.
+const autostartTag = tagPrefix + "onboot"
+
+// holdAutostart keeps the host from starting the VM at each of its own reboots.
+func (p *Provider) holdAutostart(ctx context.Context, v *vm) error {
+	if !p.inMaintenance(v.host) || !scalar(v.current["onboot"]).bool() {
+		return nil
+	}
+	return p.edit(ctx, v, "/config", params{"onboot": 0, "tags": v.allTags().add(autostartTag).String()})
+}
+
+func (p *Provider) lacksAutostart(v *vm) bool {
+	return v.allTags().has(autostartTag) && !p.inMaintenance(v.host)
+}
+
+func (p *Provider) restoreAutostart(ctx context.Context, v *vm) error {
+	if !p.lacksAutostart(v) {
+		return nil
+	}
+	return p.edit(ctx, v, "/config", params{"onboot": 1, "tags": v.allTags().with(autostartTag, "").String()})
+}
 
 func (p *Provider) inMaintenance(host string) bool {
 	return slices.Contains(p.settings.Maintenance, host)
@@ -54,7 +77,7 @@ func (v *vm) tie(h *host) string {
 var usbSlot = regexp.MustCompile(`^usb\d+$`)
 
 // move returns where a VM is due to go, or nil, and counts it there.
-func (pl *placer) move(s *survey, spec cluster.Spec, v *vm) *cluster.Move {
+func (pl *placer) move(s *survey, spec cluster.Spec, v *vm) *cluster.Migration {
 	m, source := spec.Existing, pl.hosts[v.host]
 	if m.Unfinished || !m.Maintenance && (m.MovedFrom == "" || pl.inMaintenance(m.MovedFrom)) {
 		return nil
@@ -65,7 +88,7 @@ func (pl *placer) move(s *survey, spec cluster.Spec, v *vm) *cluster.Move {
 	case why != "" && !m.Maintenance:
 		return nil
 	case why != "":
-		return &cluster.Move{Tied: true, Why: why}
+		return &cluster.Migration{Tied: true, Why: why}
 	case !m.Maintenance:
 		candidates = slices.DeleteFunc(candidates, func(name string) bool { return name != m.MovedFrom })
 	}
@@ -83,7 +106,7 @@ func (pl *placer) move(s *survey, spec cluster.Spec, v *vm) *cluster.Move {
 		if len(unfit) == 0 {
 			unfit = []obstacle{{"no other host may get machines", "add one to proxmox.nodes"}}
 		}
-		return &cluster.Move{Why: explainObstacles(unfit)}
+		return &cluster.Migration{Why: explainObstacles(unfit)}
 	}
 	restarts := func(name string) int { return min(1, len(v.whyNotLive(source, pl.hosts[name]))) }
 	to := slices.MinFunc(fit, func(a, b string) int {
@@ -95,7 +118,7 @@ func (pl *placer) move(s *survey, spec cluster.Spec, v *vm) *cluster.Move {
 	pl.used[to] += memory
 	pl.allocate(to, demands, load{})
 	why = v.whyNotLive(source, pl.hosts[to])
-	return &cluster.Move{To: to, Live: why == "" && v.power == cluster.Running, Why: why, Refusal: pl.mayMigrate(s.rights, pool)}
+	return &cluster.Migration{To: to, Live: why == "" && v.power == cluster.Running, Why: why, Refusal: pl.mayMigrate(s.rights, pool)}
 }
 
 // localDisks returns those that a migration copies.

@@ -42,7 +42,12 @@ func (p *Provider) setPower(ctx context.Context, v *vm, want cluster.Power, call
 
 // Stop implements provider.Provider.
 func (p *Provider) Stop(ctx context.Context, m cluster.Ref) error {
-	return p.switchOff(ctx, m, p.shutDown)
+	return p.switchOff(ctx, m, func(ctx context.Context, v *vm) error {
+		if err := p.holdAutostart(ctx, v); err != nil {
+			return err
+		}
+		return p.shutDown(ctx, v)
+	})
 }
 
 // CutPower implements provider.Provider.

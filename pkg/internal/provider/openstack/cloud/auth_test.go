@@ -148,10 +148,10 @@ func TestAPasswordGoesOnlyToItsOwnCloud(t *testing.T) {
 		os.Getenv("HOME") + "/.config/openstack/secure.yaml": "clouds: {c: {auth: {password: other}}}",
 	})
 	for settings, want := range map[[2]string]string{
-		{"c", ""}:                "https://B.example/v3 own",
-		{"c", "A"}:               "https://A.example/v3 own",
+		{"c", ""}:                "https://b.example/v3 own",
+		{"c", "A"}:               "https://a.example/v3 own",
 		{"c", "C"}:               "is not one of its regions",
-		{"d", "C"}:               "https://id.C.example/v3 own",
+		{"d", "C"}:               "https://id.c.example/v3 own",
 		{"d", "other.example/x"}: "is not one of its regions",
 	} {
 		auth, err := ResolveAuth(api.OpenStack{Cloud: settings[0], Region: settings[1]}, ".", func(string) string { return "" })
