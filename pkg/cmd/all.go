@@ -230,7 +230,7 @@ func addPlanAll(a *app, cmd *cobra.Command, f *planFlags, output *planOutput) {
 		}
 		return a.planOfAll(cmd.Context(), output.format, func(one *app) error { return one.plan(cmd.Context(), f.command(), *output) })
 	}
-	all = addAll(cmd, "out")
+	all = addAll(cmd, "out", "without-host", "without-zone")
 }
 
 func (a *app) planOfAll(ctx context.Context, format string, show func(*app) error) error {
