@@ -88,6 +88,18 @@ func isOurs(dir, root string) bool {
 	return err == nil
 }
 
+// serverOfAmbientToken returns the Proxmox that a cluster would give the environment's token to, or "".
+func serverOfAmbientToken(dir, root string) string {
+	if os.Getenv("PROXMOX_VE_API_TOKEN")+os.Getenv("PM_API_TOKEN_SECRET") == "" {
+		return ""
+	}
+	file, err := config.Load(dir, root)
+	if _, stored := (secrets.Store{Dir: dir}).Ciphertexts()["proxmox.token_id"]; err != nil || stored || file.Cluster.Proxmox == nil {
+		return ""
+	}
+	return file.Cluster.Proxmox.URL
+}
+
 func (a *app) members(ctx context.Context) (members []*member, err error) {
 	r, err := a.repository(ctx)
 	if err != nil {
@@ -97,10 +109,17 @@ func (a *app) members(ctx context.Context) (members []*member, err error) {
 	if err != nil {
 		return nil, err
 	}
+	var servers []string
 	for _, folder := range folders {
 		dir := filepath.Join(r.Root(), filepath.FromSlash(folder))
 		if !isOurs(dir, r.Root()) {
 			continue
+		}
+		if server := serverOfAmbientToken(dir, r.Root()); server != "" && !slices.Contains(servers, server) {
+			if servers = append(servers, server); len(servers) > 1 {
+				return nil, hint.With(fmt.Errorf("--all would send the Proxmox token of your environment to both %s", strings.Join(servers, " and ")),
+					"store each cluster's own with kubectl pools secrets set proxmox.token_id, or look at one cluster with -C")
+			}
 		}
 		name, _ := config.Name(dir)
 		m, own := &member{Origin: api.Origin{Cluster: cmp.Or(name, filepath.Base(dir)), Directory: folder}}, *a
@@ -242,7 +261,7 @@ func (a *app) planOfAll(ctx context.Context, format string, show func(*app) erro
 	for _, m := range members {
 		switch text := strings.TrimSuffix(m.out.String(), "\n"); {
 		case format == "json":
-			p := api.ClusterPlan{Plan: api.Plan{Cluster: m.Cluster, Steps: []api.Step{}, Warnings: []string{}, Refusals: []string{}}, Directory: m.Directory}
+			p := api.ClusterPlan{Plan: api.Plan{Cluster: m.Cluster, Steps: []api.Step{}, Warnings: []string{}, Refusals: []string{}, Stranded: []api.StrandedPod{}}, Directory: m.Directory}
 			if text == "" {
 				p.Error = m.failure()
 			} else if err := json.Unmarshal([]byte(text), &p.Plan); err != nil {
@@ -250,7 +269,7 @@ func (a *app) planOfAll(ctx context.Context, format string, show func(*app) erro
 			}
 			plans = append(plans, p)
 		case format == "markdown":
-			a.console.Result(cmp.Or(text, ui.MarkdownFailure(m.Cluster, m.failure())) + "\n")
+			a.console.Result(cmp.Or(text, m.app.console.MarkdownFailure(m.Cluster, m.failure())) + "\n")
 		case text != "":
 			a.console.Result(text)
 		}

@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -83,6 +86,11 @@ func search(ctx context.Context, d load.Directory, timeout time.Duration, pick f
 			store, err := backupStore(ctx, d, place)
 			if err != nil {
 				return nil, err
+			}
+			if dir, is := store.(backups.Dir); is && place == Destination(d) && filepath.IsAbs(d.Cluster.EtcdBackup.Destination) {
+				if _, err := os.Stat(string(dir)); errors.Is(err, fs.ErrNotExist) {
+					return nil, errors.New("this machine has no such directory, so it is on another, or has had no backup yet")
+				}
 			}
 			return pick(shelf{store: store, place: place, cluster: d.Cluster.Name, owner: backupOwner(d), keys: keys}, ctx)
 		})

@@ -85,12 +85,18 @@ func shapeAfter(in *Input, step Step) *cluster.Shape {
 			zone = want.Move.To
 		}
 		shape.Size = in.sizeOf(pool)
-		shape.Resized = !shape.New && (step.PowerCycle || want.Existing.Power == cluster.Stopped) && !hasSize(want.Existing, shape.Size)
+		shape.Resized = !shape.New && (step.PowerCycle || step.Boot.Hard || step.Work == Migrate && step.Disruptive() || want.Existing.Power == cluster.Stopped) && !hasSize(want.Existing, shape.Size)
 		if shape.New || shape.Resized {
 			shape.Twin = twinOf(in, pool.Name, shape.Size)
 		}
 	}
 	shape.Metadata = cluster.WantedMetadata(in.Cluster, pool, zone)
+	if step.Work == RebootOnly || step.Phase != cluster.NotRotating {
+		// What cluster.yaml has for it is still pending afterwards.
+		node := in.Observed.Kubernetes.Nodes[step.Node]
+		shape.Metadata, shape.Schedulable, shape.MaxPods = node.Metadata, false, 0
+		shape.Metadata.Taints = slices.DeleteFunc(slices.Clone(node.Metadata.Taints), func(t api.Taint) bool { return !slices.Contains(node.Owned.Taints, cluster.TaintKey(t)) })
+	}
 	return shape
 }
 
@@ -123,6 +129,8 @@ func avoidable(p *Plan) []cluster.Stranded {
 // unapprovedStranding passes over the waves whose drains are all on record, as those of a person, of healing and of the autoscaler are.
 func unapprovedStranding(p *Plan) string {
 	o, waves := p.Input.Operation, rehearsedWaves(p)
+	// To hold a roll that has begun would leave a node drained, or off.
+	begun := slices.ContainsFunc(p.Steps(), func(step Step) bool { return p.Input.Observed.Kubernetes.Nodes[step.Node].OurCordon })
 	isNew := func(step Step) bool {
 		chosen := o.Pools[step.Pool]
 		switch {
@@ -133,7 +141,7 @@ func unapprovedStranding(p *Plan) string {
 		case step.absence() == cluster.Rebuilt:
 			return !slices.ContainsFunc(chosen.Replace, named(step.Node))
 		}
-		return !slices.Contains(o.Strands, step.Node) && !slices.Contains(o.Reboots, step.Node)
+		return !begun && !slices.Contains(o.Strands, step.Node) && !slices.Contains(o.Reboots, step.Node)
 	}
 	// A removal takes room from every later wave too.
 	removal := slices.IndexFunc(waves, func(wave []Step) bool {

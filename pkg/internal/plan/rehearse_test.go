@@ -84,6 +84,28 @@ func TestStrandingWaitsForAPersonOnce(t *testing.T) {
 	}
 }
 
+func TestARollThatHasBegunIsNotHeld(t *testing.T) {
+	w := healthy(1, 2)
+	w.Cluster.Talos.Version = talosNext
+	w.cordon("w-01")
+	p, _ := w.plan()
+	p.Stranded = []cluster.Stranded{{Wave: len(p.Waves) - 1}}
+	if why := p.NeedsPerson(false); why != "" {
+		t.Errorf("%s is held for %q", outline(p), why)
+	}
+}
+
+func TestARebootIsRehearsedWithTheNodeAsItIs(t *testing.T) {
+	w := healthy(1, 2)
+	w.pool("w").Taints = []api.Taint{{Key: "pending", Effect: "NoSchedule"}}
+	w.Operation.Boots = []api.Boot{{Name: full("w-01"), UUID: w.vm("w-01").UUID, ID: "first"}}
+	w.node("w-01").BootID, w.Request, w.Scope = "first", plan.Reboot{}, plan.Scope{Chore: true, MembershipOnly: true, Nodes: []string{full("w-01")}}
+	p, _ := w.plan()
+	if moves := slices.Concat(plan.ScenarioOf(p).Waves...); len(moves) != 1 || len(moves[0].Becomes.Metadata.Taints) > 0 {
+		t.Errorf("%s gives %+v", outline(p), moves)
+	}
+}
+
 func TestAnApprovedRemovalCoversNoOther(t *testing.T) {
 	w := healthy(1, 4)
 	w.addPool("x", 4)

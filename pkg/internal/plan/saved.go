@@ -32,6 +32,10 @@ func (p *Plan) Sign(render func(Step) ([]byte, error)) error {
 	}
 	if apply, _ := p.Input.Request.(Apply); apply.Expected != nil {
 		p.expect(*apply.Expected)
+		// Pods change their names, so only their absence can be compared. An older plan has no such list.
+		if saved := apply.Expected.Stranded; saved != nil && len(saved) == 0 && len(avoidable(p)) > 0 {
+			p.refuse("the saved plan strands no pods, and its steps now would; run kubectl pools plan --out FILE again")
+		}
 	}
 	return nil
 }

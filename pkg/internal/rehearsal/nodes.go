@@ -57,7 +57,7 @@ func (s *simulation) arrive(move cluster.Move) {
 }
 
 // passingTaints go when a node comes into service.
-var passingTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeOutOfService, cluster.StartupTaint.Key}
+var passingTaints = []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeOutOfService, cluster.StartupTaint.Key, "node.cloudprovider.kubernetes.io/shutdown"}
 
 func (s *simulation) change(n *node, shape *cluster.Shape) {
 	object := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: map[string]string{}}}

@@ -43,7 +43,7 @@ func (c *Console) Markdown(p api.Plan, context string) string {
 			fmt.Fprintf(&out, "\n**%s**\n\n", title)
 		}
 		for _, item := range items {
-			fmt.Fprintf(&out, "- %s\n", escapeMarkdown(item))
+			fmt.Fprintf(&out, "- %s\n", escapeMarkdown(c.aimed(item)))
 		}
 	}
 	list("Refused", p.Refusals)
@@ -53,6 +53,6 @@ func (c *Console) Markdown(p api.Plan, context string) string {
 }
 
 // MarkdownFailure stands in for the plan of a cluster, so that a reviewer does not take its absence for no changes.
-func MarkdownFailure(cluster, why string) string {
-	return fmt.Sprintf("### Plan for %s\n\n**Failed:** %s", escapeMarkdown(cluster), escapeMarkdown(why))
+func (c *Console) MarkdownFailure(cluster, why string) string {
+	return fmt.Sprintf("### Plan for %s\n\n**Failed:** %s", escapeMarkdown(cluster), escapeMarkdown(c.aimed(why)))
 }

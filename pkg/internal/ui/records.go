@@ -44,7 +44,9 @@ func motive(e api.HistoryEntry) string {
 	return either(firstLine(e.Message) == "", "", ": "+firstLine(e.Message))
 }
 
-func failure(e api.HistoryEntry) string { return either(e.Error == "", "", "; stopped by "+e.Error) }
+func failure(e api.HistoryEntry) string {
+	return either(e.Error == "", "", "; stopped by "+printers.EscapeTerminal(e.Error))
+}
 
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
