@@ -117,7 +117,7 @@ func (p *pod) stranded(wave int, what string, why explanation) cluster.Stranded 
 		reason += "; the scheduler may leave out another pod instead"
 	}
 	return cluster.Stranded{
-		StrandedPod: api.StrandedPod{Namespace: p.class.namespace, Pod: p.name, Node: p.home.Name, Reason: reason},
+		StrandedPod: api.StrandedPod{Namespace: p.namespace, Pod: p.name, Node: p.home.Name, Reason: reason},
 		Wave:        wave, Contested: !p.hopeless,
 	}
 }
