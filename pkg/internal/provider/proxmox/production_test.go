@@ -118,6 +118,29 @@ func TestTokenWithRightsOnAResourcePoolOnly(t *testing.T) {
 			t.Errorf("%d creates, and the error %v", creates.Load(), err)
 		}
 	})
+	t.Run("a VM under high availability leaves a host in maintenance, once the token may move it", func(t *testing.T) {
+		var maintenance []string
+		c := s.with(t, "kubectl-pools@pve!pools", secret, func(c *api.Cluster) {
+			c.Proxmox.Maintenance, c.Proxmox.ResourcePool, c.Proxmox.ISOStorage = maintenance, "kubectl-pools", "kubectl-pools"
+		})
+		m := c.Apply(1)[0]
+		c.Must(c.Provider().Joined(t.Context(), m.Ref))
+		s.Fault("ha", m.Name)
+		maintenance = []string{m.Host}
+		_, commands, found := strings.Cut(c.Resolve(1)[0].Move.Refusal, "`")
+		if !found {
+			t.Fatal("the starter's token may migrate")
+		}
+		s.onHost(t, strings.TrimSuffix(strings.TrimPrefix(commands, "pveum pool add kubectl-pools; "), "`"))
+		for _, from := range []string{m.Host, ""} {
+			want := c.Resolve(1)[0]
+			c.Must(c.Provider().(provider.Mover).Move(t.Context(), want))
+			if now := c.Observe().Machines[0]; want.Move.Refusal != "" || now.UUID != m.UUID || now.Host != want.Move.To || now.MovedFrom != from {
+				t.Fatalf("%+v has led to %+v", want.Move, now)
+			}
+			maintenance = nil
+		}
+	})
 	t.Run("a hidden VM is not taken for gone", func(t *testing.T) {
 		c := pooled(t)
 		m := c.Apply(1)[0]
