@@ -80,11 +80,15 @@ func Init(ctx context.Context, s store.Store, name, command string, starter, ide
 	}
 
 	var newKey string
-	if c.Files, newKey, err = (secrets.Store{Dir: s.Dir, Root: r.Root()}).Init(identity); err != nil {
-		return err
-	}
+	c.Files, newKey, err = secrets.Store{Dir: s.Dir, Root: r.Root()}.Init(identity)
 	if newKey != "" {
 		s.Report.Note(fmt.Sprintf("Made an age key in %s. Back it up: nothing else opens this cluster's secrets.", newKey))
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(s.Dir, secrets.ConfigFile)); err == nil && c.Files[secrets.ConfigFile] != nil {
+		s.Report.Note(secrets.ConfigFile + " had no rule for secrets/, and gets one that names your age key alone.")
 	}
 	c.Files[config.FileName] = starter
 	c.Files[state.SchemaFile] = []byte(state.Schema)

@@ -24,9 +24,9 @@ creation_rules:
           - %s
 `
 
-// Init returns the files of a new cluster: [TalosFile] holding identity, and [ConfigFile] unless one
-// already has a rule for it. If that needs an age key and the user has none, Init makes one where
-// SOPS looks for it and returns its path as newKey, even if it fails afterwards.
+// Init returns the files of a new cluster: [TalosFile] holding identity, and [ConfigFile], new or with
+// one more rule, unless one already has a rule for it. If that needs an age key and the user has none,
+// Init makes one where SOPS looks for it and returns its path as newKey, even if it fails afterwards.
 func (s Store) Init(identity []byte) (files map[string][]byte, newKey string, err error) {
 	if _, err := os.Lstat(s.path(TalosFile)); err == nil {
 		return nil, "", hint.With(fmt.Errorf("%s already holds a cluster's identity", s.path(TalosFile)), "give a new cluster a directory of its own")
@@ -39,18 +39,25 @@ func (s Store) Init(identity []byte) (files map[string][]byte, newKey string, er
 	files = map[string][]byte{}
 	format := defaultFormat()
 	rule, err := s.rule(TalosFile)
-	if _, absent := os.Lstat(s.path(ConfigFile)); errors.Is(err, errNoRule) && absent != nil {
+	_, absent := os.Lstat(s.path(ConfigFile))
+	if errors.Is(err, errNoRule) {
+		noRule := err
 		var recipient string
 		if recipient, newKey, err = ensureAgeKey(); err != nil {
 			return nil, "", err
 		}
-		files[ConfigFile] = fmt.Appendf(nil, configTemplate, recipient)
+		if absent != nil {
+			files[ConfigFile] = fmt.Appendf(nil, configTemplate, recipient)
+		} else if files[ConfigFile] = s.withOwnRule(recipient); files[ConfigFile] == nil {
+			return nil, newKey, noRule
+		}
 		rule = &config.Config{KeyGroups: []sops.KeyGroup{{&age.MasterKey{Recipient: recipient}}}}
-	} else if err == nil {
+	}
+	if err == nil && (absent == nil || files[ConfigFile] == nil) {
 		format, err = s.format()
 	}
 	if err != nil {
-		return nil, "", err
+		return nil, newKey, err
 	}
 
 	doc, err := newDocument(TalosFile, branches, rule)

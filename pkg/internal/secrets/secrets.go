@@ -3,9 +3,13 @@
 package secrets
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 )
 
 // Files of a cluster directory.
@@ -59,4 +63,22 @@ func (Store) DecryptText(name, text string) (string, error) {
 	}
 	plain, err := defaultFormat().EmitPlainFile(doc.tree.Branches)
 	return string(plain), err
+}
+
+// DecryptForeign is DecryptText for another tool's file, whose recipients no command of ours changes.
+func DecryptForeign(name string, content []byte) ([]byte, error) {
+	doc, err := decrypt(name, content, nil)
+	if errors.Is(err, errNoKey) {
+		cause, _, _ := strings.Cut(err.Error(), "\nhint: ")
+		return nil, hint.With(errors.New(cause), "point SOPS_AGE_KEY_FILE at the key of one of these recipients")
+	} else if err != nil {
+		return nil, err
+	}
+	// SOPS keeps a file whose extension it does not know as one value.
+	if all := doc.tree.Branches; len(all) == 1 && len(all[0]) == 1 && all[0][0].Key == "data" {
+		if whole, is := all[0][0].Value.(string); is {
+			return []byte(whole), nil
+		}
+	}
+	return defaultFormat().EmitPlainFile(doc.tree.Branches)
 }

@@ -211,7 +211,10 @@ func TestInitUnderAnExistingConfig(t *testing.T) {
 		{name: "a rule for Kubernetes Secrets leaves nothing in clear", dir: "..", config: rule(mine, "encrypted_regex: ^data$")},
 		{name: "a rule for other files does not govern", dir: "..", config: rule(theirs, "path_regex: ^apps/"), ownConfig: true},
 		{name: "a config outside the repository is not seen", dir: "../..", config: rule(theirs, ""), ownConfig: true},
-		{name: "the directory's own config is not replaced", dir: ".", config: "stores: {}", refusal: "no creation rule"},
+		{name: "the directory's own config gets a rule", dir: ".", config: rule(theirs, "path_regex: ^apps/"), ownConfig: true},
+		{name: "a config with no rules gets one", dir: ".", config: "stores: {}", ownConfig: true},
+		{name: "a config on one line is not rewritten", dir: ".", config: "creation_rules: [{path_regex: ^apps/}]", refusal: "no creation rule"},
+		{name: "a rule that names nobody is not passed by", dir: ".", config: "creation_rules:\n- path_regex: secrets", refusal: "no creation rule"},
 		{name: "no identity that its maker cannot open", dir: "..", config: rule(theirs, ""), refusal: theirs.Recipient().String()},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
