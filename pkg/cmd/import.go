@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +16,9 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 	"github.com/kubectl-pools/kubectl-pools/state"
 )
 
@@ -31,9 +36,9 @@ What is left out is named on standard error. What the files cannot say is a
 		Example: `  kubectl pools import rancher.yaml --talos-version v1.12.6 > prod/cluster.yaml
   kubectl pools import gpu-pool.yaml --into prod/cluster.yaml`,
 		Args: takes(1, many),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if into != "" {
-				return a.importInto(into, args, options)
+				return a.importInto(cmd.Context(), into, args, options)
 			}
 			result, err := a.importFiles(args, options)
 			if err != nil {
@@ -43,6 +48,7 @@ What is left out is named on standard error. What the files cannot say is a
 			if _, err := a.console.Raw.Out.Write(result.Text); err != nil {
 				return err
 			}
+			a.warnOfRefusals(a.validateText(cmd.Context(), result.Text))
 			a.notePlaceholders(result)
 			a.noteSecrets(result)
 			if result.Identity != nil {
@@ -77,6 +83,50 @@ func (a *app) importFiles(paths []string, options importer.Options) (*importer.R
 	return result, nil
 }
 
+// errNotRead stands for a file that --set names, since nobody knows yet where the output goes.
+var errNotRead = errors.New("import reads no such file")
+
+// validateText returns what validate would say of a cluster.yaml that is in no directory yet.
+func (a *app) validateText(ctx context.Context, text []byte) error {
+	file, err := config.Parse(text, func(string) ([]byte, error) { return nil, errNotRead })
+	if err != nil {
+		return err
+	}
+	env, err := a.envAt(".")
+	if err != nil {
+		return err
+	}
+	file.References = nil // the secrets here are another cluster's
+	d := load.Directory{Store: env, Identity: talos.RedactedIdentity()}
+	_, err = d.WithFile(file).Check(ctx)
+	return err
+}
+
+func (a *app) validateDirectory(ctx context.Context, dir string) error {
+	env, err := a.envAt(dir)
+	if err != nil {
+		return err
+	}
+	d, err := load.Open(ctx, env, plan.Command{})
+	if err == nil {
+		_, err = d.Check(ctx)
+	}
+	return err
+}
+
+// warnOfRefusals leaves out the placeholders, which have a list of their own.
+func (a *app) warnOfRefusals(err error) {
+	if err == nil {
+		return
+	}
+	lines := slices.DeleteFunc(strings.Split(err.Error(), "\n"), func(line string) bool {
+		return strings.Contains(line, config.Placeholder+" is a placeholder") || strings.Contains(line, errNotRead.Error())
+	})
+	if len(lines) > 0 {
+		a.console.Warn("validate refuses the result until you correct this, in the file or with --set KEY=VALUE:\n  " + strings.Join(lines, "\n  "))
+	}
+}
+
 func (a *app) notePlaceholders(result *importer.Result) {
 	if len(result.Placeholders) > 0 {
 		a.console.Note(fmt.Sprintf("Replace each %s, in the file or with --set KEY=VALUE:\n  %s", config.Placeholder, strings.Join(result.Placeholders, "\n  ")))
@@ -92,7 +142,7 @@ func (a *app) noteSecrets(result *importer.Result) {
 	}
 }
 
-func (a *app) importInto(file string, paths []string, options importer.Options) error {
+func (a *app) importInto(ctx context.Context, file string, paths []string, options importer.Options) error {
 	source, err := os.ReadFile(file)
 	if err != nil {
 		return err
@@ -113,6 +163,9 @@ func (a *app) importInto(file string, paths []string, options importer.Options) 
 		return fmt.Errorf("add pools to %s: %w", file, err)
 	}
 	a.console.Note(fmt.Sprintf("Added to %s: %s. Check it with `kubectl pools validate -C %s`.", file, strings.Join(result.Pools, ", "), hint.Quote(filepath.Dir(file))))
+	if filepath.Base(file) == config.FileName {
+		a.warnOfRefusals(a.validateDirectory(ctx, filepath.Dir(file)))
+	}
 	a.notePlaceholders(result)
 	a.noteSecrets(result)
 	return nil

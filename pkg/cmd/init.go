@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/config"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/edit"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/embedded"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/hint"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/secrets"
@@ -59,6 +60,9 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 				if identity, err = os.ReadFile(identityFile); err != nil {
 					return fmt.Errorf("read --talos-secrets: %w", err)
 				}
+				if identity, err = inClear(identityFile, identity); err != nil {
+					return err
+				}
 			}
 			env, err := a.envAt(cmp.Or(a.namedDirectory(), "."))
 			if err != nil {
@@ -85,6 +89,14 @@ encrypted, and NAME and --provider are needed only if the source does not say.`,
 	return cmd
 }
 
+// inClear opens an identity that is encrypted with SOPS, in memory.
+func inClear(name string, identity []byte) ([]byte, error) {
+	if !embedded.IsEncrypted(string(identity)) {
+		return identity, nil
+	}
+	return secrets.DecryptForeign(name, identity)
+}
+
 func initFrom(ctx context.Context, a *app, env store.Store, from string, options importer.Options, identity []byte) error {
 	if _, err := os.Lstat(filepath.Join(env.Dir, config.FileName)); err == nil {
 		return hint.With(fmt.Errorf("%s already has a %s, which is not overwritten", env.Dir, config.FileName), "name a new directory with -C")
@@ -101,7 +113,9 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 		return usageError("%w", err)
 	}
 	if identity == nil && result.Identity != nil {
-		identity = result.Identity
+		if identity, err = inClear("the identity in "+from, result.Identity); err != nil {
+			return err
+		}
 		if _, err := talos.ParseIdentity(identity); err != nil {
 			return hint.With(fmt.Errorf("the identity in %s is %w", from, err), "restore it, or give a control plane's machine config with --talos-secrets")
 		}
@@ -122,6 +136,7 @@ func initFrom(ctx context.Context, a *app, env store.Store, from string, options
 	if identity == nil {
 		a.console.Warn("the input has no Talos identity, so a new one was made; to take over running Talos nodes, start anew with --talos-secrets")
 	}
+	a.warnOfRefusals(a.validateDirectory(ctx, env.Dir))
 	a.notePlaceholders(result)
 	a.console.Note("Check it with `kubectl pools validate`. If the machines exist, `kubectl pools adopt NODE...` takes them over.")
 	return nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -132,12 +133,17 @@ func read(d *convert.Draft, name string, stdin io.Reader) (*convert.File, error)
 	return d.Read(name, file)
 }
 
+var kubectlTable = regexp.MustCompile(`^\x{feff}?(NAME(SPACE)?  +[A-Z]|Name:  +\S+\s+Namespace: )`)
+
 func unrecognised(files []*convert.File) error {
 	var names, known []string
 	var unreadable []error
 	for _, f := range files {
 		if len(f.Documents) == 1 && f.Documents[0].Get("controlplane").Exists() && f.Documents[0].Get("talos").Exists() {
 			return hint.With(fmt.Errorf("%s is already in our format", f.Name), "check it with `kubectl pools validate`")
+		}
+		if kubectlTable.Match(f.Text) {
+			return hint.With(fmt.Errorf("%s is a table or a description from kubectl, which leaves most fields out", f.Name), "give the output of `kubectl get` with -o yaml")
 		}
 		names, unreadable = append(names, f.Name), append(unreadable, f.Unreadable)
 	}

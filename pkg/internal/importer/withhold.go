@@ -16,7 +16,7 @@ func withholdSecrets(d *convert.Draft, known []string) {
 		isPatch := strings.HasSuffix(strings.TrimRight(at, "0123456789"), ".config_patches.")
 		if isPatch && convert.HoldsSecret(n, known...) || convert.ShowsSecret(n.Value, known...) {
 			d.Note("%s: left out: it holds a secret, and cluster.yaml is not encrypted", at)
-			*n = *convert.Unknown("the source's value without its secret, or remove this")
+			*n = *convert.Unknown("the source's value with ${secret:KEY} for its secret, or remove this")
 		}
 		return !isPatch
 	})
@@ -26,6 +26,7 @@ func withholdSecrets(d *convert.Draft, known []string) {
 func identityValues(identity []byte) (values []string) {
 	documents, _ := config.ReadYAML("", identity) // init reports a bundle that cannot be read
 	for _, document := range documents {
+		convert.Remove(document, "sops") // its version and recipients are no secrets
 		convert.Walk(document, "", func(_ string, n *yaml.Node) bool {
 			values = append(values, n.Value)
 			return true

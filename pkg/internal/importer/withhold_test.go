@@ -27,6 +27,7 @@ func TestPatchesWithSecretsAreWithheld(t *testing.T) {
 		`cluster: {aggregator: {crt: YQ==, key: Yg==}}`:                       true,
 		`machine: {env: {REPO: "ssh://git@git.example/a"}}`:                   false,
 		`machine: {kubelet: {extraArgs: {max-pods: "200"}}}`:                  false,
+		`machine: {env: {A: "ENC[AES256_GCM,data:YQ==,type:str]"}}`:           true,
 		`machine: {ca: {crt: YQ==}}`:                                          false,
 		`{taints: [{key: gpu}], automountServiceAccountToken: false}`:         false,
 		`machine: {registries: {mirrors: {a: {endpoints: ["http://r:50"]}}}}`: false,

@@ -33,7 +33,7 @@ func TestEveryField(t *testing.T) {
 		"rootVolume.kmsKeyARN":  {one + "rootVolume: {kmsKeyARN: 'arn:aws:kms:r:1:key/a'}", "kms_key: arn:aws:kms:r:1:key/a"},
 	} {
 		t.Run(field, func(t *testing.T) {
-			importer("").Try(t, pool("web", c[0])).Expect(t, append(c[1:], "!error: ", "!nothing here corresponds")...)
+			importer("").Try(t, pool("web", c[0])).Expect(t, append(c[1:], "!error: ", "!import does not read")...)
 		})
 	}
 }

@@ -44,7 +44,14 @@ func (d *Draft) Note(format string, args ...any) {
 }
 
 // Named reports whether an input has brought in that file, as a patch or an include.
-func (d *Draft) Named(name string) bool { return slices.Contains(d.named, filepath.Clean(name)) }
+func (d *Draft) Named(name string) bool { return slices.Contains(d.named, absolute(name)) }
+
+func absolute(name string) string {
+	if whole, err := filepath.Abs(name); err == nil {
+		return whole
+	}
+	return filepath.Clean(name)
+}
 
 // Root returns the mapping that has been drafted.
 func (d *Draft) Root() *yaml.Node { return &d.root }
@@ -134,7 +141,7 @@ func (d *Draft) touched(n *yaml.Node) bool {
 func (d *Draft) Finish() error {
 	for _, f := range d.files {
 		for _, document := range f.Documents {
-			document.dropRest(true)
+			document.dropRest("import does not read it", true)
 		}
 	}
 	return errors.Join(d.faults...)

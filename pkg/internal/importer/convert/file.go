@@ -81,8 +81,13 @@ func readLimited(name string, content io.Reader) ([]byte, error) {
 
 // TextBeside returns a file that this one names, such as a patch. It must lie in this one's folder or below.
 func (f *File) TextBeside(relative string) ([]byte, error) {
-	f.draft.named = append(f.draft.named, filepath.Join(filepath.Dir(f.Name), relative))
-	root, err := os.OpenRoot(filepath.Dir(f.Name))
+	return f.TextIn(filepath.Dir(f.Name), relative)
+}
+
+// TextIn is TextBeside for a file that must lie in another folder or below.
+func (f *File) TextIn(folder, relative string) ([]byte, error) {
+	f.draft.named = append(f.draft.named, absolute(filepath.Join(folder, relative)))
+	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +110,7 @@ func (f *File) Include(relative string) (*File, error) {
 	name := filepath.Join(filepath.Dir(f.Name), relative)
 	for _, known := range f.draft.files {
 		if filepath.Clean(known.Name) == name {
-			f.draft.named = append(f.draft.named, name)
+			f.draft.named = append(f.draft.named, absolute(name))
 			return known, known.Unreadable
 		}
 	}

@@ -14,6 +14,7 @@ import (
 const (
 	// shortestSecret keeps a trivial value from matching by chance.
 	shortestSecret = 6
+	sopsValue      = "ENC[AES256_GCM,"
 	secretWords    = `token|secret|passw(?:or)?d|passphrase|(?:auth|private|preshared|api|access|setup)[-_]?key`
 )
 
@@ -30,7 +31,7 @@ var (
 
 // ShowsSecret reports whether text has one of the known secrets in it, or what is a secret under any key.
 func ShowsSecret(text string, known ...string) bool {
-	return secretAnywhere.MatchString(text) ||
+	return secretAnywhere.MatchString(text) || strings.Contains(text, sopsValue) ||
 		slices.ContainsFunc(known, func(secret string) bool { return len(secret) >= shortestSecret && strings.Contains(text, secret) })
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,14 +62,21 @@ func (v Value) Text() string {
 	if !v.is(yaml.ScalarNode, "a single value") {
 		return ""
 	}
+	if v.IsEncrypted() {
+		v.Fail("it is encrypted with SOPS; import what `sops decrypt` makes of the file")
+		return ""
+	}
 	v.Ignore()
 	return v.node.Value
 }
 
+// IsEncrypted reports whether it is a single value that SOPS has encrypted.
+func (v Value) IsEncrypted() bool { return strings.HasPrefix(v.Peek(), sopsValue) }
+
 // Int returns a whole number, quoted or not, or 0.
 func (v Value) Int() int {
 	n, err := strconv.Atoi(strings.TrimSpace(v.Text()))
-	if err != nil && v.Exists() && v.node.Kind == yaml.ScalarNode {
+	if err != nil && v.Exists() && !v.IsEncrypted() && v.node.Kind == yaml.ScalarNode {
 		v.Fail("expected a whole number")
 	}
 	return n
@@ -170,6 +178,24 @@ func (v Value) Drop(reason string) {
 	}
 }
 
+// Counterparts has what does the job of a field that is not converted, by the field's name. Several names may share an entry.
+type Counterparts map[string]string
+
+// PointTo drops the fields of a mapping that have a counterpart, and names it.
+func (v Value) PointTo(counterparts Counterparts) {
+	for _, key := range Keys(v.node) {
+		for names, ours := range counterparts {
+			if field := v.Get(key); slices.Contains(strings.Fields(names), key) && !v.file.draft.dealtWith[field.node] {
+				if field.Peek() == "" && len(field.node.Content) == 0 {
+					field.Ignore()
+				} else {
+					field.Drop("set " + ours)
+				}
+			}
+		}
+	}
+}
+
 // Note says something of a field on standard error.
 func (v Value) Note(format string, args ...any) {
 	v.file.draft.Note("%s: %s", v.place(), fmt.Sprintf(format, args...))
@@ -191,20 +217,22 @@ func (v Value) place() string {
 	return fmt.Sprintf("%s:%d: %s", v.file.Name, v.node.Line, v.path)
 }
 
-// dropRest names the highest fields of which nothing was read.
-func (v Value) dropRest(top bool) {
+// DropUnread is Drop for the highest fields of which nothing was read.
+func (v Value) DropUnread(reason string) { v.dropRest(reason, false) }
+
+func (v Value) dropRest(reason string, top bool) {
 	switch {
 	case !v.Exists() || v.file.draft.dealtWith[v.node]:
 	case v.node.Kind != yaml.ScalarNode && len(v.node.Content) == 0:
 	case v.node.Kind == yaml.ScalarNode || !top && !v.file.draft.touched(v.node):
-		v.Drop("nothing here corresponds to it")
+		v.Drop(reason)
 	case v.IsList():
 		for _, item := range v.Items() {
-			item.dropRest(false)
+			item.dropRest(reason, false)
 		}
 	default:
 		for _, value := range v.Entries() {
-			value.dropRest(false)
+			value.dropRest(reason, false)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
+	"github.com/kubectl-pools/kubectl-pools/state"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -133,6 +134,20 @@ func (im Importer) ExpectSameObjects(t *testing.T, clean, anchored string) {
 		}
 		if got := im.Import(t, sources...).Output; got != want {
 			t.Errorf("%s: got:\n%s\nwant:\n%s", name, got, want)
+		}
+	}
+}
+
+// ExpectKeysExist checks that each counterpart ends in a key of cluster.yaml, unless it is a command.
+func ExpectKeysExist(t *testing.T, tables ...convert.Counterparts) {
+	t.Helper()
+	for _, table := range tables {
+		for _, ours := range table {
+			for key := range strings.SplitSeq(ours[strings.LastIndex(ours, " ")+1:], ".") {
+				if !strings.HasSuffix(ours, "`") && !strings.Contains(state.Schema, `"`+key+`":`) {
+					t.Errorf("%q: cluster.yaml has no key %s", ours, key)
+				}
+			}
 		}
 	}
 }

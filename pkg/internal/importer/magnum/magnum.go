@@ -4,6 +4,7 @@ package magnum
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -14,7 +15,7 @@ import (
 
 // Format describes the importer.
 func Format() convert.Format {
-	return convert.Format{Name: "Magnum", Recognises: func(f *convert.File) bool { return isShown(f) || isLabelText(f) }, Convert: convertFiles}
+	return convert.Format{Name: "Magnum", Recognises: func(f *convert.File) bool { return isShown(f) || isLabelText(f) || isForPeople(f) }, Convert: convertFiles}
 }
 
 func isShown(f *convert.File) bool {
@@ -25,6 +26,13 @@ func isShown(f *convert.File) bool {
 func isLabelText(f *convert.File) bool {
 	text := plainText(f.Text)
 	return labelList().MatchString(text) || command.MatchString(text)
+}
+
+// forPeople matches a row of the client's table, or a line of its shell format. Both cut or mangle the labels.
+var forPeople = regexp.MustCompile(`(?m)^(\| +(cluster_template_id|master_count|coe_version|coe) +\||(cluster_template_id|coe)=")`)
+
+func isForPeople(f *convert.File) bool {
+	return !isShown(f) && forPeople.MatchString(plainText(f.Text))
 }
 
 // A cluster is the source. Shown is absent if there are only labels.
@@ -40,6 +48,9 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 	if d.Provider != "" && d.Provider != "openstack" {
 		return hint.With(fmt.Errorf("a Magnum cluster runs on OpenStack, not on %s", d.Provider), "name no provider")
 	}
+	if isForPeople(files[0]) {
+		return hint.With(fmt.Errorf("%s is the client's table or shell format, which may cut values", files[0].Name), "give the output of `openstack coe cluster show NAME -f json`")
+	}
 	c, err := read(d, files[0])
 	if err != nil {
 		return err
@@ -50,7 +61,31 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 	c.convertAddOns()
 	c.convertPools()
 	dropRecords(c.shown)
+	c.shown.PointTo(templateCounterparts)
+	c.labels.PointTo(labelCounterparts)
 	return nil
+}
+
+var templateCounterparts = convert.Counterparts{
+	"external_network_id":             "openstack.external_net",
+	"dns_nameserver":                  "network.dns",
+	"network_driver":                  "kubernetes.cni",
+	"volume_driver":                   "openstack.cinder_csi",
+	"http_proxy https_proxy no_proxy": "each pool's proxy",
+	"insecure_registry":               "a RegistryMirrorConfig in talos.config_patches",
+}
+
+var labelCounterparts = convert.Counterparts{
+	"flannel_network_cidr":                   "kubernetes.pod_cidr",
+	"portal_network_cidr":                    "kubernetes.service_cidr",
+	"flannel_tag flannel_backend cilium_tag": "kubernetes.cni",
+	"master_lb_allowed_cidrs":                "security.kubernetes",
+	"docker_volume_type":                     "each pool's volume.type",
+	"kubelet_options":                        "machine.kubelet.extraArgs in talos.config_patches",
+	"kubeapi_options admission_control_list": "cluster.apiServer.extraArgs in controlplane.config_patches",
+	"kubecontroller_options":                 "cluster.controllerManager.extraArgs in controlplane.config_patches",
+	"kubescheduler_options":                  "cluster.scheduler.extraArgs in controlplane.config_patches",
+	"kubeproxy_options":                      "cluster.proxy.extraArgs in controlplane.config_patches",
 }
 
 // dropRecords names the fields of `cluster show` that are not carried over.

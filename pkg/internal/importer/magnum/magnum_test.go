@@ -35,7 +35,7 @@ func TestEveryLabelIsRead(t *testing.T) {
 		oidc_username_claim oidc_username_prefix oidc_groups_claim oidc_groups_prefix fixed_subnet_cidr different_failure_domain
 		server_group_policies availability_zone dns_cluster_domain`) {
 		off, on := importer.Import(t, key+"=0"), importer.Import(t, key+"=1")
-		if strings.Contains(on.Said, "nothing here") || on.Output == off.Output && !strings.Contains(on.Said, key+": dropped") {
+		if strings.Contains(on.Said, "import does not read") || on.Output == off.Output && !strings.Contains(on.Said, key+": dropped") {
 			t.Errorf("%s is neither mapped nor given a reason", key)
 		}
 	}
@@ -44,6 +44,23 @@ func TestEveryLabelIsRead(t *testing.T) {
 func TestAsClientsWriteIt(t *testing.T) {
 	importer.Import(t, "api_server_cert_sans=api.example\rboot_volume_size=40\r").Expect(t, "disk: 40", "!- boot_volume_size")
 	importer.Import(t, `{"master_count": 3, "flavor_id": "a\/b\\", "status_reason": "\ud83d\ude00"}`).Expect(t, `flavor: a/b\ `, "status_reason: dropped")
+}
+
+func TestOtherFormatsOfTheClientAskForJSON(t *testing.T) {
+	for _, source := range []string{
+		"+---+---+\n| Field        | Value |\n+---+---+\n| master_count | 3     |\n+---+---+\n",
+		"status=\"CREATE_COMPLETE\"\ncluster_template_id=\"a\"\nmaster_count=\"3\"\n",
+	} {
+		importer.Try(t, source).Expect(t, "error: ", "-f json")
+		importer.Try(t, formattest.OnWindows(source)).Expect(t, "error: ", "-f json")
+	}
+}
+
+func TestCounterpartsAreNamed(t *testing.T) {
+	importer.Import(t, `{"master_count": 1, "dns_nameserver": "192.0.2.53", "http_proxy": "http://me:hunter2@proxy.example", "no_proxy": "",
+		"labels": {"kubelet_options": "--v=2", "cloud_provider_enabled": "false", "octavia_provider": "ovn"}}`).
+		Expect(t, "set network.dns", "set each pool's proxy", "!no_proxy", "machine.kubelet.extraArgs", "octavia_provider: dropped: cloud_provider_enabled", "!import does not read")
+	formattest.ExpectKeysExist(t, templateCounterparts, labelCounterparts)
 }
 
 func FuzzLabels(f *testing.F) {

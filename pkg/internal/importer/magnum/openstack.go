@@ -53,6 +53,8 @@ func (c cluster) convertAddOns() {
 		c.Set(provider, "openstack", "cloud_controller", "octavia_provider")
 		c.Set(cmp.Or(c.text("octavia_lb_algorithm"), algorithm), "openstack", "cloud_controller", "octavia_lb_algorithm")
 		c.Set(c.labels.Get("octavia_lb_healthcheck").Bool(true), "openstack", "cloud_controller", "octavia_lb_healthcheck")
+	} else {
+		c.labels.DropKeys("cloud_provider_enabled is false", "octavia_provider", "octavia_lb_algorithm", "octavia_lb_healthcheck")
 	}
 	c.addOn("cinder_csi", "cinder_csi_enabled", "cinder_csi_plugin_tag", true)
 	shares := c.text("manila_csi_share_network_id")

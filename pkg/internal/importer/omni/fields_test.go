@@ -1,6 +1,7 @@
 package omni
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,7 @@ type row struct{ input, output, note string }
 func (r row) check(t *testing.T, source string) {
 	t.Helper()
 	got := importer.Import(t, source)
-	if !strings.Contains(got.Output, r.output) || !strings.Contains(got.Said, r.note) || strings.Contains(got.Said, "nothing here corresponds") {
+	if !strings.Contains(got.Output, r.output) || !strings.Contains(got.Said, r.note) || strings.Contains(got.Said, "import does not read") {
 		t.Errorf("%s: want %q and the note %q, got\n%s%s", r.input, r.output, r.note, got.Output, got.Said)
 	}
 }
@@ -85,5 +86,29 @@ func TestPatchFilesAreWrittenInline(t *testing.T) {
 	beside := formattest.Importer{Format: Format(), Name: filepath.Join(dir, "t.yaml")}
 	for file, want := range map[string]string{"é.yaml": "a: b", "../outside.yaml": "must lie in the template's folder"} {
 		beside.Try(t, "kind: Cluster\nname: c\npatches: [{file: "+file+"}]\n---\nkind: ControlPlane\nmachines: [m]\n").Expect(t, want)
+	}
+}
+
+func TestWherePatchFilesAreFound(t *testing.T) {
+	top := t.TempDir()
+	for _, name := range []string{"outside", "work/patches/a", "work/both", "work/templates/both", "work/templates/own"} {
+		path := filepath.Join(top, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte("machine: {env: {FROM: "+name+"}}"), 0o600)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Chdir(filepath.Join(top, "work"))
+	for file, want := range map[string][]string{
+		"patches/a":                        {"FROM: work/patches/a"},
+		"../patches/a":                     {"FROM: work/patches/a"},
+		"own":                              {"FROM: work/templates/own"},
+		"both":                             {"FROM: work/both", "has another file of that name"},
+		"../outside":                       {"error: ", "where you run omnictl"},
+		"../../outside":                    {"error: "},
+		filepath.Join(top, "work", "both"): {"FROM: work/both"},
+		filepath.Join(top, "outside"):      {"error: "},
+	} {
+		formattest.Importer{Format: Format(), Name: "templates/t.yaml"}.
+			Try(t, "kind: Cluster\nname: c\npatches: [{file: '"+file+"'}]\n---\nkind: ControlPlane\nmachines: [m]\n").Expect(t, want...)
 	}
 }

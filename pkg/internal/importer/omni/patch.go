@@ -1,9 +1,12 @@
 package omni
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -59,9 +62,9 @@ func patchDocuments(f *convert.File, item convert.Value) ([]*yaml.Node, error) {
 	case (inline == nil) == (file == ""):
 		return nil, errors.New("expected either file or inline")
 	case inline == nil:
-		content, err := f.TextBeside(file)
+		content, err := patchFile(f, item.Get("file"))
 		if err != nil {
-			return nil, hint.With(fmt.Errorf("read the patch: %w", err), "it must lie in the template's folder or below")
+			return nil, hint.With(fmt.Errorf("read the patch: %w", err), "it must lie in the template's folder, the working directory or below; run import where you run omnictl")
 		}
 		return config.ReadYAML(file, content)
 	case inline.Kind == yaml.ScalarNode:
@@ -72,13 +75,42 @@ func patchDocuments(f *convert.File, item convert.Value) ([]*yaml.Node, error) {
 	return []*yaml.Node{inline}, nil
 }
 
+// patchFile looks from the working directory, as Omni documents it, and then from the template's folder.
+func patchFile(f *convert.File, file convert.Value) ([]byte, error) {
+	here, err := os.Getwd()
+	if err != nil {
+		return f.TextBeside(file.Text())
+	}
+	// Only the two folders are read, so that a stranger's template cannot have any file printed.
+	belowHere := func(path string) ([]byte, error) {
+		if relative, err := filepath.Rel(here, path); err == nil {
+			path = relative
+		}
+		return f.TextIn(here, path)
+	}
+	beside, besideErr := f.TextBeside(file.Text())
+	if besideErr != nil {
+		if content, err := belowHere(filepath.Join(filepath.Dir(f.Name), file.Text())); err == nil {
+			beside, besideErr = content, nil
+		}
+	}
+	content, err := belowHere(file.Text())
+	if err != nil {
+		return beside, besideErr
+	}
+	if besideErr == nil && !bytes.Equal(content, beside) {
+		file.Note("read from the working directory; the template's folder has another file of that name")
+	}
+	return content, nil
+}
+
 // items returns the patches as config_patches takes them.
 func (list patches) items() (all []any) {
 	for _, p := range list {
 		switch {
 		case len(p.body.Content) == 0:
 		case convert.HoldsSecret(p.body):
-			p.source.Drop("it seems to hold a secret, which is never printed; copy it yourself, and mind that patches are committed in clear")
+			p.source.Drop("it seems to hold a secret, which is never printed; copy it yourself, with ${secret:KEY} for each secret")
 			all = append(all, convert.Unknown("a patch that seems to hold a secret"))
 		case p.body.Kind == yaml.SequenceNode:
 			operations, err := yaml.Marshal(p.body)

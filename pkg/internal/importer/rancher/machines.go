@@ -3,6 +3,7 @@ package rancher
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/importer/convert"
@@ -58,6 +59,7 @@ func (c conversion) machine(p kube.Pool, ref convert.Value) {
 		ref.Drop(id.kind + " " + id.name + " is not in the input; give it too for the pool's sizes")
 	default:
 		known.read(p, config)
+		config.PointTo(configCounterparts)
 	}
 }
 
@@ -142,6 +144,17 @@ func amazonEC2(p kube.Pool, v convert.Value) {
 	p.Set(v.Get("iamInstanceProfile").Text(), "iam_instance_profile")
 	p.Set(cmp.Or(strings.ToLower(v.Get("volumeType").Text()), "gp2"), "volume", "type")
 	p.Set(v.Get("kmsKey").Text(), "volume", "kms_key")
+	p.Set(v.Get("keypairName").Text(), "key_name")
+	if tags := v.Get("tags"); tags.Text() != "" {
+		words := strings.Split(tags.Text(), ",")
+		if len(words)%2 != 0 {
+			tags.Drop("it is not key,value,key,value; set the pool's cloud_tags")
+			return
+		}
+		for pair := range slices.Chunk(words, 2) {
+			p.Set(&pair[1], "cloud_tags", pair[0])
+		}
+	}
 }
 
 func openStack(p kube.Pool, v convert.Value) {

@@ -12,7 +12,6 @@ import (
 var reasons = []struct{ field, reason string }{
 	{"displayName", "Rancher does not use it either"},
 	{"dynamicSchemaSpec", "it is Rancher's record of its node driver"},
-	{"machineDeploymentAnnotations", "there is no MachineDeployment; a pool's annotations go on its Nodes"},
 	{"machineDeploymentLabels", "there is no MachineDeployment; a pool's tags go on its Nodes"},
 	{"userdata", "Talos has no cloud-init; use config_patches"},
 }
@@ -91,8 +90,21 @@ func (c conversion) controlPlane(pools []convert.Value) {
 	c.pool(p, lead)
 }
 
+// annotatedRange returns the range as Rancher's dashboard or Cluster API's autoscaler spells it.
+func annotatedRange(annotations convert.Value) (low, high convert.Value) {
+	for _, prefix := range []string{"cluster.provisioning.cattle.io/autoscaler-", "cluster.x-k8s.io/cluster-api-autoscaler-node-group-"} {
+		if low, high = annotations.Get(prefix+"min-size"), annotations.Get(prefix+"max-size"); low.Exists() || high.Exists() {
+			break
+		}
+	}
+	return low, high
+}
+
 func size(p kube.Pool, v convert.Value) {
 	low, high := v.Get("autoscalingMinSize"), v.Get("autoscalingMaxSize")
+	if !low.Exists() && !high.Exists() {
+		low, high = annotatedRange(v.Get("machineDeploymentAnnotations"))
+	}
 	if !low.Exists() || !high.Exists() {
 		p.Set(quantity(v), "count")
 		low.Drop("autoscaling needs autoscalingMaxSize too")
@@ -130,6 +142,7 @@ func (c conversion) pool(p kube.Pool, v convert.Value) {
 	drain(p, v)
 	rollingUpdate(p, v.Get("rollingUpdate"))
 	health(p, v)
+	v.Get("machineDeploymentAnnotations").DropUnread("there is no MachineDeployment; a pool's annotations go on its Nodes")
 	for _, r := range reasons {
 		v.Get(r.field).Drop(r.reason)
 	}
@@ -140,8 +153,6 @@ func (c conversion) credentials(p kube.Pool, v convert.Value) {
 	case id == "":
 	case id == c.spec.Get("cloudCredentialSecretName").Peek():
 		v.Drop("they are the cluster's, which a pool uses by default")
-	case c.Provider == "aws":
-		v.Drop("on AWS all pools use the same credentials")
 	default:
 		name := id[strings.LastIndex(id, ":")+1:]
 		p.Set(name, "credentials")

@@ -54,7 +54,9 @@ func convertFiles(d *convert.Draft, files []*convert.File) error {
 	c.spec = clusters[0].Get("spec")
 	d.Set(kube.Name(clusters[0]), "name")
 	c.kubernetes()
+	c.backups()
 	c.pools()
+	c.pointToCounterparts()
 	c.spec.Get("cloudCredentialSecretName").Drop("Rancher holds it; store the provider's credentials with `kubectl pools secrets set KEY`")
 	c.spec.Get("rkeConfig", "upgradeStrategy").Drop("upgrades follow each pool's rolling_update and drain")
 	return nil
@@ -78,5 +80,15 @@ func (c conversion) kubernetes() {
 	} else {
 		c.Append(names.Text(), "kubernetes", "cert_sans")
 	}
-	global.Get("cni").Drop("Rancher installs it from a chart of its own; the pod network is Flannel unless you set kubernetes.cni")
+	switch cni, noProxy := global.Get("cni"), global.Get("disable-kube-proxy"); {
+	case noProxy.Bool(false):
+		c.Set("none", "kubernetes", "cni", "name")
+		c.Set(false, "kubernetes", "kube_proxy")
+		cni.Ignore()
+		noProxy.Note("Flannel cannot replace kube-proxy, so kubernetes.cni is none; no node is Ready until you install a pod network that can, as from kubernetes.manifests")
+	case cni.Peek() == "none" || cni.Peek() == "flannel":
+		c.Set(cni.Text(), "kubernetes", "cni", "name")
+	default:
+		cni.Drop("Rancher installs it from a chart of its own; the pod network is Flannel unless you set kubernetes.cni")
+	}
 }

@@ -118,7 +118,7 @@ func (im *importer) takeIdentity(f *convert.File) {
 		bundle.Get("trustdinfo").Fail("this is a second Talos identity; give only the cluster's own")
 	}
 	im.Identity = f.Text
-	bundle.IgnoreKeys("cluster", "secrets", "trustdinfo", "certs")
+	bundle.IgnoreKeys("cluster", "secrets", "trustdinfo", "certs", "sops")
 	passphrase := bundle.Get("diskEncryptionPassphrase")
 	im.encrypted = passphrase.Exists()
 	passphrase.Drop("talos.disk_encryption has another kind of key, so nodes that were made with this one cannot be adopted. " +
@@ -127,7 +127,9 @@ func (im *importer) takeIdentity(f *convert.File) {
 
 // secret takes a credential, unless it is still the one of taloscluster's template.
 func (im *importer) secret(s setting, key string) {
-	if text := s.text(); text != "" && text != "CHANGE-ME" {
+	if v := s.only(); v.IsEncrypted() {
+		v.Drop("it is encrypted with SOPS; store it with `kubectl pools secrets set " + key + "`")
+	} else if text := s.text(); text != "" && text != "CHANGE-ME" {
 		im.Secrets[key] = text
 	}
 }

@@ -36,7 +36,7 @@ func (im *importer) talos() {
 // tailscale reports whether the machines have the extension.
 func (im *importer) tailscale() bool {
 	section := im.top.get("tailscale")
-	section.get("auth_key").drop("patches are committed in clear, so Tailscale is not configured, and adopted nodes leave the tailnet; reach them at their own addresses")
+	section.get("auth_key").drop("Tailscale is not configured, so adopted nodes leave the tailnet; to stay, add an ExtensionServiceConfig with ${secret:KEY} to talos.config_patches")
 	section.get("login_server").drop("Tailscale is not configured; that takes an ExtensionServiceConfig in talos.config_patches")
 	if oldDialect := im.top.get("network", "cidr").exists(); oldDialect {
 		return section[0].Exists()
@@ -48,7 +48,7 @@ func (im *importer) patches(s setting, path ...string) {
 	list := s.only()
 	for _, item := range list.Items() {
 		if text := item.Text(); filepath.Base(list.file.Name) == secretsFile {
-			item.Drop("it is among the secrets, and patches are committed in clear; copy it by hand if that is acceptable")
+			item.Drop("it is among the secrets, and patches are committed in clear; copy it by hand, with ${secret:KEY} for each secret")
 			im.Append(convert.Unknown("a patch that may hold a secret"), path...)
 		} else {
 			im.Append(text, path...)

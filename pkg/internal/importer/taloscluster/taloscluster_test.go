@@ -67,7 +67,7 @@ func TestExamples(t *testing.T) {
 			if !maps.Equal(r.Secrets, secrets) || string(r.Identity) != files[identityFile] {
 				t.Errorf("secrets are %v and the identity %q", r.Secrets, r.Identity)
 			}
-			if strings.Contains(r.Said, "nothing here corresponds") {
+			if strings.Contains(r.Said, "import does not read") {
 				t.Errorf("a field has no reason of its own:\n%s", r.Said)
 			}
 			r.Golden(t, filepath.Join("testdata", name+".golden"))
