@@ -71,7 +71,7 @@ before it deletes them, and commits what happened.`,
 		{"Change", []*cobra.Command{planCommand(a), diffCommand(a), applyCommand(a), scaleCommand(a),
 			removeCommand(a), replaceCommand(a), pauseCommand(a), resumeCommand(a), rollbackCommand(a), watchCommand(a), destroyCommand(a), unlockCommand(a)}},
 		{"Maintain", []*cobra.Command{rebootCommand(a), renameCommand(a), evacuateCommand(a)}},
-		{"Look", []*cobra.Command{statusCommand(a), getCommand(a), describeCommand(a), historyCommand(a), renderCommand(a)}},
+		{"Look", []*cobra.Command{statusCommand(a), getCommand(a), describeCommand(a), historyCommand(a), versionsCommand(a), renderCommand(a)}},
 		{"Connect", []*cobra.Command{kubeconfigCommand(a), talosconfigCommand(a), talosctlCommand(a)}},
 		{"Recover", []*cobra.Command{etcdCommand(a)}},
 	} {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/mod/semver"
+
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
@@ -22,20 +24,29 @@ func checkAPIServer(r *report, k *api.Kubernetes, kubernetes *place) {
 	}
 	suites := kubernetes.at("api_server_tls_cipher_suites")
 	checkCipherSuites(r, k.APIServerTLSCipherSuites, suites)
-	var unlisted []string
-	for _, id := range talosSuites {
-		if name := tls.CipherSuiteName(id); !slices.Contains(k.APIServerTLSCipherSuites, name) {
-			unlisted = append(unlisted, name)
-		}
-	}
-	if len(k.APIServerTLSCipherSuites) > 0 && len(unlisted) > 0 {
-		r.warn(suites, "Talos adds its own suites to this list, so the API server still offers %s; list them too", strings.Join(unlisted, ", "))
-	}
 	if k.AuditLog != nil {
 		checkAuditLog(r, k.AuditLog, kubernetes.at("audit_log"))
 	}
 	if k.OIDC != nil {
 		checkOIDC(r, k.OIDC, kubernetes.at("oidc"))
+	}
+}
+
+// checkSuitesInEffect warns where the API server offers other suites than those that are listed.
+func checkSuitesInEffect(r *report, c *api.Cluster, suites *place) {
+	listed := c.Kubernetes.APIServerTLSCipherSuites
+	var unlisted []string
+	for _, id := range talosSuites {
+		if name := tls.CipherSuiteName(id); !slices.Contains(listed, name) {
+			unlisted = append(unlisted, name)
+		}
+	}
+	switch {
+	case len(listed) == 0:
+	case semver.Compare(semver.MajorMinor(string(c.Talos.Version)), "v1.14") >= 0:
+		r.warn(suites, "from Talos 1.14 on the API server speaks only TLS 1.3, so this list has no effect; remove it")
+	case len(unlisted) > 0:
+		r.warn(suites, "Talos adds its own suites to this list, so the API server still offers %s; list them too", strings.Join(unlisted, ", "))
 	}
 }
 

@@ -34,6 +34,7 @@ func checkCluster(r *report, c *api.Cluster, top *place) {
 	}
 	if at := top.at("kubernetes"); r.require(at, "{version: v1.34.3}") {
 		checkKubernetes(r, &c.Kubernetes, at)
+		checkSuitesInEffect(r, c, at.at("api_server_tls_cipher_suites"))
 	}
 	if at := top.at("network"); r.require(at, "{cidr: 192.0.2.0/24}") {
 		checkNetwork(r, &c.Network, at)

@@ -67,6 +67,7 @@ func TestDoubtfulKubernetesKeys(t *testing.T) {
 		"Flannel does not replace kube-proxy":                  withKubernetes("kube_proxy: false"),
 		"has known weaknesses":                                 withKubernetes("kubelet_tls_cipher_suites: [TLS_RSA_WITH_RC4_128_SHA]"),
 		"still offers TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384": withKubernetes("api_server_tls_cipher_suites: [TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256]"),
+		"speaks only TLS 1.3":                                  strings.Replace(withKubernetes("api_server_tls_cipher_suites: [TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256]"), "v1.12.6", "v1.14.1", 1),
 		"a node has addresses for 253 pods":                    withGPU("max_pods: 300"),
 	} {
 		if got := mustParse(t, source).Warnings; len(got) != 1 || !strings.Contains(got[0], want) {

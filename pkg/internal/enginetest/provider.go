@@ -258,6 +258,10 @@ func (noneListed) Resolve([]cluster.Spec, cluster.Inventory) ([]cluster.Resolved
 
 type factory struct{ *Process }
 
+func (f factory) Versions(ctx context.Context) ([]api.Version, error) {
+	return nil, f.travel(ctx, "list versions")
+}
+
 func (f factory) Extensions(ctx context.Context, _ api.Version) ([]string, error) {
 	return []string{"siderolabs/iscsi-tools"}, f.travel(ctx, "list extensions")
 }

@@ -36,7 +36,7 @@ func (d Directory) Check(ctx context.Context) ([]string, error) {
 		}
 		image, kubernetes := d.Image(pool), plan.KubernetesVersion(c, pool)
 		if !talos.IsKnown(image.Version) {
-			note(&warnings, fmt.Sprintf("Talos %s is newer than this release knows; it gets the config of %s, and no compatibility check", image.Version, talos.NewestKnown))
+			note(&warnings, fmt.Sprintf("Talos %s is newer than this release knows; it gets the config of %s, and no compatibility check", image.Version, talos.NewestContract))
 		}
 		if err := talos.Supports(image.Version, kubernetes); err != nil {
 			position := d.File.Position("kubernetes", "version")

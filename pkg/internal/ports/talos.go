@@ -58,6 +58,7 @@ type EtcdNode interface {
 
 // A Factory is an Image Factory. A [talos.Factory] is one.
 type Factory interface {
+	Versions(ctx context.Context) ([]api.Version, error)
 	Extensions(ctx context.Context, version api.Version) ([]string, error)
 	Register(ctx context.Context, s talos.Schematic) error
 }

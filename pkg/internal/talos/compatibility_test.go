@@ -14,7 +14,8 @@ func TestContract(t *testing.T) {
 	}{
 		{"", "v1.12.6", "v1.12"},
 		{"", "v1.13.0-beta.1", "v1.13"},
-		{"", "v1.100.0", NewestKnown},
+		{"", "v1.14.1", "v1.13"},
+		{"", "v1.100.0", NewestContract},
 		{"v1.12", "v1.13.2", "v1.12"},
 		{"v1.13", "v1.12.6", "v1.12"},
 	} {
@@ -26,6 +27,10 @@ func TestContract(t *testing.T) {
 
 func TestSupports(t *testing.T) {
 	check(t, Supports("v1.12.6", "v1.34.3"))
+	check(t, Supports("v1.14.0-rc.1", "v1.32.0"))
+	check(t, Supports("v1.14.1", "v1.37.4"))
+	expectError(t, Supports("v1.14.1", "v1.31.9"), "too old")
+	expectError(t, Supports("v1.14.1", "v1.38.0"), "too new")
 	check(t, Supports("v1.100.0", "v1.99.0"))
 	expectError(t, Supports("v1.12.6", "v1.20.0"), "too old")
 	expectError(t, Supports("v1.12.6", "v1.99.0"), "too new")
@@ -35,6 +40,10 @@ func TestUpgradable(t *testing.T) {
 	check(t, Upgradable("v1.12.6", "v1.13.2"))
 	check(t, Upgradable("v1.13.2", "v1.12.6"))
 	expectError(t, Upgradable("v1.14.0", "v1.12.6"), "too new")
+	check(t, Upgradable("v1.12.0", "v1.14.1"))
+	check(t, Upgradable("v1.15.3", "v1.14.1"))
+	expectError(t, Upgradable("v1.11.6", "v1.14.1"), "too old")
+	expectError(t, Upgradable("v1.16.0", "v1.14.1"), "too new")
 	check(t, Upgradable("v1.13.2", "v1.100.0"))
 	expectError(t, Upgradable("v1.8.0", "v1.13.2"), "too old")
 }

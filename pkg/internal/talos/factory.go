@@ -79,10 +79,16 @@ type Factory string
 // ErrNoSuchVersion is wrapped when a factory does not build a Talos version.
 var ErrNoSuchVersion = errors.New("the Image Factory has no such Talos version")
 
+// Versions returns the versions of Talos that the factory builds, prereleases too.
+func (f Factory) Versions(ctx context.Context) (versions []api.Version, err error) {
+	err = f.call(ctx, http.MethodGet, "/versions", nil, &versions)
+	return versions, err
+}
+
 // Extensions returns the names that the factory accepts for a Talos version.
 func (f Factory) Extensions(ctx context.Context, version api.Version) ([]string, error) {
-	var versions []api.Version
-	if err := f.call(ctx, http.MethodGet, "/versions", nil, &versions); err != nil {
+	versions, err := f.Versions(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if !slices.Contains(versions, version) {

@@ -22,6 +22,13 @@ func TestGoldenViews(t *testing.T) {
 		"backups": func(c *Console) error {
 			return c.ShowBackups([]api.Backup{backup, {File: "/mnt/a.age", Time: sampleTime.AddDate(0, 0, -9), Size: 900, Kind: "manual"}}, sampleTime)
 		},
+		"versions": func(c *Console) error {
+			return c.ShowVersions(api.Versions{
+				Talos:      api.NewerVersions{Current: "v1.12.6", Next: []api.Version{"v1.12.9", "v1.13.9"}},
+				Kubernetes: api.NewerVersions{Current: "v1.35.2", Blocked: []api.BlockedVersion{{Version: "v1.36", Reason: "Talos v1.12 in pool controlplane cannot run it"}}},
+				Path:       []api.VersionStep{{Key: "talos.version", Version: "v1.13.9"}, {Key: "kubernetes.version", Version: "v1.36"}},
+			})
+		},
 		"history": func(c *Console) error {
 			return c.ShowHistory("prod", []api.HistoryEntry{
 				{Commit: "4be1c07aaaa", Time: sampleTime, Author: "ci", Subject: "prod: scale gpu 2 -> 1 [failed]", Message: "Idle\nfor weeks", Result: api.Failed, Error: "prod-gpu-02: drain timed out"},

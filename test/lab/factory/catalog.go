@@ -7,7 +7,7 @@ import (
 
 func versions() []string {
 	var list []string
-	for _, series := range []struct{ minor, lastPatch int }{{12, 9}, {13, 9}} {
+	for _, series := range []struct{ minor, lastPatch int }{{12, 9}, {13, 9}, {14, 1}} {
 		for patch := range series.lastPatch + 1 {
 			list = append(list, fmt.Sprintf("v1.%d.%d", series.minor, patch))
 		}

@@ -60,7 +60,7 @@ func TestAnswers(t *testing.T) {
 		{"POST", "/schematics", "owner: me", "400 owner field"},
 		{"GET", "/schematics/" + alias, "", "200 customization:\n    systemExtensions:\n"},
 		{"GET", "/schematics/" + unknown, "", "404 "},
-		{"GET", "/versions", "", `"v1.13.9"]`},
+		{"GET", "/versions", "", `"v1.14.1"]`},
 		{"GET", "/version/1.12.6/extensions/official", "", `"name":"siderolabs/nonfree-kmod-nvidia-lts"`},
 		{"GET", "/version/v1.99.0/extensions/official", "", "404 "},
 		{"GET", "/image/" + alias + "/v1.12.6/nocloud-amd64.qcow2", "",

@@ -138,8 +138,18 @@ func (n *node) supports(image string) error {
 		return err
 	}
 	talos, err := compatibility.ParseTalosVersion(&machineapi.VersionInfo{Tag: n.image.Version})
-	if err != nil || n.atLeast("1.14.0") { // The library knows no ranges for those.
+	if err != nil {
 		return err
+	}
+	// The library lacks the range of 1.14, which is in Talos's compatibility/talos114.
+	switch v := kubernetes.String(); {
+	case !n.atLeast("1.14.0"):
+	case !atLeast(v, "1.32.0"):
+		return fmt.Errorf("version of Kubernetes %s is too old to be used with Talos %s", v, talos)
+	case atLeast(v, "1.37.99"):
+		return fmt.Errorf("version of Kubernetes %s is too new to be used with Talos %s", v, talos)
+	default:
+		return nil
 	}
 	return kubernetes.SupportedWith(talos)
 }
