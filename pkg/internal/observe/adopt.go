@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/ports"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/provider"
+	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
 // Adopted returns the cluster as it would be if the named machines had its mark.
@@ -47,8 +48,14 @@ func Adopted(ctx context.Context, d load.Directory, names []string) (*View, erro
 		inventory.Machines = append(inventory.Machines, m)
 	}
 	v, err := observeGuests(ctx, d, ports.Connection{}, inventory)
-	if err == nil {
-		v.Unmarked = unmarked
+	if err != nil {
+		return v, err
 	}
-	return v, err
+	for _, name := range unmarked {
+		if err := talos.Adoptable(v.Talos[name].Config); err != nil {
+			return nil, hint.With(fmt.Errorf("adopt %s: %w", name, err), "leave its nodes as they are, and add pools to it with controlplane.external")
+		}
+	}
+	v.Unmarked = unmarked
+	return v, nil
 }

@@ -64,12 +64,15 @@ func describeCluster(machineConfig []byte, id *Identity) (*api.ExternalCluster, 
 	if err != nil {
 		return nil, err
 	}
+	if err := foldNewer(cfg, machineConfig); err != nil {
+		return nil, err
+	}
 	m, c := cfg.MachineConfig, cfg.ClusterConfig
 	if !cfg.Machine().Type().IsControlPlane() {
 		return nil, errors.New("it is a worker")
 	}
 	if c.ControlPlane == nil || c.ControlPlane.Endpoint == nil || c.ClusterCA == nil || c.APIServerConfig == nil || c.APIServerConfig.ContainerImage == "" {
-		return nil, errors.New("its v1alpha1 config lacks cluster.controlPlane.endpoint, cluster.ca or cluster.apiServer.image")
+		return nil, errors.New("its config lacks the cluster's endpoint, the CA of Kubernetes or the API server's image")
 	}
 	if differing := id.differences(cfg); len(differing) > 0 {
 		return nil, fmt.Errorf("it has other values for %s", strings.Join(differing, ", "))

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -47,7 +46,7 @@ func factoryMirror(machineConfig []byte, factory string) ([]byte, error) {
 	if err != nil || !needsMirror(base) {
 		return nil, err
 	}
-	cfg, err := configloader.NewFromBytes(machineConfig)
+	cfg, err := loadConfig(machineConfig)
 	if err != nil {
 		return nil, withoutExcerpt(err)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/siderolabs/crypto/x509"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/generate/secrets"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 
@@ -113,7 +112,7 @@ func (id *Identity) PhaseOf(machineConfig []byte) cluster.Phase {
 
 // WithKeys returns a node's own config with the keys of a phase, and with no other change.
 func (r *Renderer) WithKeys(machineConfig []byte, phase cluster.Phase) ([]byte, error) {
-	cfg, err := configloader.NewFromBytes(machineConfig)
+	cfg, err := loadConfig(machineConfig)
 	if err == nil {
 		cfg, err = cfg.PatchV1Alpha1(func(main *v1alpha1.Config) error { return r.setKeys(main, phase) })
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	documents "github.com/siderolabs/talos/pkg/machinery/config/config"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/imager/quirks"
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
@@ -61,7 +60,7 @@ type Layout []volume
 
 // LayoutOf reads a config that we have made.
 func LayoutOf(machineConfig []byte) (Layout, error) {
-	cfg, err := configloader.NewFromBytes(machineConfig)
+	cfg, err := loadConfig(machineConfig)
 	if err != nil {
 		return nil, withoutExcerpt(err)
 	}

@@ -64,8 +64,14 @@ func detached(cfg config.Provider) config.Provider {
 // and over a whole faulty patch whose first document is empty.
 func applyPatch(cfg config.Provider, text string, t template) (config.Provider, error) {
 	for document := range documentsIn(text) {
-		var node yaml.Node
-		if yaml.Unmarshal(document, &node) == nil && (len(node.Content) == 0 || isBlank(node.Content[0])) {
+		if isEmptyDocument(document) {
+			continue
+		}
+		if newer, is := newerDocument(document); is {
+			var err error
+			if cfg, err = applyPassed(cfg, newer); err != nil {
+				return nil, err
+			}
 			continue
 		}
 		patch, err := configpatcher.LoadPatch(document)
@@ -98,6 +104,11 @@ func documentsIn(text string) iter.Seq[[]byte] {
 			start, line = next[0], line+strings.Count(document, "\n")
 		}
 	}
+}
+
+func isEmptyDocument(document []byte) bool {
+	var node yaml.Node
+	return yaml.Unmarshal(document, &node) == nil && (len(node.Content) == 0 || isBlank(node.Content[0]))
 }
 
 func isBlank(n *yaml.Node) bool {

@@ -1,6 +1,7 @@
 package talos
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -26,6 +27,12 @@ func needsReboot(path string, before, after map[string]any) bool {
 	case isUnder(path, "cluster.etcd"):
 		// etcd reads its settings when it starts, and Talos never restarts it.
 		return !onlyExclusionsDiffer(before[path], after[path])
+	case path == "SecurityProfileConfig":
+		// The sandbox is started only by the boot.
+		return (dig(before[path], "workloadIsolation") == true) != (dig(after[path], "workloadIsolation") == true)
+	case strings.HasPrefix(path, "KernelModuleConfig/"):
+		// A module that is loaded keeps its parameters.
+		return before[path] != nil && after[path] != nil && !reflect.DeepEqual(dig(before[path], "parameters"), dig(after[path], "parameters"))
 	case isUnder(path, "machine"):
 		return !slices.ContainsFunc(liveSettings, func(live string) bool { return isUnder(path, live) })
 	}

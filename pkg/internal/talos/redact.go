@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/runtime/extensions"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 
@@ -58,7 +57,7 @@ func RedactPair(a, b []byte, secrets embedded.Places) ([]byte, []byte, error) {
 }
 
 func redact(text []byte, more func(config.Provider)) ([]byte, error) {
-	cfg, err := configloader.NewFromBytes(text)
+	cfg, err := loadConfig(text)
 	if err != nil {
 		return nil, withoutExcerpt(err)
 	}
@@ -84,6 +83,8 @@ func maskFreeText(cfg config.Provider, mask func(string) string) {
 			for _, name := range slices.Sorted(maps.Keys(d.ClusterConfig.ExtraManifestHeaders)) {
 				d.ClusterConfig.ExtraManifestHeaders[name] = mask(d.ClusterConfig.ExtraManifestHeaders[name])
 			}
+		case passedDocument:
+			d.maskFreeText(mask)
 		case *extensions.ServiceConfigV1Alpha1:
 			for i, variable := range d.ServiceEnvironment {
 				name, value, _ := strings.Cut(variable, "=")

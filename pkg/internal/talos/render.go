@@ -12,7 +12,6 @@ import (
 	"sync"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/encoder"
 	"github.com/siderolabs/talos/pkg/machinery/config/validation"
 
@@ -199,7 +198,7 @@ func encodeAndValidate(cfg config.Provider, mode validationMode) (rendering, err
 	if err != nil {
 		return rendering{}, err
 	}
-	loaded, err := configloader.NewFromBytes(slices.Concat(text, hostnameDocument("node-01")))
+	loaded, err := loadConfig(slices.Concat(text, hostnameDocument("node-01")))
 	if err != nil && indentedBlock.Match(text) {
 		return rendering{}, errors.New("Talos cannot write a value of several lines that begins with white space there; begin it with another character") //nolint:staticcheck // a name
 	} else if err != nil {

@@ -84,6 +84,7 @@ type comparison struct {
 
 func (c *comparison) run() []string {
 	c.checkReadable()
+	c.checkPassed()
 	c.checkIdentity()
 	c.checkHostname()
 	c.checkInstall()

@@ -1,13 +1,14 @@
 package talos
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
 	"golang.org/x/mod/semver"
 )
 
-// An addition is something that machinery reads, and that an older Talos which we support does not.
+// An addition is something that a patch may hold, and that an older Talos which we support does not.
 type addition struct {
 	// place is a kind of document, perhaps with keys below it, or a path in the v1alpha1 document.
 	place string
@@ -21,7 +22,7 @@ type addition struct {
 var (
 	since113 = []string{"v1.13.0"}
 
-	additions = []addition{
+	additions = append(passedAdditions(), []addition{
 		{place: "BlackholeRouteConfig", since: since113},
 		{place: "EnvironmentConfig", since: since113},
 		{place: "ExternalVolumeConfig", since: since113},
@@ -44,11 +45,21 @@ var (
 		negativeSize("VolumeConfig"), negativeSize("UserVolumeConfig"), negativeSize("RawVolumeConfig"), negativeSize("SwapVolumeConfig"),
 		repeatedFlag("machine.kubelet"), repeatedFlag("cluster.apiServer"), repeatedFlag("cluster.controllerManager"),
 		repeatedFlag("cluster.scheduler"), repeatedFlag("cluster.proxy"), repeatedFlag("cluster.etcd"),
-	}
+	}...)
 
 	// olderForms are where an older Talos takes the same settings.
-	olderForms = map[string]string{"EnvironmentConfig": "machine.env", "KubeSpanConfig": "machine.network.kubespan"}
+	olderForms = map[string]string{
+		"EnvironmentConfig": "machine.env", "KubeSpanConfig": "machine.network.kubespan", "SysctlConfig": "machine.sysctls", "SysfsConfig": "machine.sysfs",
+		"KernelModuleConfig": "machine.kernel.modules", "UdevRulesConfig": "machine.udev.rules", "KubeStaticPodConfig": "machine.pods",
+	}
 )
+
+func passedAdditions() (all []addition) {
+	for _, kind := range slices.Sorted(maps.Keys(passedKinds)) {
+		all = append(all, addition{place: kind, since: []string{"v1.14.0"}})
+	}
+	return all
+}
 
 func negativeSize(kind string) addition {
 	return addition{kind + ".provisioning.maxSize", since113, "a negative size", func(value any) bool { return strings.HasPrefix(textOf(value), "-") }}

@@ -24,7 +24,6 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/cel/celenv"
 	"github.com/siderolabs/talos/pkg/machinery/client"
 	documents "github.com/siderolabs/talos/pkg/machinery/config/config"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/container"
 	"github.com/siderolabs/talos/pkg/machinery/config/generate/secrets"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/block"
@@ -83,7 +82,7 @@ func throwawayCA(b *secrets.Bundle, controlPlane bool) (*x509.PEMEncodedCertific
 // Throwaway returns what a machine boots with where the provider keeps its user data. It has the network of cluster.yaml,
 // an API that lets the cluster's admins in, and none of the cluster's keys. MachineConfig is the one that it is to get.
 func (r *Renderer) Throwaway(node cluster.Resolved, machineConfig []byte) ([]byte, error) {
-	wanted, err := configloader.NewFromBytes(machineConfig)
+	wanted, err := loadConfig(machineConfig)
 	if err != nil {
 		return nil, withoutExcerpt(err)
 	}

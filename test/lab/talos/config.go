@@ -14,7 +14,6 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/compatibility"
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/configdiff"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/container"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -82,7 +81,7 @@ var errIncomplete = errors.New("the applied machine configuration doesn't contai
 
 // loadConfig parses and validates as this node's version of Talos does. The result keeps the bytes it came from.
 func (n *node) loadConfig(data []byte) (cfg config.Provider, warnings []string, err error) {
-	if cfg, err = configloader.NewFromBytes(data); err != nil {
+	if cfg, err = load(n.image.Version, data); err != nil {
 		return nil, nil, err
 	}
 	if err := decodes(n.image.Version, cfg); err != nil {

@@ -41,7 +41,7 @@ func (n *node) resolveInstaller(ref string) (guest.Image, error) {
 // install writes the image that the next boot runs, after the installer's own checks of the active config and of the versions.
 func (n *node) install(image guest.Image) error {
 	_, cfg := n.current()
-	if err := decodes(image.Version, cfg); err != nil {
+	if err := installerLoads(image.Version, cfg); err != nil {
 		return fmt.Errorf("error loading machine configuration: %w", err)
 	}
 	host, err := compatibility.ParseTalosVersion(&machineapi.VersionInfo{Tag: n.image.Version})
