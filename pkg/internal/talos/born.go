@@ -72,6 +72,28 @@ func foldNewer(cfg *v1alpha1.Config, machineConfig []byte) error {
 	return nil
 }
 
+// foldNewerKeys does the same for the private keys, which only the identity needs.
+func foldNewerKeys(c *v1alpha1.ClusterConfig, machineConfig []byte) error {
+	leaves, err := flatten(machineConfig)
+	for kind, into := range map[string]**x509.PEMEncodedCertificateAndKey{"KubeAPIServerCAConfig": &c.ClusterCA, "KubeAggregatorCAConfig": &c.ClusterAggregatorCA} {
+		if ca := dig(leaves[kind], "issuingCA"); ca != nil {
+			*into = &x509.PEMEncodedCertificateAndKey{Crt: []byte(textOf(dig(ca, "cert"))), Key: []byte(textOf(dig(ca, "key")))}
+		}
+	}
+	if key := textOf(dig(leaves["KubeServiceAccountConfig"], "issuer", "privateKey")); key != "" {
+		c.ClusterServiceAccount = &x509.PEMEncodedKey{Key: []byte(key)}
+	}
+	for _, resource := range items(dig(leaves["KubeEtcdEncryptionConfig"], "config", "resources")) {
+		for _, provider := range items(dig(resource, "providers")) {
+			// The first key is the one that encrypts.
+			if keys := items(dig(provider, "secretbox", "keys")); len(keys) > 0 && c.ClusterSecretboxEncryptionSecret == "" {
+				c.ClusterSecretboxEncryptionSecret = textOf(dig(keys[0], "secret"))
+			}
+		}
+	}
+	return err
+}
+
 // Adoptable returns why our config cannot take the place of the one that a node runs.
 func Adoptable(machineConfig []byte) error {
 	leaves, err := flatten(machineConfig)

@@ -1,19 +1,28 @@
 package talos
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/siderolabs/crypto/x509"
 )
 
 // bornConfig has the layout of a control plane that talosctl 1.14 has generated.
 const bornConfig = `version: v1alpha1
-machine: {type: controlplane, token: %q}
-cluster: {token: %q}
+machine: {type: controlplane, token: %q, ca: %s}
+cluster: {token: %q, etcd: {ca: %s}}
 ---
 {apiVersion: v1alpha1, kind: DiscoveryIdentityConfig, clusterID: %q, clusterSecret: %q}
 ---
-{apiVersion: v1alpha1, kind: KubeAPIServerCAConfig, issuingCA: {cert: %q, key: hidden}}
+{apiVersion: v1alpha1, kind: KubeAPIServerCAConfig, issuingCA: {cert: %q, key: %q}}
+---
+{apiVersion: v1alpha1, kind: KubeAggregatorCAConfig, issuingCA: {cert: %q, key: %q}}
+---
+{apiVersion: v1alpha1, kind: KubeServiceAccountConfig, issuer: {privateKey: %q}}
+---
+{apiVersion: v1alpha1, kind: KubeEtcdEncryptionConfig, config: {resources: [{providers: [{secretbox: {keys: [{name: key2, secret: %q}]}}]}]}}
 ---
 {apiVersion: v1alpha1, kind: DiscoveryServiceConfig, name: default, endpoint: "https://discovery.example/"}
 ---
@@ -33,7 +42,16 @@ cluster: {token: %q}
 func TestClusterThatBeganOn114(t *testing.T) {
 	id := realIdentity(t)
 	b := id.bundle
-	theirs := fmt.Sprintf(bornConfig, b.TrustdInfo.Token, b.Secrets.BootstrapToken, b.Cluster.ID, b.Cluster.Secret, b.Certs.K8s.Crt)
+	pair := func(ca *x509.PEMEncodedCertificateAndKey) string {
+		return fmt.Sprintf("{crt: %s, key: %s}", base64.StdEncoding.EncodeToString(ca.Crt), base64.StdEncoding.EncodeToString(ca.Key))
+	}
+	theirs := fmt.Sprintf(bornConfig, b.TrustdInfo.Token, pair(b.Certs.OS), b.Secrets.BootstrapToken, pair(b.Certs.Etcd), b.Cluster.ID, b.Cluster.Secret,
+		b.Certs.K8s.Crt, b.Certs.K8s.Key, b.Certs.K8sAggregator.Crt, b.Certs.K8sAggregator.Key, b.Certs.K8sServiceAccount.Key, b.Secrets.SecretboxEncryptionSecret)
+	extracted, err := ExtractIdentity([]byte(theirs))
+	check(t, err)
+	original, _ := generatedIdentity()
+	expectEqual(t, string(extracted), string(original))
+
 	live, err := describeCluster([]byte(theirs), id)
 	check(t, err)
 	expectEqual(t, fmt.Sprintln(live.Name, live.Endpoint, live.DNSDomain, live.Kubernetes), "home https://192.0.2.5:6443 home.local v1.36.2\n")

@@ -26,6 +26,9 @@ func ExtractIdentity(data []byte) ([]byte, error) {
 		return nil, hint.With(errors.New("a worker's machine config, which lacks the cluster's keys"),
 			"give a control plane's, as talosctl -n CONTROL_PLANE get machineconfig -o yaml prints it")
 	}
+	if err := errors.Join(foldNewer(cfg, machineConfig), foldNewerKeys(cfg.ClusterConfig, machineConfig)); err != nil {
+		return nil, hint.With(err, "give the controlplane.yaml that the cluster was made with")
+	}
 	return yaml.Marshal(secrets.NewBundleFromConfig(secrets.NewClock(), container.NewV1Alpha1(cfg)))
 }
 
