@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/netip"
 )
 
@@ -16,9 +17,12 @@ type Machine struct {
 	// The Node's name: at most 63 lowercase letters, digits and inner hyphens.
 	// Default: its `name`.
 	Hostname string `json:"hostname,omitempty"`
-	// The disk that Talos **erases** and installs to, as a path under `/dev`.
+	// The disk that Talos **erases** and installs to, as a path under `/dev` or as a [selector](metal.md#the-install-disk): a mapping of `serial`, `wwid`, `model`, `bus_path`, `size` and `type`.
 	// Required.
-	InstallDisk string `json:"install_disk,omitempty"`
+	//
+	// It is empty if InstallDiskSelector is set.
+	InstallDisk         string        `json:"install_disk,omitempty"`
+	InstallDiskSelector *DiskSelector `json:"-"`
 	// Its network links. A control plane needs one if there is a `network.kubeapi_vip`.
 	// Default: DHCP on every link.
 	Interfaces []Interface `json:"interfaces,omitempty"`
@@ -37,6 +41,51 @@ type Machine struct {
 
 // NodeName returns the name of the machine's Node.
 func (m *Machine) NodeName() string { return cmp.Or(m.Hostname, m.Name) }
+
+// machineKeys is a Machine without its methods.
+type machineKeys Machine
+
+// MarshalJSON writes a selector under install_disk, as the file does.
+func (m Machine) MarshalJSON() ([]byte, error) {
+	if m.InstallDiskSelector == nil {
+		return json.Marshal(machineKeys(m))
+	}
+	return json.Marshal(struct {
+		machineKeys
+		InstallDisk *DiskSelector `json:"install_disk"`
+	}{machineKeys(m), m.InstallDiskSelector})
+}
+
+// UnmarshalJSON reads both forms of install_disk.
+func (m *Machine) UnmarshalJSON(text []byte) error {
+	read := struct {
+		*machineKeys
+		InstallDisk json.RawMessage `json:"install_disk"`
+	}{machineKeys: (*machineKeys)(m)}
+	if err := json.Unmarshal(text, &read); err != nil || len(read.InstallDisk) == 0 {
+		return err
+	}
+	if read.InstallDisk[0] == '{' {
+		return json.Unmarshal(read.InstallDisk, &m.InstallDiskSelector)
+	}
+	return json.Unmarshal(read.InstallDisk, &m.InstallDisk)
+}
+
+// A DiskSelector chooses the one disk that has all of these properties.
+type DiskSelector struct {
+	// Its serial number. A `*` stands for any text.
+	Serial string `json:"serial,omitempty"`
+	// Its World Wide Identifier. A `*` stands for any text.
+	WWID string `json:"wwid,omitempty"`
+	// Its model. A `*` stands for any text.
+	Model string `json:"model,omitempty"`
+	// Where it is plugged in. A `*` stands for any text.
+	BusPath string `json:"bus_path,omitempty"`
+	// A comparison with a unit, such as `"<= 500GB"`.
+	Size string `json:"size,omitempty"`
+	// One of `ssd`, `hdd`, `nvme` and `sd`.
+	Type string `json:"type,omitempty"`
+}
 
 // An Interface is one of a Machine's network links.
 type Interface struct {

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 var (
 	devicePath = regexp.MustCompile(`^/dev(/[^/\s.][^/\s]*)+$`)
+	diskSize   = lazyRegexp(`(?i)^([<>]=?|==)? *[0-9]+(\.[0-9]+)? *(B|[KMGT]i?B?)$`)
 	linkName   = lazyRegexp(`^[\w.-]{1,127}$`)
 	// madeNodeName splits CLUSTER-POOL-NN.
 	madeNodeName = regexp.MustCompile(`^(.+)-[0-9]{2,}$`)
@@ -74,14 +76,42 @@ func checkMachines(r *report, c *api.Cluster, pools []placedPool, top *place) {
 			if at := item.at("address"); r.require(at, "192.0.2.11") {
 				claimAddress(r, m.Address, at, item, taken)
 			}
-			if at := item.at("install_disk"); r.require(at, "/dev/sda") && !devicePath.MatchString(m.InstallDisk) {
-				r.fail(at, "%s is not a disk; write its path, as in /dev/sda or /dev/nvme0n1", quote(m.InstallDisk))
-			}
+			checkInstallDisk(r, m, item.at("install_disk"))
 			checkInterfaces(r, m, item, taken)
 			if at := item.at("interfaces"); pool.IsControlPlane() && c.Network.KubeAPIVIP.IsValid() && len(m.Interfaces) == 0 {
 				r.fail(at, "a control plane needs an interface to hold network.kubeapi_vip; add one, as in `interfaces: [{interface: eth0, dhcp: true}]`")
 			}
 			checkPartitions(r, m.SystemDiskSize, m.UserDisks, item, pool.at("system_disk_size"))
+		}
+	}
+}
+
+func checkInstallDisk(r *report, m *api.Machine, at *place) {
+	s := m.InstallDiskSelector
+	if s == nil {
+		if r.require(at, "/dev/sda") && !devicePath.MatchString(m.InstallDisk) {
+			r.fail(at, "%s is not a disk; write its path, as in /dev/sda, or a selector, as in {serial: S4EVNX0N}", quote(m.InstallDisk))
+		}
+		return
+	}
+	checkSelector(r, at, map[string]string{"serial": s.Serial, "wwid": s.WWID, "model": s.Model, "bus_path": s.BusPath, "size": s.Size, "type": s.Type})
+	if size := at.at("size"); size.usable() && !diskSize().MatchString(s.Size) {
+		r.fail(size, `%s is not a size to compare with; write it in quotes and with a unit, as in "<= 500GB" or "> 1TiB"`, quote(s.Size))
+	}
+	if kind := at.at("type"); kind.usable() {
+		s.Type = oneOf(r, kind, s.Type, "ssd", "hdd", "nvme", "sd")
+	}
+}
+
+// checkSelector refuses an empty value, which Talos would pass over, and so match more than was meant.
+func checkSelector(r *report, at *place, values map[string]string) {
+	keys := slices.Sorted(maps.Keys(values))
+	if len(at.children) == 0 {
+		r.fail(at, "an empty selector matches anything; give it one of: %s", strings.Join(keys, ", "))
+	}
+	for _, key := range keys {
+		if at.children[key] != nil && strings.TrimSpace(values[key]) == "" {
+			r.fail(at.at(key), "it is empty, and would match anything; fill it in or remove it")
 		}
 	}
 }

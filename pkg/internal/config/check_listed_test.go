@@ -1,8 +1,12 @@
 package config
 
 import (
+	"encoding/json"
+	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 )
 
 const (
@@ -31,6 +35,25 @@ func TestListedPools(t *testing.T) {
 	mustParse(t, listed("system_disk_size: 20, machines: [{"+machineA+", user_disks: [{name: a, size: 0}]}]"))
 }
 
+func TestInstallDiskForms(t *testing.T) {
+	for disk, want := range map[string]string{
+		"/dev/sda": `"/dev/sda"`,
+		"{serial: 0012, size: '<= 1TB', type: NVMe}": `{"serial":"0012","size":"\u003c= 1TB","type":"nvme"}`,
+	} {
+		source := strings.Replace(withMachine(""), "/dev/sda", disk, 1)
+		m := mustParse(t, source).Cluster.Pool("metal").Machines[0]
+		want = `{"name":"a","address":"192.0.2.21","install_disk":` + want + "}"
+		wantJSON(t, m, want)
+		var read api.Machine
+		if err := json.Unmarshal([]byte(want), &read); err != nil || !reflect.DeepEqual(read, m) {
+			t.Errorf("%s is read as %+v: %v", want, read, err)
+		}
+		if err := validate(t, compileSchema(t), source); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestScaleBesideListedPools(t *testing.T) {
 	f := mustParse(t, valid+"  metal: {machines: [{"+machineA+"}]}\n")
 	if _, err := f.SetCount("gpu", 5); err != nil {
@@ -56,6 +79,11 @@ func TestListedAndExternalMistakes(t *testing.T) {
 		"security: it takes effect at a provider":     withMachine("") + "security: {talos: {}}\n",
 		"install_disk: is required":                   change(", install_disk: /dev/sda", ""),
 		`"sda" is not a disk`:                         change("/dev/sda", "sda"),
+		"an empty selector matches":                   change("/dev/sda", "{}"),
+		"serial: it is empty":                         change("/dev/sda", "{serial: , type: ssd}"),
+		`"500" is not a size to compare`:              change("/dev/sda", "{size: 500}"),
+		"use one of: ssd, hdd, nvme, sd":              change("/dev/sda", "{type: usb}"),
+		"bus_path":                                    change("/dev/sda", "{busPath: a}"),
 		"taken by network.kubeapi_vip":                change("2.21", "2.5"),
 		"taken by controlplane.endpoints":             change("2.21", "2.11"),
 		"cannot be a Node's name":                     withMachine("hostname: a.b"),

@@ -131,6 +131,8 @@ func (d *decoder) structure(n *yaml.Node, into reflect.Value, at *place) {
 		child, field := at.add(e.Name(), e.Key), into.FieldByIndex(keys[i].field)
 		if p, is := into.Addr().Interface().(*api.Proxmox); is && e.Name() == "url" && yamledit.Resolve(e.Value).Kind == yaml.SequenceNode {
 			d.proxmoxURLs(e.Value, p, child)
+		} else if m, is := into.Addr().Interface().(*api.Machine); is && e.Name() == "install_disk" && yamledit.Resolve(e.Value).Kind == yaml.MappingNode {
+			d.decode(e.Value, reflect.ValueOf(&m.InstallDiskSelector).Elem(), child)
 		} else if !yamledit.IsNull(yamledit.Resolve(e.Value)) || isSwitch(field.Type()) {
 			d.decode(e.Value, field, child)
 		}

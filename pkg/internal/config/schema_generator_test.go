@@ -41,6 +41,10 @@ func generateSchema(t *testing.T) *jsonschema.Schema {
 	root.Definitions["Taint"].Pattern = ":"
 	urls := root.Definitions["Proxmox"].Properties.Value("url")
 	urls.Extras, urls.Items = written("", "string", "array").Extras, written("", "string")
+	selector := reflector.Reflect(api.DiskSelector{})
+	allowEmpty(selector)
+	disk := root.Definitions["Machine"].Properties.Value("install_disk")
+	disk.Extras, disk.Properties, disk.AdditionalProperties = written("", "string", "object").Extras, selector.Properties, jsonschema.FalseSchema
 	rule := root.Definitions["SecurityRule"]
 	root.Definitions["SecurityRule"] = &jsonschema.Schema{AnyOf: []*jsonschema.Schema{rule, rule.Properties.Value("hosts")}}
 	return root

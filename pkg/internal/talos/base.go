@@ -49,6 +49,11 @@ func (r *Renderer) base(t template) (config.Provider, error) {
 	if err := r.setKeys(cfg, t.phase); err != nil {
 		return nil, err
 	}
+	if t.listed != nil {
+		if cfg.MachineConfig.MachineInstall.InstallDiskSelector, err = diskSelector(t.listed.InstallDiskSelector); err != nil {
+			return nil, err
+		}
+	}
 	r.setNode(cfg.MachineConfig, t)
 	guard := guardMetadata(cfg.MachineConfig, platform, t.image.Version)
 	r.setClusterNetwork(cfg.ClusterConfig.ClusterNetwork)

@@ -77,3 +77,23 @@ func TestPatchesLeaveTheMarkAndTheDiskAlone(t *testing.T) {
 		expectError(t, err, "cluster.yaml:1:1", want)
 	}
 }
+
+func TestDiskSelector(t *testing.T) {
+	want := api.DiskSelector{Serial: "0012", WWID: "eui.*", Model: "A *", BusPath: "/pci0000:00/*", Size: "<= 1TB", Type: "nvme"}
+	selecting := func(patch string) *fixture {
+		f := listedFixture("gpu", "192.0.2.11")
+		f.node.Listed.InstallDisk, f.node.Listed.InstallDiskSelector, f.node.Listed.ConfigPatches = "", &want, patches(patch)
+		return f
+	}
+	f := selecting("machine: {install: {wipe: true}}")
+	f.Identity = realIdentity(t)
+	talosctl(t, "validate", "--mode", "metal", "--config", tempFile(t, f.text(t)))
+	leaves, err := flatten(f.text(t))
+	check(t, err)
+	expectEqual(t, []any{diskSelectorIn(leaves), leaves["machine.install.disk"]}, []any{want, nil})
+
+	for _, install := range []string{"{disk: /dev/sdb}", "{diskSelector: {serial: b}}", "{diskSelector: {type: hdd}}", "{diskSelector: {$patch: delete}}"} {
+		_, err := selecting("machine: {install: " + install + "}").try()
+		expectError(t, err, "cluster.yaml:1:1", "install_disk")
+	}
+}

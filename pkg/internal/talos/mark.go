@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/siderolabs/talos/pkg/machinery/client"
 	"github.com/siderolabs/talos/pkg/machinery/config"
@@ -49,10 +50,14 @@ func checkListed(cfg config.Provider, t template) error {
 	for key, value := range markAnnotations(t.listed.NodeName(), t.mark) {
 		intact = intact && m.MachineNodeAnnotations[key] == value
 	}
+	selector, err := diskSelector(t.listed.InstallDiskSelector)
+	if err != nil {
+		return err
+	}
 	switch install := m.MachineInstall; {
 	case !intact:
 		return errors.New("it changes a node label or annotation under kubectl-pools/, which mark the machine as this cluster's; leave those alone")
-	case install == nil || install.InstallDisk != t.listed.InstallDisk || install.InstallDiskSelector != nil:
+	case install == nil || install.InstallDisk != t.listed.InstallDisk || !reflect.DeepEqual(install.InstallDiskSelector, selector):
 		return errors.New("it chooses the disk to install on; set the machine's install_disk instead")
 	}
 	return nil

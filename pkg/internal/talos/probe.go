@@ -55,6 +55,8 @@ type Probe struct {
 	Version      api.Version
 	// Disks are those that can be written to.
 	Disks []Disk
+	// EmptyDrives have no medium, and may still match a selector.
+	EmptyDrives []Disk
 	// SystemDisk is the path of the one with a META partition, or empty. Talos installs nothing while it has one.
 	SystemDisk string
 	// Partitions are those of the system disk, in the order of their offsets.
@@ -70,8 +72,9 @@ type Probe struct {
 	Name   string
 	Mark   cluster.Mark
 	Joined bool
-	// InstallDisk is as its config has it.
-	InstallDisk string
+	// InstallDisk and InstallDiskSelector are as its config has them.
+	InstallDisk         string
+	InstallDiskSelector api.DiskSelector
 }
 
 // A Disk is a machine's block device.
@@ -79,6 +82,9 @@ type Disk struct {
 	Path, Model string
 	Bytes       uint64
 	Symlinks    []string
+
+	Serial, WWID, BusPath, Transport string
+	Rotational                       bool
 }
 
 // A Partition is a part of a Disk.
@@ -181,8 +187,13 @@ func (s *Probe) readMachine(ctx context.Context, c *client.Client) error {
 	group.Go(func() error {
 		disks, err := safe.StateListAll[*block.Disk](ctx, c.COSI)
 		for disk := range disks.All() {
-			if d := disk.TypedSpec(); !d.Readonly && !d.CDROM && d.Size > 0 {
-				s.Disks = append(s.Disks, Disk{d.DevPath, d.Model, d.Size, d.Symlinks})
+			d := disk.TypedSpec()
+			switch found := (Disk{d.DevPath, d.Model, d.Size, d.Symlinks, d.Serial, d.WWID, d.BusPath, d.Transport, d.Rotational}); {
+			case d.Readonly || d.CDROM:
+			case d.Size == 0:
+				s.EmptyDrives = append(s.EmptyDrives, found)
+			default:
+				s.Disks = append(s.Disks, found)
 			}
 		}
 		return err
@@ -242,6 +253,7 @@ func (s *Probe) readConfig(ctx context.Context, c *client.Client) error {
 		return err
 	}
 	s.InstallDisk, _ = leaves["machine.install.disk"].(string)
+	s.InstallDiskSelector = diskSelectorIn(leaves)
 	s.Name, s.Mark = markIn(leaves)
 	s.Joined, err = hasJoined(ctx, c, s.Mark.Owner)
 	return err

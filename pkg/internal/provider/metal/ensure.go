@@ -79,7 +79,7 @@ func (p *Provider) install(ctx context.Context, m cluster.Resolved, t target, ma
 				"see its console for the cause; then run `%s`, reboot it, and run the same command again", wipeCommand(s))
 		case left:
 			return s, false, hint.With(errors.New("it is back in maintenance mode, so the install has failed or it has booted its ISO again"),
-				"see its console; it must reach %s, and boot from %s first", m.Image.Factory, m.Listed.InstallDisk)
+				"see its console; it must reach %s, and boot from %s first", m.Image.Factory, wantedDisk(m.Listed))
 		case applied:
 			silence = "it stays in maintenance mode"
 		default:
@@ -102,7 +102,7 @@ func (t target) configure(ctx context.Context, m cluster.Resolved, s talos.Probe
 		return "", err
 	}
 	drop, named := t.inTheWay(layout, s)
-	if !named || len(diskFaults(m.Spec, s))+len(installFaults(s)) > 0 || summary(m.Spec, s) != m.Summary {
+	if !named || len(diskFaults(m.Spec, s))+len(installFaults(s)) > 0 || !t.hasPlannedDisk(m.Listed, s) {
 		return "", hint.With(errors.New("its disks are not as the plan showed them, and were left alone"), "run the same command again")
 	}
 	if len(drop) > 0 {

@@ -45,7 +45,7 @@ func (p *Provider) Resolve(want []cluster.Spec, have cluster.Inventory) ([]clust
 	for i, spec := range want {
 		r := &resolved[i]
 		r.Spec, r.Erases = spec, spec.Existing == nil
-		r.Summary = fmt.Sprintf("at %s, erasing %s", spec.Listed.Address, spec.Listed.InstallDisk)
+		r.Summary = fmt.Sprintf("at %s, erasing %s", spec.Listed.Address, wantedDisk(spec.Listed))
 		var reasons []string
 		switch m, exists := machines[spec.Name]; {
 		case exists && m.Mark.Pool != spec.Mark.Pool:
@@ -140,40 +140,36 @@ func (p *Provider) compare(r *cluster.Resolved, all probes) []string {
 	}
 	faults := linkFaults(r.Spec, s)
 	// Names such as /dev/sda may go to other disks with any boot, so only an edit counts.
-	if s.InstallDisk != r.Listed.InstallDisk {
+	if s.InstallDisk != r.Listed.InstallDisk || s.InstallDiskSelector != *cmp.Or(r.Listed.InstallDiskSelector, &api.DiskSelector{}) {
 		faults = append(faults, diskFaults(r.Spec, s)...)
 	}
 	return faults
 }
 
-func describe(d talos.Disk) string {
-	return fmt.Sprintf("%s (%s)", d.Path, strings.TrimSuffix(fmt.Sprintf("%d GB, %s", d.Bytes/1e9, d.Model), ", "))
-}
-
 func summary(spec cluster.Spec, s talos.Probe) string {
-	disk, _ := s.Disk(spec.Listed.InstallDisk)
-	disk.Path = spec.Listed.InstallDisk
-	if s.SystemDisk == "" {
-		return fmt.Sprintf("at %s, erasing %s", spec.Listed.Address, describe(disk))
+	disk, _ := installDisk(spec.Listed, s)
+	name := identify(disk)
+	if spec.Listed.InstallDiskSelector == nil {
+		disk.Path = spec.Listed.InstallDisk
+		name = describe(disk)
 	}
-	return fmt.Sprintf("at %s with the Talos %s that is on %s, to be upgraded if it is not the pool's", spec.Listed.Address, s.Version, describe(disk))
+	if s.SystemDisk == "" {
+		return fmt.Sprintf("at %s, erasing %s", spec.Listed.Address, name)
+	}
+	return fmt.Sprintf("at %s with the Talos %s that is on %s, to be upgraded if it is not the pool's", spec.Listed.Address, s.Version, name)
 }
 
 func diskFaults(spec cluster.Spec, s talos.Probe) []string {
-	disk, found := s.Disk(spec.Listed.InstallDisk)
-	if !found {
-		var all []string
-		for _, d := range s.Disks {
-			all = append(all, describe(d))
-		}
-		return []string{fmt.Sprintf("it has no disk %s to install on; set install_disk to one that it has: %s", spec.Listed.InstallDisk, cmp.Or(strings.Join(all, ", "), "none"))}
+	disk, fault := installDisk(spec.Listed, s)
+	if fault != "" {
+		return []string{fault}
 	}
 	if s.SystemDisk != "" && s.SystemDisk != disk.Path {
 		remedy := wipeRemedy
 		if s.Presence == talos.Configured {
 			remedy = "take it off the list and apply, then " + remedy
 		}
-		return []string{fmt.Sprintf("install_disk is %s, but Talos is installed on %s, and no reset moves it; set install_disk to that, or %s", spec.Listed.InstallDisk, s.SystemDisk, remedy)}
+		return []string{fmt.Sprintf("install_disk is %s, but Talos is installed on %s, and no reset moves it; set install_disk to that, or %s", cmp.Or(spec.Listed.InstallDisk, identify(disk)), s.SystemDisk, remedy)}
 	}
 	needed, user := talos.Partitions(spec.Pool, spec.Listed)
 	for _, volume := range user {
