@@ -89,17 +89,85 @@ type DiskSelector struct {
 
 // An Interface is one of a Machine's network links.
 type Interface struct {
-	// The link's name.
-	// Required.
-	Name string `json:"interface"`
+	// The link's name. With a `selector` or a `bond` it is one of your choice.
+	// Required without a `selector`.
+	Name string `json:"interface,omitempty"`
+	// Chooses the one [physical link](metal.md#links) that has all of these properties.
+	Selector *LinkSelector `json:"selector,omitempty"`
+	// Makes it a bond of physical links.
+	Bond *Bond `json:"bond,omitempty"`
 	// Ask DHCP for an address.
 	// Default: `false`.
 	DHCP bool `json:"dhcp,omitempty"`
 	// Static addresses, such as `192.0.2.22/24`.
-	// Required without `dhcp`.
+	// Required without `dhcp` or `vlans`.
 	Addresses []LinkAddress `json:"addresses,omitempty"`
 	// Static routes. Of several to one network, that of the [main link](metal.md) ranks first, and then the earlier one. All rank above DHCP's.
 	Routes []Route `json:"routes,omitempty"`
+	// The metric of the routes that DHCP gives. The lowest wins.
+	// Default: the main link's rank first.
+	DHCPMetric int `json:"dhcp_metric,omitempty"`
+	// Its MTU.
+	// Default: `network.mtu` on the main link.
+	MTU int `json:"mtu,omitempty"`
+	// Tagged networks on this link.
+	VLANs []VLAN `json:"vlans,omitempty"`
+}
+
+// A LinkSelector chooses a physical link.
+type LinkSelector struct {
+	// The MAC address that it was made with. A `*` stands for any text.
+	MAC string `json:"mac,omitempty"`
+	// The MAC address that it has now. Not in a bond, which changes it.
+	CurrentMAC string `json:"current_mac,omitempty"`
+	// Where it is plugged in, such as `0000:01:00.0`. A `*` stands for any text.
+	BusPath string `json:"bus_path,omitempty"`
+	// Its kernel driver, such as `igc`. A `*` stands for any text.
+	Driver string `json:"driver,omitempty"`
+}
+
+// A Bond makes one link of several.
+type Bond struct {
+	// Its members, by name.
+	// Required without `selectors`.
+	Links []string `json:"links,omitempty"`
+	// Its members, with a selector for each.
+	Selectors []LinkSelector `json:"selectors,omitempty"`
+	// `active-backup`, `802.3ad`, `balance-rr`, `balance-xor`, `balance-tlb`, `balance-alb` or `broadcast`.
+	// Required.
+	Mode string `json:"mode"`
+	// Milliseconds between checks of the members' carrier. With 0 a dead one is not noticed.
+	// Default: `100`.
+	MIIMon int `json:"miimon"`
+	// Milliseconds until a member that has come up is used.
+	UpDelay int `json:"updelay,omitempty"`
+	// Milliseconds until a member that has gone down is dropped.
+	DownDelay int `json:"downdelay,omitempty"`
+	// `slow` or `fast`, for `802.3ad`.
+	LACPRate string `json:"lacp_rate,omitempty"`
+	// `layer2`, `layer2+3`, `layer3+4`, `encap2+3` or `encap3+4`.
+	XmitHashPolicy string `json:"xmit_hash_policy,omitempty"`
+}
+
+// A VLAN is a tagged network on an Interface.
+type VLAN struct {
+	// Its tag, from 1 to 4094.
+	// Required.
+	ID int `json:"id"`
+	// Ask DHCP for an address.
+	// Default: `false`.
+	DHCP bool `json:"dhcp,omitempty"`
+	// Static addresses.
+	// Required without `dhcp`.
+	Addresses []LinkAddress `json:"addresses,omitempty"`
+	// Static routes, ranked as an interface's are.
+	Routes []Route `json:"routes,omitempty"`
+	// The metric of the routes that DHCP gives. The lowest wins.
+	// Default: the main link's rank first.
+	DHCPMetric int `json:"dhcp_metric,omitempty"`
+	// Its MTU.
+	// Default: `network.mtu` on the main link, or else its interface's.
+	MTU int `json:"mtu,omitempty"`
 }
 
 // A LinkAddress is an address with the length of its network, such as 192.0.2.10/24.
@@ -113,4 +181,7 @@ type Route struct {
 	// The next hop.
 	// Required.
 	Gateway netip.Addr `json:"gateway"`
+	// Of several routes to one network, the lowest wins.
+	// Default: by its rank, from 1024 up.
+	Metric int `json:"metric,omitempty"`
 }

@@ -21,7 +21,7 @@ func WasListed(m api.SnapshotMachine) bool { return Mark{Pool: m.Pool, Number: m
 func LiveAddresses(network netip.Prefix, m *api.Machine) []netip.Addr {
 	var all []netip.Addr
 	leased := len(m.Interfaces) == 0
-	for _, link := range m.Interfaces {
+	for _, link := range Links(m) {
 		leased = leased || link.DHCP
 		for _, address := range link.Addresses {
 			all = append(all, address.Addr())

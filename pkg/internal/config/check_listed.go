@@ -15,7 +15,6 @@ import (
 var (
 	devicePath = regexp.MustCompile(`^/dev(/[^/\s.][^/\s]*)+$`)
 	diskSize   = lazyRegexp(`(?i)^([<>]=?|==)? *[0-9]+(\.[0-9]+)? *(B|[KMGT]i?B?)$`)
-	linkName   = lazyRegexp(`^[\w.-]{1,127}$`)
 	// madeNodeName splits CLUSTER-POOL-NN.
 	madeNodeName = regexp.MustCompile(`^(.+)-[0-9]{2,}$`)
 )
@@ -162,34 +161,6 @@ func claimAddress(r *report, address netip.Addr, at, machine *place, taken *uniq
 		r.fail(at, "%s is the address of %s too; list each machine once", address, first.path())
 	} else {
 		taken.addresses[address] = machine
-	}
-}
-
-func checkInterfaces(r *report, m *api.Machine, machine *place, taken *uniqueValues) {
-	named := map[string]bool{}
-	for i, link := range m.Interfaces {
-		item := machine.at("interfaces").item(i)
-		if at := item.at("interface"); r.require(at, "eth0") {
-			if !linkName().MatchString(link.Name) {
-				r.fail(at, "%s is not the name of a link; write it as in eth0 or enp1s0", quote(link.Name))
-			} else if named[link.Name] {
-				r.fail(at, "%s is listed twice; merge the two items", quote(link.Name))
-			}
-			named[link.Name] = true
-		}
-		if at := item.at("addresses"); !link.DHCP && len(link.Addresses) == 0 && !item.at("dhcp").faulted {
-			r.fail(at, "the interface would have no address; set `dhcp: true`, or list some, as in [192.0.2.11/24]")
-		}
-		for j, address := range link.Addresses {
-			claimAddress(r, address.Addr(), item.at("addresses").item(j), machine, taken)
-		}
-		for j, route := range link.Routes {
-			at := item.at("routes").item(j)
-			hasNetwork, hasGateway := r.require(at.at("network"), "0.0.0.0/0"), r.require(at.at("gateway"), "192.0.2.1")
-			if hasNetwork && hasGateway && route.Network.Addr().Is4() != route.Gateway.Is4() {
-				r.fail(at.at("gateway"), "%s cannot lead to %s; use IPv4 for both, or IPv6 for both", route.Gateway, route.Network)
-			}
-		}
 	}
 }
 

@@ -78,8 +78,12 @@ func (r *Renderer) base(t template) (config.Provider, error) {
 	if err != nil {
 		return nil, err
 	}
+	links, err := r.networkDocuments(t)
+	if err != nil {
+		return nil, err
+	}
 	all := slices.DeleteFunc(generated.Documents(), func(d documents.Document) bool { return d.Kind() == network.HostnameKind })
-	return container.New(slices.Concat(all, r.networkDocuments(t), nics, guard, r.volumeDocuments(t))...)
+	return container.New(slices.Concat(all, links, nics, guard, r.volumeDocuments(t))...)
 }
 
 // subnets selects a node's own address, and never the virtual one.
@@ -168,12 +172,15 @@ func (r *Renderer) madeLinks(t template) []documents.Document {
 	return all
 }
 
-func (r *Renderer) networkDocuments(t template) (all []documents.Document) {
+func (r *Renderer) networkDocuments(t template) (all []documents.Document, err error) {
 	settings, link := r.Cluster.Network, r.Platform.Link
 	if t.listed == nil {
 		all = r.madeLinks(t)
 	} else {
-		all, link = listedLinks(settings, t.listed), mainLink(settings.CIDR, t.listed)
+		if all, err = listedLinks(settings, t.listed); err != nil {
+			return nil, err
+		}
+		link = mainLink(settings.CIDR, t.listed)
 		if len(t.listed.Nameservers) > 0 {
 			settings.DNS = t.listed.Nameservers
 		}
@@ -195,5 +202,5 @@ func (r *Renderer) networkDocuments(t template) (all []documents.Document) {
 		clock.TimeNTP = &network.NTPConfig{Servers: settings.NTP}
 		all = append(all, clock)
 	}
-	return all
+	return all, nil
 }

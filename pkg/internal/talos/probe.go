@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -65,8 +66,9 @@ type Probe struct {
 	Installed bool
 	// Boots means that the system disk is known to: Talos was loaded from it, or a node has run on it.
 	Boots bool
-	// Links has every name of every link, and NICs one name of each physical link.
-	Links, NICs []string
+	// Links has every name of every link.
+	Links []string
+	NICs  []NIC
 
 	// Name and Mark are set if its config has a mark.
 	Name   string
@@ -85,6 +87,15 @@ type Disk struct {
 
 	Serial, WWID, BusPath, Transport string
 	Rotational                       bool
+}
+
+// A NIC is a physical link.
+type NIC struct {
+	Name, BusPath, Driver string
+	// AltNames are the kernel's other names for it. Its alias is not among them, since that follows the config.
+	AltNames []string
+	// MAC is the permanent address, which some cards lack.
+	MAC, CurrentMAC net.HardwareAddr
 }
 
 // A Partition is a part of a Disk.
@@ -202,8 +213,8 @@ func (s *Probe) readMachine(ctx context.Context, c *client.Client) error {
 		links, err := safe.StateListAll[*network.LinkStatus](ctx, c.COSI)
 		for link := range links.All() {
 			s.Links = slices.AppendSeq(s.Links, network.AllLinkNames(link))
-			if link.TypedSpec().Physical() {
-				s.NICs = append(s.NICs, link.Metadata().ID())
+			if l := link.TypedSpec(); l.Physical() {
+				s.NICs = append(s.NICs, NIC{link.Metadata().ID(), l.BusPath, l.Driver, l.AltNames, net.HardwareAddr(l.PermanentAddr), net.HardwareAddr(l.HardwareAddr)})
 			}
 		}
 		return err

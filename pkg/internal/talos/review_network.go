@@ -189,7 +189,7 @@ func oldLink(name string, old oldLinkConfig) link {
 func (c *comparison) linkKeys(name string) (addresses, routes, mtu string) {
 	switch {
 	case c.template.listed != nil:
-		return "the machine's interfaces", "the routes of the machine's interfaces, or network.gateway", "network.mtu"
+		return "the machine's interfaces", "the routes of the machine's interfaces, or network.gateway", "the mtu of the machine's interfaces, or network.mtu"
 	case name == c.Platform.Link:
 		return "the pool's addresses (DHCP by default)", "network.gateway", "network.mtu"
 	}

@@ -130,7 +130,11 @@ func (r *Renderer) Throwaway(node cluster.Resolved, machineConfig []byte) ([]byt
 	}
 	// As a worker's, which has no virtual address.
 	t.pool = &api.Pool{}
-	cfg, err := container.New(slices.Concat([]documents.Document{main, ephemeral}, state, r.networkDocuments(t), nics)...)
+	links, err := r.networkDocuments(t)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := container.New(slices.Concat([]documents.Document{main, ephemeral}, state, links, nics)...)
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -179,15 +178,6 @@ func diskFaults(spec cluster.Spec, s talos.Probe) []string {
 		return []string{fmt.Sprintf("system_disk_size and user_disks take %d GiB, and %s has %d GiB for them and Talos; make them smaller", needed, disk.Path, room)}
 	}
 	return nil
-}
-
-func linkFaults(spec cluster.Spec, s talos.Probe) (faults []string) {
-	for _, link := range spec.Listed.Interfaces {
-		if !slices.Contains(s.Links, link.Name) {
-			faults = append(faults, fmt.Sprintf("it has no interface %s; name one that it has: %s", link.Name, cmp.Or(strings.Join(s.NICs, ", "), "none")))
-		}
-	}
-	return faults
 }
 
 // versionFaults allows for a machine that was reset: it keeps its Talos, and installs none.

@@ -39,7 +39,7 @@ func resolveScene(change func(*scene)) (cluster.Inventory, cluster.Resolved, []c
 		m := api.Machine{Name: name, Address: netip.AddrFrom4([4]byte{192, 0, 2, byte(11 + i)}), InstallDisk: "/dev/sda"}
 		pool.Machines = append(pool.Machines, m)
 		seen[m.Name] = probes{{
-			Address: m.Address, Presence: talos.Maintenance, UUID: m.Name + "-uuid", Version: "v1.12.6", Links: []string{"lo", "eno1"}, NICs: []string{"eno1"},
+			Address: m.Address, Presence: talos.Maintenance, UUID: m.Name + "-uuid", Version: "v1.12.6", Links: []string{"lo", "eno1"}, NICs: []talos.NIC{{Name: "eno1"}},
 			Disks: []talos.Disk{{Path: "/dev/sda", Model: "SSD", Bytes: 240e9, Symlinks: []string{"/dev/disk/by-id/ssd"}}, {Path: "/dev/sdb", Bytes: 2e12}},
 		}}
 	}
