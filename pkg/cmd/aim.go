@@ -15,7 +15,7 @@ func clusterCommands(root *cobra.Command) (names []string) {
 	for _, command := range withDescendants(root) {
 		name := strings.TrimPrefix(command.CommandPath(), root.CommandPath()+" ")
 		first, _, _ := strings.Cut(name, " ")
-		if !command.HasSubCommands() && !slices.Contains([]string{"init", "import", "completion", "version", "help"}, first) {
+		if !command.HasSubCommands() && !slices.Contains([]string{"init", "import", "discover", "completion", "version", "help"}, first) {
 			names = append(names, name)
 		}
 	}

@@ -155,7 +155,7 @@ func (m mention) check() error {
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(aimed, "-C") && !slices.Contains([]string{"init", "import", "completion"}, words[0]) {
+	if !slices.Contains(aimed, "-C") && !slices.Contains([]string{"init", "import", "discover", "completion"}, words[0]) {
 		return errors.New("it loses -C")
 	}
 	return errors.Join(accepted(words), accepted(aimed[2:]))

@@ -67,7 +67,7 @@ before it deletes them, and commits what happened.`,
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up", []*cobra.Command{initCommand(a), importCommand(a), secretsCommand(a), adoptCommand(a), validateCommand(a)}},
+		{"Set up", []*cobra.Command{initCommand(a), importCommand(a), discoverCommand(a), secretsCommand(a), adoptCommand(a), validateCommand(a)}},
 		{"Change", []*cobra.Command{planCommand(a), diffCommand(a), applyCommand(a), scaleCommand(a),
 			removeCommand(a), replaceCommand(a), pauseCommand(a), resumeCommand(a), rollbackCommand(a), watchCommand(a), destroyCommand(a), unlockCommand(a)}},
 		{"Maintain", []*cobra.Command{rebootCommand(a), renameCommand(a), evacuateCommand(a)}},

@@ -46,7 +46,7 @@ func (n *node) newResources() state.State {
 		&k8s.Nodename{}, &k8s.KubeletSpec{}, &k8s.Manifest{}, &k8s.APIServerConfig{}, &k8s.ControllerManagerConfig{}, &k8s.SchedulerConfig{},
 		&k8s.AdmissionControlConfig{}, &k8s.AuditPolicyConfig{}, &k8s.ConfigStatus{}, &k8s.SecretsStatus{},
 		&etcd.Member{}, &hardware.SystemInformation{}, &networkres.HostnameStatus{}, &networkres.NodeAddress{},
-		&networkres.LinkStatus{}, &block.Disk{}, &block.SystemDisk{}, &runtime.MetaKey{}, &runtime.SecurityState{},
+		&networkres.AddressSpec{}, &networkres.LinkStatus{}, &block.Disk{}, &block.SystemDisk{}, &runtime.MetaKey{}, &runtime.SecurityState{},
 		&block.DiscoveredVolume{}, &block.VolumeStatus{}, &runtime.KernelCmdline{}, &runtime.BootedEntry{}, &secrets.API{}, &secrets.KubernetesRoot{},
 	} {
 		errs = append(errs, kinds.Register(n.ctx, kind))

@@ -60,6 +60,7 @@ func (n *node) publishNetwork() {
 	var all []netip.Prefix
 	for i, link := range n.network.links {
 		n.put(link.status(uint32(3 + i)))
+		n.publishAddressSpecs(link)
 		all = append(all, link.addresses...)
 	}
 	for id, list := range map[string][]netip.Prefix{
@@ -69,6 +70,19 @@ func (n *node) publishNetwork() {
 		addresses.TypedSpec().Addresses = list
 		n.put(addresses)
 	}
+}
+
+// publishAddressSpecs is for maintenance mode, whose only addresses are leases.
+func (n *node) publishAddressSpecs(l *link) {
+	if l.configured || !slices.Contains(l.addresses, l.lease) {
+		return
+	}
+	spec := networkres.NewAddressSpec(networkres.NamespaceName, networkres.AddressID(l.name, l.lease))
+	*spec.TypedSpec() = networkres.AddressSpecSpec{
+		Address: l.lease, LinkName: l.name, Family: nethelpers.FamilyInet4, Scope: nethelpers.ScopeGlobal,
+		Flags: nethelpers.AddressFlags(nethelpers.AddressPermanent), ConfigLayer: networkres.ConfigOperator,
+	}
+	n.put(spec)
 }
 
 func (l *link) status(index uint32) *networkres.LinkStatus {
