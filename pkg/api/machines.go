@@ -29,6 +29,10 @@ type Machine struct {
 	// Its own name servers.
 	// Default: those of `network.dns`.
 	Nameservers []netip.Addr `json:"nameservers,omitempty"`
+	// Node labels. They override the pool's.
+	Tags map[string]string `json:"tags,omitempty"`
+	// Added to the pool's. One with the same key and effect takes its place.
+	Taints []Taint `json:"taints,omitempty"`
 	// [Patches](configuration.md#patches), applied after the pool's.
 	ConfigPatches []Patch `json:"config_patches,omitempty"`
 	// Its own size for Talos's EPHEMERAL volume.

@@ -26,9 +26,15 @@ type Override struct {
 	ConfigPatches []Patch `json:"config_patches,omitempty"`
 }
 
-// For returns the settings of one of the pool's nodes. That is the pool itself, unless the node has an override.
+// For returns the settings of one of the pool's nodes. That is the pool itself, unless the node has an override,
+// or is listed with labels or taints of its own.
 func (p *Pool) For(node string) *Pool {
 	o, found := p.Overrides[node]
+	for i := range p.Machines {
+		if m := &p.Machines[i]; len(m.Tags)+len(m.Taints) > 0 && m.NodeName() == node {
+			o, found = Override{Tags: m.Tags, Taints: m.Taints}, true
+		}
+	}
 	if !found {
 		return p
 	}

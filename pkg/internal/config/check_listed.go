@@ -76,6 +76,8 @@ func checkMachines(r *report, c *api.Cluster, pools []placedPool, top *place) {
 				claimAddress(r, m.Address, at, item, taken)
 			}
 			checkInstallDisk(r, m, item.at("install_disk"))
+			checkLabels(r, m.Tags, item.at("tags"))
+			checkTaints(r, m.Taints, item.at("taints"))
 			checkInterfaces(r, m, item, taken)
 			if at := item.at("interfaces"); pool.IsControlPlane() && c.Network.KubeAPIVIP.IsValid() && len(m.Interfaces) == 0 {
 				r.fail(at, "a control plane needs an interface to hold network.kubeapi_vip; add one, as in `interfaces: [{interface: eth0, dhcp: true}]`")

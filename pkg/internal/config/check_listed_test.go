@@ -54,6 +54,13 @@ func TestInstallDiskForms(t *testing.T) {
 	}
 }
 
+func TestLabelsAndTaintsOfOneMachine(t *testing.T) {
+	pool := mustParse(t, listed("tags: {a: pool, b: pool}, taints: ['t=pool:NoSchedule'], machines: [{"+machineA+
+		", hostname: one, tags: {b: own}, taints: ['t=own:noschedule']}]")).Cluster.Pool("metal")
+	wantJSON(t, []any{pool.For("one").Tags, pool.For("one").Taints, pool.For("two").Tags},
+		`[{"a":"pool","b":"own"},[{"key":"t","value":"own","effect":"NoSchedule"}],{"a":"pool","b":"pool"}]`)
+}
+
 func TestScaleBesideListedPools(t *testing.T) {
 	f := mustParse(t, valid+"  metal: {machines: [{"+machineA+"}]}\n")
 	if _, err := f.SetCount("gpu", 5); err != nil {
@@ -84,6 +91,8 @@ func TestListedAndExternalMistakes(t *testing.T) {
 		`"500" is not a size to compare`:              change("/dev/sda", "{size: 500}"),
 		"use one of: ssd, hdd, nvme, sd":              change("/dev/sda", "{type: usb}"),
 		"bus_path":                                    change("/dev/sda", "{busPath: a}"),
+		"are set by the plugin":                       withMachine("tags: {kubectl-pools/pool: a}"),
+		"already has a taint":                         withMachine("taints: ['a=1:NoSchedule', 'a=2:NoSchedule']"),
 		"taken by network.kubeapi_vip":                change("2.21", "2.5"),
 		"taken by controlplane.endpoints":             change("2.21", "2.11"),
 		"cannot be a Node's name":                     withMachine("hostname: a.b"),

@@ -69,7 +69,8 @@ func (d Directory) Check(ctx context.Context) ([]string, error) {
 // samplesOf returns a node for each config that a pool can have.
 func samplesOf(pool *api.Pool) (nodes []plan.DesiredNode) {
 	for i := range pool.Machines {
-		nodes = append(nodes, plan.DesiredNode{Name: pool.Machines[i].NodeName(), Pool: pool, Listed: &pool.Machines[i]})
+		name := pool.Machines[i].NodeName()
+		nodes = append(nodes, plan.DesiredNode{Name: name, Pool: pool.For(name), Listed: &pool.Machines[i]})
 	}
 	for _, name := range slices.Sorted(maps.Keys(pool.Overrides)) {
 		nodes = append(nodes, plan.DesiredNode{Pool: pool.For(name), Number: 1})

@@ -49,7 +49,7 @@ func listedMembership(in *Input, r *PoolMembership, before choices, occupied map
 	for i := range r.Pool.Machines {
 		listed := &r.Pool.Machines[i]
 		node := occupied[listed.NodeName()]
-		node.Name, node.Pool, node.Listed = listed.NodeName(), r.Pool, listed
+		node.Name, node.Pool, node.Listed = listed.NodeName(), r.Pool.For(listed.NodeName()), listed
 		target, chosen := before.replace.find(node)
 		rejoined := !target.Registered.IsZero() && in.Observed.Kubernetes.Nodes[node.Name].Created.After(target.Registered)
 		due := chosen && node.Machine != nil && !rejoined
