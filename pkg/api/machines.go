@@ -106,7 +106,7 @@ type Interface struct {
 	// Static addresses, such as `192.0.2.22/24`.
 	// Required without `dhcp` or `vlans`.
 	Addresses []LinkAddress `json:"addresses,omitempty"`
-	// Static routes. Of several to one network, that of the [main link](metal.md) ranks first, and then the earlier one. All rank above DHCP's.
+	// Static routes. Of several to one network, that of the [main link](metal.md) ranks first, and then the earlier one. All rank above DHCP's, unless metrics say otherwise.
 	Routes []Route `json:"routes,omitempty"`
 	// The metric of the routes that DHCP gives. The lowest wins.
 	// Default: the main link's rank first.
