@@ -236,3 +236,13 @@ func (s Probe) SelectNICs(selector *api.LinkSelector) (matches []NIC, _ error) {
 	}
 	return matches, nil
 }
+
+// madeLinksIn returns the names of the aliases, bonds and VLANs in the leaves of a config.
+func madeLinksIn(leaves map[string]any) (names []string) {
+	for path := range leaves {
+		if kind, name, _ := strings.Cut(path, "/"); kind == network.LinkAliasKind || kind == network.BondKind || kind == network.VLANKind {
+			names = append(names, name)
+		}
+	}
+	return names
+}

@@ -58,6 +58,8 @@ type Probe struct {
 	Disks []Disk
 	// EmptyDrives have no medium, and may still match a selector.
 	EmptyDrives []Disk
+	// Contents has what Talos recognises on each disk that is not blank, by its path: "partitions", or one such as "xfs".
+	Contents map[string]string
 	// SystemDisk is the path of the one with a META partition, or empty. Talos installs nothing while it has one.
 	SystemDisk string
 	// Partitions are those of the system disk, in the order of their offsets.
@@ -77,6 +79,10 @@ type Probe struct {
 	// InstallDisk and InstallDiskSelector are as its config has them.
 	InstallDisk         string
 	InstallDiskSelector api.DiskSelector
+	// MadeLinks are the aliases, bonds and VLANs that exist only through its config.
+	MadeLinks []string
+	// Carrier is the link to which its config or DHCP gives Address.
+	Carrier string
 }
 
 // A Disk is a machine's block device.
@@ -227,13 +233,24 @@ func (s *Probe) readSystemDisk(ctx context.Context, c *client.Client) error {
 	if err == nil {
 		err = readIfThere(ctx, c, block.SystemDiskID, func(d *block.SystemDisk) { s.SystemDisk = d.TypedSpec().DevPath })
 	}
+	s.Contents = map[string]string{}
 	for volume := range volumes.All() {
+		s.noteContent(volume.TypedSpec())
 		if v := volume.TypedSpec(); v.ParentDevPath == s.SystemDisk && s.SystemDisk != "" {
 			s.Partitions = append(s.Partitions, Partition{volume.Metadata().ID(), v.PartitionLabel, v.Name, v.Offset, v.Size})
 		}
 	}
 	slices.SortFunc(s.Partitions, func(a, b Partition) int { return cmp.Compare(a.Offset, b.Offset) })
 	return err
+}
+
+// noteContent counts any partition, since Talos does not recognise every file system. An empty table holds nothing.
+func (s *Probe) noteContent(v *block.DiscoveredVolumeSpec) {
+	if v.ParentDevPath != "" {
+		s.Contents[v.ParentDevPath] = "partitions"
+	} else if v.Name != "" && v.Name != "gpt" {
+		s.Contents[v.DevPath] = v.Name
+	}
 }
 
 // readInstall tells a finished install from one that has failed after it wrote the partitions, which Talos cannot.
@@ -265,6 +282,17 @@ func (s *Probe) readConfig(ctx context.Context, c *client.Client) error {
 	}
 	s.InstallDisk, _ = leaves["machine.install.disk"].(string)
 	s.InstallDiskSelector = diskSelectorIn(leaves)
+	s.MadeLinks = madeLinksIn(leaves)
+	addresses, err := safe.StateListAll[*network.AddressSpec](ctx, c.COSI)
+	if err != nil {
+		return err
+	}
+	for address := range addresses.All() {
+		// An address from the kernel's arguments or the platform outlasts any config.
+		if a := address.TypedSpec(); a.Address.Addr() == s.Address && (a.ConfigLayer == network.ConfigOperator || a.ConfigLayer == network.ConfigMachineConfiguration) {
+			s.Carrier = a.LinkName
+		}
+	}
 	s.Name, s.Mark = markIn(leaves)
 	s.Joined, err = hasJoined(ctx, c, s.Mark.Owner)
 	return err

@@ -70,7 +70,13 @@ func diskLines(s talos.Probe) []string {
 	chosen, found := likelyDisk(s)
 	lines := []string{"  install_disk: " + config.Placeholder}
 	for _, d := range s.Disks {
-		line := "install_disk: " + stableDisk(s, d) + comment(describe(d))
+		about := describe(d)
+		if content := s.Contents[d.Path]; d.Path == s.SystemDisk {
+			about += ", holds Talos"
+		} else if content != "" {
+			about += ", holds " + content
+		}
+		line := "install_disk: " + stableDisk(s, d) + comment(about)
 		if found && d.Path == chosen.Path {
 			lines[0] = "  " + line
 		} else {
@@ -80,7 +86,7 @@ func diskLines(s talos.Probe) []string {
 	return lines
 }
 
-// likelyDisk returns the one that holds Talos, or else the smallest, preferably solid-state.
+// likelyDisk returns the one that holds Talos, or else the smallest blank one, preferably solid-state.
 // It passes over USB, which may be what the machine has booted from, and over what is made of other disks or is remote.
 func likelyDisk(s talos.Probe) (talos.Disk, bool) {
 	if s.SystemDisk != "" {
@@ -89,7 +95,7 @@ func likelyDisk(s talos.Probe) (talos.Disk, bool) {
 	// Talos's documented minimum. Smaller ones are such as an eMMC's boot area.
 	const least = 10 << 30
 	fit := slices.DeleteFunc(slices.Clone(s.Disks), func(d talos.Disk) bool {
-		return d.Bytes < least || slices.Contains([]string{"", "usb", "iscsi", "fc"}, d.Transport)
+		return d.Bytes < least || s.Contents[d.Path] != "" || slices.Contains([]string{"", "usb", "iscsi", "fc"}, d.Transport)
 	})
 	if solid := slices.DeleteFunc(slices.Clone(fit), func(d talos.Disk) bool { return d.Rotational }); len(solid) > 0 {
 		fit = solid

@@ -53,3 +53,14 @@ func TestEntries(t *testing.T) {
 		}
 	}
 }
+
+func TestNoDiskWithDataIsProposed(t *testing.T) {
+	s := talos.Probe{Disks: threeDisks(), Contents: map[string]string{"/dev/sda": "partitions"}}
+	if lines := diskLines(s); !strings.Contains(lines[0], "/dev/nvme0n1") || !strings.HasSuffix(lines[1], "holds partitions") {
+		t.Errorf("with data on the smallest: %q", lines)
+	}
+	s.Contents["/dev/nvme0n1"], s.Contents["/dev/sdb"] = "bluestore", "zfs"
+	if lines := diskLines(s); !strings.HasSuffix(lines[0], config.Placeholder) {
+		t.Errorf("with data on all: %q", lines)
+	}
+}

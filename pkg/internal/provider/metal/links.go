@@ -3,6 +3,7 @@ package metal
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
@@ -27,6 +28,46 @@ func linkFaults(spec cluster.Spec, s talos.Probe) (faults []string) {
 		}
 	}
 	return faults
+}
+
+// patchesLinks reports whether a patch may set up links, so that a machine's interfaces do not tell all.
+func patchesLinks(patches []api.Patch) bool {
+	words := []string{"interfaces", "LinkConfig", "LinkAliasConfig", "BondConfig", "BridgeConfig", "VLANConfig", "DHCPv4Config"}
+	return slices.ContainsFunc(patches, func(p api.Patch) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(p.Text, word) })
+	})
+}
+
+// cutOffFaults finds the edits that take a running machine's address away. No later run could reach it to take them back.
+func cutOffFaults(m *api.Machine, s talos.Probe, readdressed bool) (faults []string) {
+	links := cluster.Links(m)
+	for _, link := range links {
+		for _, port := range link.Ports() {
+			if _, physical := nicNamed(s, port.Name); port.Selector == nil && !physical && slices.Contains(s.MadeLinks, port.Name) {
+				faults = append(faults, fmt.Sprintf("its link %s would be gone, since only its present config makes it; keep its selector or bond, or name one of: %s",
+					port.Name, list(s.NICs, func(n talos.NIC) string { return n.Name })))
+			}
+		}
+	}
+	carrier, physical := nicNamed(s, s.Carrier)
+	if len(faults) > 0 || readdressed || !physical || len(links) == 0 {
+		return faults
+	}
+	heirs := slices.DeleteFunc(slices.Clone(links), func(link cluster.Link) bool {
+		return !slices.ContainsFunc(link.Addresses, func(a api.LinkAddress) bool { return a.Addr() == s.Address })
+	})
+	if len(heirs) == 0 {
+		heirs = slices.DeleteFunc(links, func(link cluster.Link) bool { return !link.DHCP })
+	}
+	for _, link := range heirs {
+		for _, port := range link.Ports() {
+			if nic, _ := nicOf(port, s); nic == carrier {
+				return nil
+			}
+		}
+	}
+	return []string{fmt.Sprintf("it answers at %s on its link %s, and moving that address to %s could cut it off; keep it on %s or a bond with it, or take the machine off the list and apply, then list it again",
+		s.Address, carrier, list(heirs, func(link cluster.Link) string { return link.Name }), carrier)}
 }
 
 func nicNamed(s talos.Probe, name string) (string, bool) {

@@ -2,6 +2,7 @@ package metal
 
 import (
 	"net"
+	"net/netip"
 	"strings"
 	"testing"
 
@@ -36,6 +37,34 @@ func TestLinkRefusals(t *testing.T) {
 	} {
 		_, _, refusals := resolveScene(func(s *scene) {
 			s.Interfaces, s.shows.NICs, s.shows.Links = tt.links, twoNICs(), []string{"eno1", "eno2"}
+		})
+		if tt.want == "" && len(refusals) > 0 || tt.want != "" && (len(refusals) != 1 || !strings.Contains(refusals[0].Reason, tt.want)) {
+			t.Errorf("%s: refusals are %v; want %q", name, refusals, tt.want)
+		}
+	}
+}
+
+func TestEditsThatWouldCutAMachineOff(t *testing.T) {
+	first, second := &api.LinkSelector{MAC: "00:00:5e:*"}, &api.LinkSelector{BusPath: "0000:02:00.0"}
+	own := []api.LinkAddress{{Prefix: netip.MustParsePrefix("192.0.2.12/24")}}
+	for name, tt := range map[string]struct {
+		links       []api.Interface
+		patch, want string
+	}{
+		"no interfaces":      {},
+		"respelt":            {links: []api.Interface{{Selector: first, DHCP: true}}},
+		"a further link":     {links: []api.Interface{{Name: "eno2", DHCP: true}, {Name: "eno1", Addresses: own}}},
+		"into a bond":        {links: []api.Interface{{Name: "bond0", Bond: &api.Bond{Links: []string{"eno2", "eno1"}}, Addresses: own}}},
+		"another link":       {links: []api.Interface{{Selector: second, DHCP: true}}, want: "could cut it off"},
+		"a moved address":    {links: []api.Interface{{Name: "eno1", DHCP: true}, {Name: "eno2", Addresses: own}}, want: "to eno2 could"},
+		"into a VLAN":        {links: []api.Interface{{Name: "eno1", VLANs: []api.VLAN{{ID: 20, Addresses: own}}}}, want: "to eno1.20 could"},
+		"a dropped selector": {links: []api.Interface{{Name: "lan", DHCP: true}}, want: "lan would be gone"},
+		"a patch's alias":    {links: []api.Interface{{Name: "lan", DHCP: true}}, patch: "kind: LinkAliasConfig"},
+	} {
+		_, _, refusals := resolveScene(func(s *scene) {
+			s.install("b", "gpu")
+			s.Interfaces, s.ConfigPatches = tt.links, []api.Patch{{Text: tt.patch}}
+			s.shows.NICs, s.shows.Links, s.shows.MadeLinks, s.shows.Carrier = twoNICs(), []string{"eno1", "eno2", "lan"}, []string{"lan"}, "eno1"
 		})
 		if tt.want == "" && len(refusals) > 0 || tt.want != "" && (len(refusals) != 1 || !strings.Contains(refusals[0].Reason, tt.want)) {
 			t.Errorf("%s: refusals are %v; want %q", name, refusals, tt.want)

@@ -138,6 +138,9 @@ func (p *Provider) compare(r *cluster.Resolved, all probes) []string {
 		r.Changes = []cluster.Change{{Text: fmt.Sprintf("address %s -> %s", s.Address, join(live, ", ")), Cost: cluster.Replacement}}
 	}
 	faults := linkFaults(r.Spec, s)
+	if len(faults) == 0 && !patchesLinks(slices.Concat(p.cluster.Talos.ConfigPatches, r.Pool.ConfigPatches, r.Listed.ConfigPatches)) {
+		faults = cutOffFaults(r.Listed, s, len(r.Changes) > 0)
+	}
 	// Names such as /dev/sda may go to other disks with any boot, so only an edit counts.
 	if s.InstallDisk != r.Listed.InstallDisk || s.InstallDiskSelector != *cmp.Or(r.Listed.InstallDiskSelector, &api.DiskSelector{}) {
 		faults = append(faults, diskFaults(r.Spec, s)...)
