@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -13,7 +14,7 @@ import (
 
 var (
 	devicePath = regexp.MustCompile(`^/dev(/[^/\s.][^/\s]*)+$`)
-	linkName   = lazyRegexp(`^[\w.-]{1,127}$`)
+	diskSize   = lazyRegexp(`(?i)^([<>]=?|==)? *[0-9]+(\.[0-9]+)? *(B|[KMGT]i?B?)$`)
 	// madeNodeName splits CLUSTER-POOL-NN.
 	madeNodeName = regexp.MustCompile(`^(.+)-[0-9]{2,}$`)
 )
@@ -74,14 +75,44 @@ func checkMachines(r *report, c *api.Cluster, pools []placedPool, top *place) {
 			if at := item.at("address"); r.require(at, "192.0.2.11") {
 				claimAddress(r, m.Address, at, item, taken)
 			}
-			if at := item.at("install_disk"); r.require(at, "/dev/sda") && !devicePath.MatchString(m.InstallDisk) {
-				r.fail(at, "%s is not a disk; write its path, as in /dev/sda or /dev/nvme0n1", quote(m.InstallDisk))
-			}
+			checkInstallDisk(r, m, item.at("install_disk"))
+			checkLabels(r, m.Tags, item.at("tags"))
+			checkTaints(r, m.Taints, item.at("taints"))
 			checkInterfaces(r, m, item, taken)
 			if at := item.at("interfaces"); pool.IsControlPlane() && c.Network.KubeAPIVIP.IsValid() && len(m.Interfaces) == 0 {
 				r.fail(at, "a control plane needs an interface to hold network.kubeapi_vip; add one, as in `interfaces: [{interface: eth0, dhcp: true}]`")
 			}
 			checkPartitions(r, m.SystemDiskSize, m.UserDisks, item, pool.at("system_disk_size"))
+		}
+	}
+}
+
+func checkInstallDisk(r *report, m *api.Machine, at *place) {
+	s := m.InstallDiskSelector
+	if s == nil {
+		if r.require(at, "/dev/sda") && !devicePath.MatchString(m.InstallDisk) {
+			r.fail(at, "%s is not a disk; write its path, as in /dev/sda, or a selector, as in {serial: S4EVNX0N}", quote(m.InstallDisk))
+		}
+		return
+	}
+	checkSelector(r, at, map[string]string{"serial": s.Serial, "wwid": s.WWID, "model": s.Model, "bus_path": s.BusPath, "size": s.Size, "type": s.Type})
+	if size := at.at("size"); size.usable() && !diskSize().MatchString(s.Size) {
+		r.fail(size, `%s is not a size to compare with; write it in quotes and with a unit, as in "<= 500GB" or "> 1TiB"`, quote(s.Size))
+	}
+	if kind := at.at("type"); kind.usable() {
+		s.Type = oneOf(r, kind, s.Type, "ssd", "hdd", "nvme", "sd")
+	}
+}
+
+// checkSelector refuses an empty value, which Talos would pass over, and so match more than was meant.
+func checkSelector(r *report, at *place, values map[string]string) {
+	keys := slices.Sorted(maps.Keys(values))
+	if len(at.children) == 0 {
+		r.fail(at, "an empty selector matches anything; give it one of: %s", strings.Join(keys, ", "))
+	}
+	for _, key := range keys {
+		if at.children[key] != nil && strings.TrimSpace(values[key]) == "" {
+			r.fail(at.at(key), "it is empty, and would match anything; fill it in or remove it")
 		}
 	}
 }
@@ -132,34 +163,6 @@ func claimAddress(r *report, address netip.Addr, at, machine *place, taken *uniq
 		r.fail(at, "%s is the address of %s too; list each machine once", address, first.path())
 	} else {
 		taken.addresses[address] = machine
-	}
-}
-
-func checkInterfaces(r *report, m *api.Machine, machine *place, taken *uniqueValues) {
-	named := map[string]bool{}
-	for i, link := range m.Interfaces {
-		item := machine.at("interfaces").item(i)
-		if at := item.at("interface"); r.require(at, "eth0") {
-			if !linkName().MatchString(link.Name) {
-				r.fail(at, "%s is not the name of a link; write it as in eth0 or enp1s0", quote(link.Name))
-			} else if named[link.Name] {
-				r.fail(at, "%s is listed twice; merge the two items", quote(link.Name))
-			}
-			named[link.Name] = true
-		}
-		if at := item.at("addresses"); !link.DHCP && len(link.Addresses) == 0 && !item.at("dhcp").faulted {
-			r.fail(at, "the interface would have no address; set `dhcp: true`, or list some, as in [192.0.2.11/24]")
-		}
-		for j, address := range link.Addresses {
-			claimAddress(r, address.Addr(), item.at("addresses").item(j), machine, taken)
-		}
-		for j, route := range link.Routes {
-			at := item.at("routes").item(j)
-			hasNetwork, hasGateway := r.require(at.at("network"), "0.0.0.0/0"), r.require(at.at("gateway"), "192.0.2.1")
-			if hasNetwork && hasGateway && route.Network.Addr().Is4() != route.Gateway.Is4() {
-				r.fail(at.at("gateway"), "%s cannot lead to %s; use IPv4 for both, or IPv6 for both", route.Gateway, route.Network)
-			}
-		}
 	}
 }
 

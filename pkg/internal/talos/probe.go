@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -55,6 +56,10 @@ type Probe struct {
 	Version      api.Version
 	// Disks are those that can be written to.
 	Disks []Disk
+	// EmptyDrives have no medium, and may still match a selector.
+	EmptyDrives []Disk
+	// Contents has what Talos recognises on each disk that is not blank, by its path: "partitions", or one such as "xfs".
+	Contents map[string]string
 	// SystemDisk is the path of the one with a META partition, or empty. Talos installs nothing while it has one.
 	SystemDisk string
 	// Partitions are those of the system disk, in the order of their offsets.
@@ -63,15 +68,21 @@ type Probe struct {
 	Installed bool
 	// Boots means that the system disk is known to: Talos was loaded from it, or a node has run on it.
 	Boots bool
-	// Links has every name of every link, and NICs one name of each physical link.
-	Links, NICs []string
+	// Links has every name of every link.
+	Links []string
+	NICs  []NIC
 
 	// Name and Mark are set if its config has a mark.
 	Name   string
 	Mark   cluster.Mark
 	Joined bool
-	// InstallDisk is as its config has it.
-	InstallDisk string
+	// InstallDisk and InstallDiskSelector are as its config has them.
+	InstallDisk         string
+	InstallDiskSelector api.DiskSelector
+	// MadeLinks are the aliases, bonds and VLANs that exist only through its config.
+	MadeLinks []string
+	// Carrier is the link to which its config or DHCP gives Address.
+	Carrier string
 }
 
 // A Disk is a machine's block device.
@@ -79,6 +90,18 @@ type Disk struct {
 	Path, Model string
 	Bytes       uint64
 	Symlinks    []string
+
+	Serial, WWID, BusPath, Transport string
+	Rotational                       bool
+}
+
+// A NIC is a physical link.
+type NIC struct {
+	Name, BusPath, Driver string
+	// AltNames are the kernel's other names for it. Its alias is not among them, since that follows the config.
+	AltNames []string
+	// MAC is the permanent address, which some cards lack.
+	MAC, CurrentMAC net.HardwareAddr
 }
 
 // A Partition is a part of a Disk.
@@ -181,8 +204,13 @@ func (s *Probe) readMachine(ctx context.Context, c *client.Client) error {
 	group.Go(func() error {
 		disks, err := safe.StateListAll[*block.Disk](ctx, c.COSI)
 		for disk := range disks.All() {
-			if d := disk.TypedSpec(); !d.Readonly && !d.CDROM && d.Size > 0 {
-				s.Disks = append(s.Disks, Disk{d.DevPath, d.Model, d.Size, d.Symlinks})
+			d := disk.TypedSpec()
+			switch found := (Disk{d.DevPath, d.Model, d.Size, d.Symlinks, d.Serial, d.WWID, d.BusPath, d.Transport, d.Rotational}); {
+			case d.Readonly || d.CDROM:
+			case d.Size == 0:
+				s.EmptyDrives = append(s.EmptyDrives, found)
+			default:
+				s.Disks = append(s.Disks, found)
 			}
 		}
 		return err
@@ -191,8 +219,8 @@ func (s *Probe) readMachine(ctx context.Context, c *client.Client) error {
 		links, err := safe.StateListAll[*network.LinkStatus](ctx, c.COSI)
 		for link := range links.All() {
 			s.Links = slices.AppendSeq(s.Links, network.AllLinkNames(link))
-			if link.TypedSpec().Physical() {
-				s.NICs = append(s.NICs, link.Metadata().ID())
+			if l := link.TypedSpec(); l.Physical() {
+				s.NICs = append(s.NICs, NIC{link.Metadata().ID(), l.BusPath, l.Driver, l.AltNames, net.HardwareAddr(l.PermanentAddr), net.HardwareAddr(l.HardwareAddr)})
 			}
 		}
 		return err
@@ -205,13 +233,24 @@ func (s *Probe) readSystemDisk(ctx context.Context, c *client.Client) error {
 	if err == nil {
 		err = readIfThere(ctx, c, block.SystemDiskID, func(d *block.SystemDisk) { s.SystemDisk = d.TypedSpec().DevPath })
 	}
+	s.Contents = map[string]string{}
 	for volume := range volumes.All() {
+		s.noteContent(volume.TypedSpec())
 		if v := volume.TypedSpec(); v.ParentDevPath == s.SystemDisk && s.SystemDisk != "" {
 			s.Partitions = append(s.Partitions, Partition{volume.Metadata().ID(), v.PartitionLabel, v.Name, v.Offset, v.Size})
 		}
 	}
 	slices.SortFunc(s.Partitions, func(a, b Partition) int { return cmp.Compare(a.Offset, b.Offset) })
 	return err
+}
+
+// noteContent counts any partition, since Talos does not recognise every file system. An empty table holds nothing.
+func (s *Probe) noteContent(v *block.DiscoveredVolumeSpec) {
+	if v.ParentDevPath != "" {
+		s.Contents[v.ParentDevPath] = "partitions"
+	} else if v.Name != "" && v.Name != "gpt" {
+		s.Contents[v.DevPath] = v.Name
+	}
 }
 
 // readInstall tells a finished install from one that has failed after it wrote the partitions, which Talos cannot.
@@ -242,6 +281,18 @@ func (s *Probe) readConfig(ctx context.Context, c *client.Client) error {
 		return err
 	}
 	s.InstallDisk, _ = leaves["machine.install.disk"].(string)
+	s.InstallDiskSelector = diskSelectorIn(leaves)
+	s.MadeLinks = madeLinksIn(leaves)
+	addresses, err := safe.StateListAll[*network.AddressSpec](ctx, c.COSI)
+	if err != nil {
+		return err
+	}
+	for address := range addresses.All() {
+		// An address from the kernel's arguments or the platform outlasts any config.
+		if a := address.TypedSpec(); a.Address.Addr() == s.Address && (a.ConfigLayer == network.ConfigOperator || a.ConfigLayer == network.ConfigMachineConfiguration) {
+			s.Carrier = a.LinkName
+		}
+	}
 	s.Name, s.Mark = markIn(leaves)
 	s.Joined, err = hasJoined(ctx, c, s.Mark.Owner)
 	return err
