@@ -9,7 +9,6 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/api/storage"
 	"github.com/siderolabs/talos/pkg/machinery/client"
-	"github.com/siderolabs/talos/pkg/machinery/constants"
 )
 
 // Install gives the machine with that UUID its first config, and returns before it has installed Talos.
@@ -46,17 +45,4 @@ func inMaintenance(ctx context.Context, address netip.Addr, uuid string, call fu
 		return fmt.Errorf("%s: %w", address, ErrOtherMachine)
 	}
 	return plain(call(ctx, c))
-}
-
-// Reset drops the partitions STATE and EPHEMERAL, and nothing else, and reboots it into maintenance mode.
-// It returns before the node goes down, and neither drains it nor takes it out of etcd.
-func (n Node) Reset(ctx context.Context) error {
-	return n.call(ctx, writeTimeout, func(ctx context.Context, c *client.Client) error {
-		return c.ResetGeneric(ctx, &machine.ResetRequest{
-			Reboot: true, Mode: machine.ResetRequest_SYSTEM_DISK,
-			SystemPartitionsToWipe: []*machine.ResetPartitionSpec{
-				{Label: constants.EphemeralPartitionLabel, Wipe: true}, {Label: constants.StatePartitionLabel, Wipe: true},
-			},
-		})
-	})
 }

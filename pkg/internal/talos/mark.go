@@ -79,7 +79,11 @@ func (n Node) Mark(ctx context.Context, name string, mark cluster.Mark) error {
 	if err != nil {
 		return err
 	}
-	patched, err := configpatcher.Apply(configpatcher.WithBytes(running.Config), []configpatcher.Patch{patch})
+	live, err := loadConfig(running.Config)
+	if err != nil {
+		return fmt.Errorf("read its machine config: %w", withoutExcerpt(err))
+	}
+	patched, err := configpatcher.Apply(configpatcher.WithConfig(live), []configpatcher.Patch{patch})
 	if err == nil {
 		text, err = patched.Bytes()
 	}

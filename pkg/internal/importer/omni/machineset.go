@@ -35,7 +35,7 @@ func (t template) convertSet(set document, pool ...string) int {
 			m := machine{Name: id.Text()}
 			if described {
 				m.InstallDisk = doc.Get("install", "disk").Text()
-				doc.Get("install", "diskSelector").Drop("the disk that is erased must be named, as install_disk")
+				doc.Get("install", "diskSelector").Drop("it says which disk is erased, so write it yourself as a selector in install_disk")
 				m.takePatches(readPatches(doc.file, doc.Get("patches"), setWeight))
 				if locked := doc.Get("locked"); locked.Bool(false) {
 					d.Set(true, at("paused")...)

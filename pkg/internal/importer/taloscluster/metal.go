@@ -68,8 +68,8 @@ func (im *importer) machine(hostname string, server, group setting) machine {
 	if cidr == im.cidr {
 		gateway = cmp.Or(gateway, im.gateway)
 	}
-	network.get("vlan").drop("a listed machine's link is untagged; if its switch port is not, add a VLAN with config_patches")
-	network.get("mtu").drop("a listed machine's link gets network.mtu")
+	network.get("vlan").drop("if its switch port is tagged, move the address to an item of the interface's vlans")
+	network.get("mtu").drop("the link gets network.mtu, unless you set the interface's mtu")
 
 	own, shared := server.get("interfaces"), group.get("interfaces")
 	for name := range slices.Concat(shared, own).entries() {

@@ -162,7 +162,7 @@ func (p *Provider) Delete(ctx context.Context, m cluster.Ref) error {
 	node := p.talos.Node(machineOf(s, s.Address))
 	err = node.ForgetJoined(ctx)
 	if err == nil {
-		err = node.Wipe(ctx)
+		err = node.Reset(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("reset it: %w", err)

@@ -11,17 +11,15 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 )
 
-// Wipe is Reset, and also drops what Talos 1.14 may keep outside EPHEMERAL. An etcd that stayed would come back as a member of its old cluster.
-func (n Node) Wipe(ctx context.Context) error {
+// Reset drops the partitions STATE and EPHEMERAL and what Talos 1.14 may keep outside the latter, and reboots it into maintenance mode.
+// It returns before the node goes down, and neither drains it nor takes it out of etcd.
+func (n Node) Reset(ctx context.Context) error {
 	var labels []string
 	if err := n.call(ctx, readTimeout, func(ctx context.Context, c *client.Client) (err error) {
 		labels, err = dedicatedVolumes(ctx, c.COSI)
 		return err
 	}); err != nil {
 		return err
-	}
-	if len(labels) == 0 {
-		return n.Reset(ctx)
 	}
 	request := &machine.ResetRequest{Reboot: true, Mode: machine.ResetRequest_SYSTEM_DISK}
 	for _, label := range append(labels, constants.EphemeralPartitionLabel, constants.StatePartitionLabel) {
@@ -31,6 +29,7 @@ func (n Node) Wipe(ctx context.Context) error {
 }
 
 // dedicatedVolumes returns those directories of EPHEMERAL that have a partition of their own.
+// An etcd that stayed would come back as a member of its old cluster.
 func dedicatedVolumes(ctx context.Context, resources state.CoreState) (labels []string, err error) {
 	for _, label := range []string{"ETCD", "CRI", "KUBELET", "LOG"} {
 		volume, err := safe.StateGetByID[*block.VolumeStatus](ctx, resources, label)
