@@ -33,6 +33,14 @@ type Machine struct {
 	Tags map[string]string `json:"tags,omitempty"`
 	// Added to the pool's. One with the same key and effect takes its place.
 	Taints []Taint `json:"taints,omitempty"`
+	// Added to the pool's.
+	Extensions []string `json:"extensions,omitempty"`
+	// These follow the pool's.
+	KernelArgs []string `json:"kernel_args,omitempty"`
+	// The id of [its image](configuration.md#images), in place of the pool's.
+	Schematic string `json:"schematic,omitempty"`
+	// Its [board's overlay](metal.md#boards), in place of the pool's.
+	Overlay *Overlay `json:"overlay,omitempty"`
 	// [Patches](configuration.md#patches), applied after the pool's.
 	ConfigPatches []Patch `json:"config_patches,omitempty"`
 	// Its own size for Talos's EPHEMERAL volume.
@@ -45,6 +53,23 @@ type Machine struct {
 
 // NodeName returns the name of the machine's Node.
 func (m *Machine) NodeName() string { return cmp.Or(m.Hostname, m.Name) }
+
+// HasOwnImage reports whether the machine has a key that sets its image apart from the pool's.
+func (m *Machine) HasOwnImage() bool {
+	return len(m.Extensions)+len(m.KernelArgs) > 0 || m.Schematic != "" || m.Overlay != nil
+}
+
+// An Overlay adds a board's firmware and bootloader to an image.
+type Overlay struct {
+	// Such as `siderolabs/sbc-raspberrypi`.
+	// Required.
+	Image string `json:"image"`
+	// The board, such as `rpi_generic`.
+	// Required.
+	Name string `json:"name"`
+	// For the overlay's installer, such as `configTxtAppend`.
+	Options map[string]any `json:"options,omitempty"`
+}
 
 // machineKeys is a Machine without its methods.
 type machineKeys Machine

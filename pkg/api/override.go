@@ -27,12 +27,13 @@ type Override struct {
 }
 
 // For returns the settings of one of the pool's nodes. That is the pool itself, unless the node has an override,
-// or is listed with labels or taints of its own.
+// or is listed with labels, taints or an image of its own.
 func (p *Pool) For(node string) *Pool {
 	o, found := p.Overrides[node]
+	var listed Machine
 	for i := range p.Machines {
-		if m := &p.Machines[i]; len(m.Tags)+len(m.Taints) > 0 && m.NodeName() == node {
-			o, found = Override{Tags: m.Tags, Taints: m.Taints}, true
+		if m := &p.Machines[i]; (len(m.Tags)+len(m.Taints) > 0 || m.HasOwnImage()) && m.NodeName() == node {
+			o, listed, found = Override{Tags: m.Tags, Taints: m.Taints}, *m, true
 		}
 	}
 	if !found {
@@ -48,6 +49,11 @@ func (p *Pool) For(node string) *Pool {
 		return slices.ContainsFunc(o.Taints, func(other Taint) bool { return other.Key == t.Key && other.Effect == t.Effect })
 	}), o.Taints...)
 	own.ConfigPatches = slices.Concat(p.ConfigPatches, o.ConfigPatches)
+	own.Extensions, own.KernelArgs = slices.Concat(p.Extensions, listed.Extensions), slices.Concat(p.KernelArgs, listed.KernelArgs)
+	own.Overlay = cmp.Or(listed.Overlay, p.Overlay)
+	if listed.Schematic != "" {
+		own.Schematic, own.Extensions, own.KernelArgs, own.Overlay = listed.Schematic, nil, nil, nil
+	}
 	return &own
 }
 

@@ -103,6 +103,10 @@ type Pool struct {
 	PCIDevices []string `json:"pci_devices,omitempty"`
 	// Built into the pool's image, in this order. A change upgrades its nodes.
 	KernelArgs []string `json:"kernel_args,omitempty"`
+	// The id of an [image that the Image Factory knows](configuration.md#images), in place of `extensions`, `kernel_args` and `overlay`.
+	Schematic string `json:"schematic,omitempty"`
+	// With `machines`: what a [single-board computer](metal.md#boards) needs to boot.
+	Overlay *Overlay `json:"overlay,omitempty"`
 
 	// OpenStack: the servers' flavor.
 	// Required on OpenStack.

@@ -41,8 +41,10 @@ func (o *Observed) Machine(name string) *Machine {
 
 // Talos is what a machine says of itself.
 type Talos struct {
-	Version    api.Version
-	Schematic  string
+	Version   api.Version
+	Schematic string
+	// Contents is nil unless the Image Factory has left the schematic in the image.
+	Contents   *ImageContents
 	Kubernetes Components
 	// Config is the active machine config, secrets and all.
 	Config []byte

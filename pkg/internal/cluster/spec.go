@@ -104,3 +104,10 @@ type Refusal struct {
 	// Reason gives the cause and the remedy.
 	Reason string
 }
+
+// ImageContents is what a schematic builds into an image.
+type ImageContents struct {
+	Extensions []string
+	// Overlay names a board, or is empty.
+	Overlay, OverlayImage string
+}

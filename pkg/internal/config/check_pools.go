@@ -93,7 +93,7 @@ func checkPools(r *report, provider Provider, c *api.Cluster, pools []placedPool
 		if at := pool.at("disk"); at.usable() && pool.Disk < smallestDisk {
 			r.fail(at, "%d GiB is too small for Talos; use %d or more", pool.Disk, smallestDisk)
 		}
-		checkExtensions(r, pool.Extensions, pool.at("extensions"))
+		checkImages(r, pool)
 		checkLabels(r, pool.Tags, pool.at("tags"))
 		checkTaints(r, pool.Taints, pool.at("taints"))
 		checkOverrides(r, c, pool)
@@ -102,7 +102,6 @@ func checkPools(r *report, provider Provider, c *api.Cluster, pools []placedPool
 		checkRollingUpdate(r, &pool.RollingUpdate, len(pool.PCIDevices) > 0 || pool.IsListed(), pool.at("rolling_update"))
 		checkDisks(r, pool, c.Talos.DiskEncryption)
 		checkLocalData(r, pool)
-		checkKernelArgs(r, pool.KernelArgs, pool.at("kernel_args"))
 		if at := pool.at("credentials"); at.usable() && !isDNSLabel(pool.Credentials) {
 			r.fail(at, "not the name of an entry in the credentials file; %s", nameRemedy)
 		}

@@ -56,6 +56,12 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, at *place) {
 	case *api.Manifest:
 		*target = d.manifest(n, at)
 		return
+	case *any:
+		// Its type is part of a schematic's id, so it stays as YAML reads it.
+		if !slices.Contains([]string{"!!str", "!!int", "!!bool"}, n.Tag) || n.Decode(target) != nil {
+			d.fail(at, "expected text, a whole number, true or false; put the value in quotes")
+		}
+		return
 	case *api.Workers:
 		*target = d.workers(n, at)
 		return

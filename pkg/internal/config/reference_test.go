@@ -92,6 +92,7 @@ var valueNames = map[reflect.Type]string{
 	reflect.TypeFor[api.GiB]():          "GiB",
 	reflect.TypeFor[api.LinkAddress]():  "address/length",
 	reflect.TypeFor[api.Manifest]():     "`\"@file\"`",
+	reflect.TypeFor[any]():              "value",
 	reflect.TypeFor[api.Patch]():        "patch",
 	reflect.TypeFor[api.Version]():      "version",
 	reflect.TypeFor[netip.Addr]():       "IP address",

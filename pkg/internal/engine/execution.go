@@ -127,8 +127,8 @@ func (e *execution) prepare(ctx context.Context) error {
 // registerSchematics tells the factory of each distinct schematic that the plan is about to use.
 func (e *execution) registerSchematics(ctx context.Context) error {
 	d, registered := e.Directory, map[string]bool{}
-	for _, pool := range e.NewImages() {
-		if schematic := d.Schematic(pool); e.NeedsImage(pool) && !registered[schematic.ID()] {
+	for _, image := range e.NewImages() {
+		if schematic := d.Schematic(image.Pool); image.Pool.Schematic == "" && e.NeedsImage(image) && !registered[schematic.ID()] {
 			if err := d.Ports.Factory(d.Cluster.Talos.ImageFactory).Register(ctx, schematic); err != nil {
 				return err
 			}

@@ -269,3 +269,11 @@ func (f factory) Extensions(ctx context.Context, _ api.Version) ([]string, error
 func (f factory) Register(ctx context.Context, _ talos.Schematic) error {
 	return f.travel(ctx, "register")
 }
+
+func (f factory) Overlays(ctx context.Context, _ api.Version) ([]string, error) {
+	return nil, f.travel(ctx, "list overlays")
+}
+
+func (f factory) Contents(ctx context.Context, _ string) (*cluster.ImageContents, error) {
+	return nil, f.travel(ctx, "read a schematic")
+}

@@ -46,7 +46,7 @@ func (d Directory) Check(ctx context.Context) ([]string, error) {
 			note(&faults, fmt.Sprintf("%s: %v; choose versions from Talos's support matrix", position, err))
 		}
 		configWarnings, errs := OnAllCores(samplesOf(pool), func(node plan.DesiredNode) ([]string, error) {
-			sample := d.Spec(node, image, d.Snapshot.Contract)
+			sample := d.Spec(node, d.Image(node.Pool), d.Snapshot.Contract)
 			return d.Redacted.Warnings(cluster.Resolved{Spec: sample}, cluster.ComponentsAt(kubernetes, pool), cluster.Endpoint(c, nil))
 		})
 		for i, err := range errs {

@@ -1,23 +1,25 @@
 package load
 
 import (
+	"cmp"
+
 	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/talos"
 )
 
-// Schematic returns what is built into a pool's image.
+// Schematic returns what is built into a pool's image. If the pool gives an id, it is what that must hold.
 func (d Directory) Schematic(pool *api.Pool) talos.Schematic {
 	schematic := talos.NewSchematic(d.Renderer.PlatformOf(pool).Extensions, d.Cluster.Talos.Extensions, pool.Extensions)
-	schematic.KernelArgs = pool.KernelArgs
+	schematic.KernelArgs, schematic.Overlay = pool.KernelArgs, pool.Overlay
 	return schematic
 }
 
 // Image returns the Talos that a pool should run.
 func (d Directory) Image(pool *api.Pool) cluster.Image {
 	c := d.Cluster
-	return cluster.Image{Factory: c.Talos.ImageFactory, Version: plan.TalosVersion(c, pool), Schematic: d.Schematic(pool).ID()}
+	return cluster.Image{Factory: c.Talos.ImageFactory, Version: plan.TalosVersion(c, pool), Schematic: cmp.Or(pool.Schematic, d.Schematic(pool).ID())}
 }
 
 // Spec returns the machine that a node should have.

@@ -32,6 +32,7 @@ func Checks(ctx context.Context, d load.Directory, v *View, p *plan.Plan) (check
 		return checks, nil
 	case !plan.Is[plan.Destroy](in.Request):
 		checks = plan.Checks{Proxied: isProxied(d.Cluster.Network.CIDR.Addr()), Catalogs: catalogs(ctx, d, p), AddonConflicts: addonConflicts(ctx, v, p)}
+		checks.Schematics = schematics(ctx, d, p)
 		checks.BadConfigs, err = badConfigs(d, p)
 	}
 	if err == nil {
@@ -53,17 +54,37 @@ func isProxied(address netip.Addr) bool {
 
 func catalogs(ctx context.Context, d load.Directory, p *plan.Plan) map[api.Version]plan.Catalog {
 	all := map[api.Version]plan.Catalog{}
-	for _, pool := range p.NewImages() {
-		image := p.Findings.Images[pool.Name]
+	images := p.NewImages()
+	for _, image := range images {
 		if _, asked := all[image.Version]; asked {
 			continue
 		}
-		extensions, err := d.Ports.Factory(image.Factory).Extensions(ctx, image.Version)
+		factory := d.Ports.Factory(image.Factory)
+		extensions, err := factory.Extensions(ctx, image.Version)
 		catalog := plan.Catalog{Extensions: extensions, Missing: errors.Is(err, talos.ErrNoSuchVersion)}
+		if err == nil && slices.ContainsFunc(images, func(other plan.WantedImage) bool { return other.Pool.Overlay != nil }) {
+			catalog.Overlays, err = factory.Overlays(ctx, image.Version)
+		}
 		if err != nil {
 			catalog.Problem = err.Error()
 		}
 		all[image.Version] = catalog
+	}
+	return all
+}
+
+func schematics(ctx context.Context, d load.Directory, p *plan.Plan) map[string]plan.SchematicAnswer {
+	all := map[string]plan.SchematicAnswer{}
+	for _, image := range p.NewImages() {
+		if _, asked := all[image.Schematic]; asked || image.Pool.Schematic == "" {
+			continue
+		}
+		contents, err := d.Ports.Factory(image.Factory).Contents(ctx, image.Schematic)
+		answer := plan.SchematicAnswer{Contents: contents}
+		if err != nil {
+			answer.Problem = err.Error()
+		}
+		all[image.Schematic] = answer
 	}
 	return all
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/load"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/plan"
@@ -19,19 +20,37 @@ func Resolve(d load.Directory, in *plan.Input, membership plan.Membership) plan.
 	return resolve(d, specs, images, in.Observed.Inventory)
 }
 
-func specsOf(d load.Directory, in *plan.Input, membership plan.Membership) (specs []cluster.Spec, images map[string]cluster.Image) {
-	contract, images := d.Contract(in.Observed.Machines), map[string]cluster.Image{}
+func specsOf(d load.Directory, in *plan.Input, membership plan.Membership) (specs []cluster.Spec, images []plan.WantedImage) {
+	contract := d.Contract(in.Observed.Machines)
 	for _, pool := range membership {
-		images[pool.Pool.Name] = d.Image(pool.Pool)
+		shared := wantedImage(d, pool.Pool, nil)
+		if !pool.Dropped && !pool.Pool.External {
+			images = append(images, shared)
+		}
 		for _, node := range pool.Members {
-			specs = append(specs, d.Spec(node, images[pool.Pool.Name], contract))
+			wanted := shared
+			if node.Listed != nil && node.Listed.HasOwnImage() {
+				wanted = wantedImage(d, node.Pool, node.Listed)
+				images = append(images, wanted)
+			}
+			specs = append(specs, d.Spec(node, wanted.Image, contract))
 			specs[len(specs)-1].Phase = in.PhaseFor(node)
 		}
 	}
 	return specs, images
 }
 
-func resolve(d load.Directory, specs []cluster.Spec, images map[string]cluster.Image, have cluster.Inventory) plan.Findings {
+func wantedImage(d load.Directory, pool *api.Pool, machine *api.Machine) plan.WantedImage {
+	wanted := plan.WantedImage{Image: d.Image(pool), Pool: pool, Machine: machine}
+	if pool.Schematic != "" {
+		for _, name := range d.Schematic(pool).Extensions {
+			wanted.Needs = append(wanted.Needs, talos.ExtensionName(name))
+		}
+	}
+	return wanted
+}
+
+func resolve(d load.Directory, specs []cluster.Spec, images []plan.WantedImage, have cluster.Inventory) plan.Findings {
 	findings := plan.Findings{Resolved: map[string]cluster.Resolved{}, Configs: map[string]plan.ConfigChange{}, Images: images}
 	var resolved []cluster.Resolved
 	resolved, findings.Refusals = d.Provider.Resolve(specs, have)

@@ -128,8 +128,8 @@ type Findings struct {
 	// Objects are those of kubernetes.manifests whose secrets have changed. ObjectsProblem says why that is not known.
 	Objects        []ObjectChange
 	ObjectsProblem string
-	// Images has each pool's, by name.
-	Images map[string]cluster.Image
+	// Images has each pool's, and those of single machines.
+	Images []WantedImage
 	// FitVolumes is that of the provider of listed machines, for the config that the machine would get.
 	FitVolumes func(m *cluster.Resolved, mayDelete func(uuid string, labels []string) bool) ([]string, error)
 }

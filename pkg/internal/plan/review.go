@@ -17,6 +17,8 @@ type Checks struct {
 	Proxied bool
 	// Catalogs has one for the version of each of the plan's NewImages.
 	Catalogs map[api.Version]Catalog
+	// Schematics has an answer for each of them that is given by its id.
+	Schematics map[string]SchematicAnswer
 	// UncheckedImages are the empty pools with a new image, in a plan from the snapshot.
 	UncheckedImages []*api.Pool
 	// BadConfigs says why a config that a step delivers cannot be used, and AddonConflicts what an add-on would overwrite.
@@ -47,7 +49,7 @@ func (p *Plan) Review(checks Checks) {
 		step := api.Step{Action: api.Update, Pool: pool.Name, Node: pool.Name, Reason: "the image of this empty pool (only a live plan can check it)"}
 		p.Waves = append(p.Waves, []Step{{Step: step, Work: Share, Settings: pool}})
 	}
-	p.checkImages(checks.Catalogs)
+	p.checkImages(checks)
 	for _, bad := range checks.BadConfigs {
 		p.refuse("pool %s: %s", bad.Pool, bad.Reason)
 	}

@@ -60,6 +60,8 @@ type EtcdNode interface {
 type Factory interface {
 	Versions(ctx context.Context) ([]api.Version, error)
 	Extensions(ctx context.Context, version api.Version) ([]string, error)
+	Overlays(ctx context.Context, version api.Version) ([]string, error)
+	Contents(ctx context.Context, id string) (*cluster.ImageContents, error)
 	Register(ctx context.Context, s talos.Schematic) error
 }
 

@@ -30,7 +30,8 @@ const imageKey = "image"
 var (
 	undigestedPoolKeys = []string{
 		"count", "drain", "local_data", "protect", "paused", "rolling_update", "health",
-		"talos_version", "kubernetes_version", "extensions", "kernel_args", "config_patches", "machines", "overrides", "node_prefix",
+		"talos_version", "kubernetes_version", "extensions", "kernel_args", "schematic", "overlay",
+		"config_patches", "machines", "overrides", "node_prefix",
 	}
 	undigestedKeys = []string{
 		"name", "git", "etcd_backup", "controlplane", "workers",
@@ -88,7 +89,7 @@ func poolDigests(d load.Directory, pool *api.Pool) map[string]string {
 		values["proxy"] = append(values["proxy"], strings.Join(strings.Fields(string(sealed)), " ")...)
 	}
 	for _, m := range pool.Machines {
-		m.ConfigPatches = nil
+		m.ConfigPatches, m.Extensions, m.KernelArgs, m.Schematic, m.Overlay = nil, nil, nil, "", nil
 		values[machinePrefix+m.NodeName()], _ = json.Marshal(m)
 	}
 	for node, override := range pool.Overrides {

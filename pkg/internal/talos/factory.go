@@ -2,6 +2,7 @@ package talos
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,6 +26,7 @@ type Schematic struct {
 	Extensions []string
 	// KernelArgs keep their order, which matters to the kernel.
 	KernelArgs []string
+	Overlay    *api.Overlay
 }
 
 // NewSchematic merges lists of extensions.
@@ -32,20 +34,48 @@ func NewSchematic(lists ...[]string) Schematic {
 	return Schematic{Extensions: slices.Compact(slices.Sorted(slices.Values(slices.Concat(lists...))))}
 }
 
-// canonical is the schematic as the factory re-encodes it: the same fields in the same order, by the same library.
+// A schematicDocument has the factory's fields in the factory's order.
+type schematicDocument struct {
+	Overlay struct {
+		Image   string         `yaml:"image"`
+		Name    string         `yaml:"name"`
+		Options map[string]any `yaml:"options,omitempty"`
+	} `yaml:"overlay,omitempty"`
+	Customization struct {
+		KernelArgs []string `yaml:"extraKernelArgs,omitempty"`
+		Extensions struct {
+			Official []string `yaml:"officialExtensions,omitempty"`
+		} `yaml:"systemExtensions,omitempty"`
+	} `yaml:"customization"`
+}
+
+// canonical is the schematic as the factory re-encodes it, by the same library.
 func (s Schematic) canonical() []byte {
-	var document struct {
-		Customization struct {
-			KernelArgs []string `yaml:"extraKernelArgs,omitempty"`
-			Extensions struct {
-				Official []string `yaml:"officialExtensions,omitempty"`
-			} `yaml:"systemExtensions,omitempty"`
-		} `yaml:"customization"`
-	}
+	var document schematicDocument
 	document.Customization.KernelArgs, document.Customization.Extensions.Official = s.KernelArgs, s.Extensions
-	text, _ := yaml.Marshal(document) // lists of strings always encode
+	if o := s.Overlay; o != nil {
+		document.Overlay.Image, document.Overlay.Name, document.Overlay.Options = o.Image, o.Name, o.Options
+	}
+	text, _ := yaml.Marshal(document) // text, numbers and booleans always encode
 	return text
 }
+
+// contentsOf reads a schematic that the factory has encoded. It returns nil for anything else.
+func contentsOf(text []byte) *cluster.ImageContents {
+	var keys map[string]any
+	var document schematicDocument
+	if yaml.Unmarshal(text, &keys) != nil || keys["customization"] == nil || yaml.Unmarshal(text, &document) != nil {
+		return nil
+	}
+	contents := &cluster.ImageContents{Overlay: document.Overlay.Name, OverlayImage: document.Overlay.Image}
+	for _, name := range document.Customization.Extensions.Official {
+		contents.Extensions = append(contents.Extensions, ExtensionName(name))
+	}
+	return contents
+}
+
+// ExtensionName returns the name under which the factory lists an extension.
+func ExtensionName(name string) string { return cmp.Or(extensionAliases[name], name) }
 
 // ID returns the id that a factory gives the schematic, so that a plan with nothing to build needs no factory.
 func (s Schematic) ID() string { return Hash(s.canonical()) }
@@ -111,6 +141,31 @@ func (f Factory) Extensions(ctx context.Context, version api.Version) ([]string,
 	return names, nil
 }
 
+// Overlays returns the names of the boards that the factory has an overlay for.
+func (f Factory) Overlays(ctx context.Context, version api.Version) (names []string, _ error) {
+	var official []struct{ Name string }
+	err := f.call(ctx, http.MethodGet, "/version/"+string(version)+"/overlays/official", nil, &official)
+	for _, overlay := range official {
+		names = append(names, overlay.Name)
+	}
+	return names, err
+}
+
+// Contents returns what a schematic holds, or nil if the factory does not know the id.
+func (f Factory) Contents(ctx context.Context, id string) (*cluster.ImageContents, error) {
+	text, status, err := f.fetch(ctx, http.MethodGet, "/schematics/"+id, nil)
+	if status == http.StatusNotFound {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	contents := contentsOf(text)
+	if contents == nil {
+		return nil, hint.With(fmt.Errorf("%s is no Image Factory: its answer is not a schematic", f), "check talos.image_factory")
+	}
+	return contents, nil
+}
+
 // Register stores a schematic, without which the factory builds none of its images.
 func (f Factory) Register(ctx context.Context, s Schematic) error {
 	var answer struct{ ID string }
@@ -124,23 +179,34 @@ func (f Factory) Register(ctx context.Context, s Schematic) error {
 }
 
 func (f Factory) call(ctx context.Context, method, path string, body []byte, answer any) error {
+	text, _, err := f.fetch(ctx, method, path, body)
+	if err != nil {
+		return err
+	}
+	if err := json.NewDecoder(bytes.NewReader(text)).Decode(answer); err != nil {
+		return hint.With(fmt.Errorf("%s is no Image Factory: %w", f, err), "check talos.image_factory")
+	}
+	return nil
+}
+
+func (f Factory) fetch(ctx context.Context, method, path string, body []byte) (text []byte, status int, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, string(f)+path, bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return hint.With(fmt.Errorf("the Image Factory does not answer: %w", err), "check talos.image_factory and the network")
+		return nil, 0, hint.With(fmt.Errorf("the Image Factory does not answer: %w", err), "check talos.image_factory and the network")
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 300))
-		return fmt.Errorf("the Image Factory answered %s %s with %s: %s", method, request.URL, response.Status, bytes.TrimSpace(text))
+		return nil, response.StatusCode, fmt.Errorf("the Image Factory answered %s %s with %s: %s", method, request.URL, response.Status, bytes.TrimSpace(text))
 	}
-	if err := json.NewDecoder(io.LimitReader(response.Body, 8<<20)).Decode(answer); err != nil {
-		return hint.With(fmt.Errorf("%s is no Image Factory: %w", f, err), "check talos.image_factory")
+	if text, err = io.ReadAll(io.LimitReader(response.Body, 8<<20)); err != nil {
+		err = fmt.Errorf("read the answer of the Image Factory at %s: %w", f, err)
 	}
-	return nil
+	return text, response.StatusCode, err
 }

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/kubectl-pools/kubectl-pools/pkg/api"
 	"github.com/kubectl-pools/kubectl-pools/pkg/internal/cluster"
 )
 
@@ -39,6 +40,16 @@ func TestSchematicWithKernelArgs(t *testing.T) {
         officialExtensions:
             - x/a
 `)
+}
+
+func TestSchematicWithOverlay(t *testing.T) {
+	// The id is from the factory's own tests.
+	board := Schematic{Overlay: &api.Overlay{Image: "siderolabs/sbc-raspberrypi", Name: "rpi_generic"}}
+	expectEqual(t, board.ID(), "ee21ef4a5ef808a9b7484cc0dda0f25075021691c8c09a276591eedb638ea1f9")
+	expectEqual(t, contentsOf(board.canonical()).Overlay, "rpi_generic")
+	for _, text := range []string{"", "<html>", "{}"} {
+		expectEqual(t, contentsOf([]byte(text)) == nil, true)
+	}
 }
 
 func TestInstaller(t *testing.T) {

@@ -45,7 +45,7 @@ func (n Node) Observe(ctx context.Context) (cluster.Talos, error) {
 			extensions, err := safe.StateListAll[*runtime.ExtensionStatus](ctx, c.COSI)
 			for extension := range extensions.All() {
 				if about := extension.TypedSpec().Metadata; about.Name == "schematic" {
-					t.Schematic = about.Version
+					t.Schematic, t.Contents = about.Version, contentsOf([]byte(about.ExtraInfo))
 				}
 			}
 			return err

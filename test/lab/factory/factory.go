@@ -32,6 +32,7 @@ func New(host string) *Server {
 	mux.Handle("GET /schematics/{id}", handler(s.getSchematic))
 	mux.Handle("GET /versions", handler(s.listVersions))
 	mux.Handle("GET /version/{version}/extensions/official", handler(s.listExtensions))
+	mux.Handle("GET /version/{version}/overlays/official", handler(s.listOverlays))
 	mux.Handle("GET /image/{id}/{version}/{file}", handler(s.getImage))
 	s.Handler = mux
 	return s
@@ -124,6 +125,22 @@ func (s *Server) listExtensions(w http.ResponseWriter, r *http.Request) error {
 			"name": vendor + name, "ref": ref, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(ref))),
 			"author": "Sidero Labs", "description": "The " + name + " system extension.",
 		})
+	}
+	return json.NewEncoder(w).Encode(list)
+}
+
+// overlays has the images of some boards.
+var overlays = map[string]string{"rpi_generic": "siderolabs/sbc-raspberrypi", "turingrk1": "siderolabs/sbc-rockchip"}
+
+func (s *Server) listOverlays(w http.ResponseWriter, r *http.Request) error {
+	version, err := s.available(r.PathValue("version"))
+	if err != nil {
+		return err
+	}
+	var list []map[string]string
+	for name, image := range overlays {
+		ref := "ghcr.io/" + image + ":" + version
+		list = append(list, map[string]string{"name": name, "image": image, "ref": ref, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(ref)))})
 	}
 	return json.NewEncoder(w).Encode(list)
 }

@@ -34,6 +34,10 @@ func (s *Server) build(id, version, platform string) (guest.Image, error) {
 		return guest.Image{}, err
 	}
 	image := guest.Image{Version: version, Platform: platform, Schematic: id, KernelArgs: from.Customization.KernelArgs}
+	image.SchematicText = string(from.canonical)
+	if name := from.Overlay.Name; name != "" && overlays[name] == "" {
+		return guest.Image{}, refuse(http.StatusBadRequest, "error enhancing profile from schematic: official overlay %q is not available for Talos version %s", name, version)
+	}
 	for _, wanted := range from.Customization.Extensions.Official {
 		name, ours := strings.CutPrefix(wanted, vendor)
 		name = cmp.Or(aliases[name], name)

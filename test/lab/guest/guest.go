@@ -13,6 +13,8 @@ type Image struct {
 	Schematic  string   `json:"schematic"`
 	Extensions []string `json:"extensions"`
 	KernelArgs []string `json:"kernelArgs"`
+	// SchematicText is what the factory leaves in the extension that names the schematic.
+	SchematicText string `json:"schematicText,omitempty"`
 	// Signed means that firmware with Secure Boot accepts it.
 	Signed bool `json:"signed,omitempty"`
 }

@@ -41,6 +41,9 @@ func (n *node) publishMachine() {
 		extension := runtime.NewExtensionStatus(runtime.NamespaceName, strconv.Itoa(i))
 		spec := extension.TypedSpec()
 		spec.Image, spec.Metadata.Name, spec.Metadata.Version = strconv.Itoa(i)+".sqsh", name, extensions[name]
+		if name == "schematic" {
+			spec.Metadata.ExtraInfo = n.image.SchematicText
+		}
 		n.put(extension)
 	}
 }

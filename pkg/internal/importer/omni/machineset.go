@@ -87,7 +87,7 @@ func differ(lists []convert.Value) bool {
 func (t template) extensions(set document, members []document) (all []string) {
 	lists := t.inForce("systemExtensions", set, members)
 	if differ(lists) {
-		set.Get("machines").Note("their systemExtensions differ and a pool has one image, so each gets all; split the pool to avoid that")
+		set.Get("machines").Note("their systemExtensions differ, and each gets all; to avoid that, move them to each machine's extensions")
 	}
 	for _, list := range lists {
 		all = append(all, list.Texts()...)
@@ -100,7 +100,7 @@ func (t template) kernelArgs(set document, members []document) (args []any) {
 	lists := t.inForce("kernelArgs", set, members)
 	if differ(lists) {
 		for _, list := range lists {
-			list.Drop("the machines of this set differ in it, and a pool has one image; split the pool, or choose for all")
+			list.Drop("the machines of this set differ in it; write it in each machine's kernel_args, or choose for all")
 		}
 		return []any{convert.Unknown("the kernel arguments that all machines of the pool share")}
 	}
