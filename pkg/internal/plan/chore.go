@@ -40,9 +40,9 @@ func planChore(in *Input, membership Membership, findings Findings) *Plan {
 	case !b.bootstrapped && len(in.Observed.Machines) > 0 && !reboot.Hard:
 		b.refuse("cluster %s does not exist yet; run kubectl pools apply first", b.Cluster.Name)
 	case in.Operation.Restore != nil:
-		b.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(in.Operation.Command))
+		refuseDuringRestore(b)
 	case in.Observed.Rotation.Phase != cluster.NotRotating && !reboot.Hard && !Is[Evacuate](in.Request):
-		b.refuse("%s; finish it with kubectl pools apply first", unfinishedRotation)
+		refuseDuringRotation(b)
 	default:
 		for _, node := range nodes {
 			checkNode(b, node)

@@ -88,7 +88,7 @@ func (e Evacuate) check(b *builder) {
 			case i >= len(r.Members):
 				b.refuse("%s is on %s, and is due to be removed; run kubectl pools apply first", node.Name, e.Host)
 			case lacksKeys(b.Observed, node.Name):
-				b.refuse("%s; finish it with kubectl pools apply first", unfinishedRotation)
+				refuseDuringRotation(b)
 			default:
 				checkSettled(b, node)
 			}
@@ -143,7 +143,7 @@ func disruptingMove(b *builder, node DesiredNode, action api.Action, work Work, 
 		return Step{}, false
 	}
 	if b.Observed.Rotation.Phase != cluster.NotRotating {
-		b.refuse("%s; finish it with kubectl pools apply first", unfinishedRotation)
+		refuseDuringRotation(b)
 	}
 	r := b.membership[slices.IndexFunc(b.membership, func(r PoolMembership) bool { return r.Pool.Name == node.Pool.Name })]
 	if b.inService(node) {

@@ -41,10 +41,8 @@ func NewOutage(in *Input, host, zone string) (api.Outage, error) {
 // hosts returns the nodes on each host. A listed machine is its own.
 func hosts(in *Input) map[string][]string {
 	places := map[string][]string{}
-	if in.Cluster.Proxmox != nil {
-		for _, host := range in.Cluster.Proxmox.Nodes {
-			places[host] = nil
-		}
+	for _, host := range in.Observed.Hosts {
+		places[host] = nil
 	}
 	for _, m := range in.Observed.Machines {
 		host := m.Host

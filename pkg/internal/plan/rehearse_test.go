@@ -118,6 +118,14 @@ func TestAnApprovedRemovalCoversNoOther(t *testing.T) {
 	}
 }
 
+func TestOutageOfAnEmptyHost(t *testing.T) {
+	in := healthy(1, 1).observe()
+	in.Observed.Hosts = []string{"empty"}
+	if outage, err := plan.NewOutage(in, "empty", ""); err != nil || len(outage.Nodes) > 0 {
+		t.Errorf("got %+v and %v", outage, err)
+	}
+}
+
 func TestOutage(t *testing.T) {
 	w := healthy(3, 1)
 	for node, host := range map[string]string{"cp-01": "pve1", "cp-02": "pve1", "cp-03": "pve2", "w-01": "pve2"} {

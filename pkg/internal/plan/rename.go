@@ -54,14 +54,14 @@ func (Rename) choose(*chooser) error { return nil }
 
 func (r Rename) concerns(_ *Input, m *cluster.Machine) bool { return m.Mark.Pool == r.To }
 
-func (r Rename) plan(b *builder, nodes []DesiredNode) {
+func (r Rename) plan(b *builder, _ []DesiredNode) {
 	checkClusterWideKeys(b)
 	for _, pool := range b.membership {
 		if pool.Pool.Name == r.To {
 			planAdjustments(b, pool)
 		}
 	}
-	if len(nodes) > 0 && len(b.plan.Waves) > 0 {
+	if len(b.plan.Waves) > 0 {
 		b.warn("the label %s becomes %s; pods that select %s will find no node until you change them", cluster.PoolLabel, r.To, r.From)
 	}
 }

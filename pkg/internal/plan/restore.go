@@ -112,7 +112,7 @@ func planRestore(b *builder) bool {
 	case restore == nil, !b.Scope.Restore && b.Observed.Etcd.Known:
 		return false
 	case !b.Scope.Restore:
-		b.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(b.Operation.Command))
+		refuseDuringRestore(b)
 		return true
 	case works && request.Force:
 		checkNoneOutlives(b)
@@ -252,4 +252,8 @@ func restoreCommand(recorded string) string {
 		file = "FILE"
 	}
 	return "kubectl pools etcd restore " + hint.Quote(file)
+}
+
+func refuseDuringRestore(b *builder) {
+	b.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(b.Operation.Command))
 }

@@ -192,7 +192,7 @@ func (r *rotator) checkStrangers() {
 // checkReachable refuses while a machine would miss a phase, and so be locked out by a later one.
 func (r *rotator) checkReachable(phase cluster.Phase) bool {
 	if r.Operation.Restore != nil {
-		r.refuse("a restore of etcd is unfinished; finish it with %s", restoreCommand(r.Operation.Command))
+		refuseDuringRestore(r.builder)
 	}
 	for _, node := range r.membership.Members() {
 		if node.Machine == nil && node.UUID != "" {
@@ -356,4 +356,8 @@ func (r *rotator) outlook(phase cluster.Phase) {
 	if phase != cluster.NotRotating && (r.Observed.Rotation.Again || r.BeginsRotation) {
 		phases(cluster.Accepting, false)
 	}
+}
+
+func refuseDuringRotation(b *builder) {
+	b.refuse("%s; finish it with kubectl pools apply first", unfinishedRotation)
 }
